@@ -1,0 +1,1 @@
+"""Learn a robot's dynamics on the robot."""

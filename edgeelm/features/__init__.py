@@ -1,0 +1,1 @@
+"""Descriptions of what turns raw inputs into regressors."""

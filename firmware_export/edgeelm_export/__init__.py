@@ -1,0 +1,1 @@
+"""Turn a learned model into files that run without edgeelm."""

@@ -1,0 +1,1 @@
+"""A manipulator simulator to test the learners on."""
