@@ -1,0 +1,69 @@
+"""Write tables, and our own joint log, as CSV."""
+
+import csv
+import gzip
+import io
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from edgeelm.atomic import replacing
+from edgeelm.errors import InputError
+
+_CELLS_PER_WRITE = 500_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_table(path: str | os.PathLike[str], names: Sequence[str], values: ArrayLike) -> None:
+    """Write `values` (rows, len(names)) as CSV, gzipped when `path` ends in .gz.
+
+    The file is replaced atomically and every float reads back exactly. A name that a spreadsheet
+    would run as a formula gets a leading apostrophe, which the readers drop.
+    """
+    table = np.asarray(values, dtype=np.float64)
+    if not len(names) or table.ndim != 2 or table.shape[1] != len(names):
+        raise InputError(f"values must have one column for each of {names}; got {table.shape}.")
+    header = io.StringIO()
+    csv.writer(header).writerow(
+        f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name for name in names
+    )
+    zipped = os.fspath(path).lower().endswith(".gz")
+    step = max(1, _CELLS_PER_WRITE // len(names))
+    with (
+        replacing(path) as raw,
+        gzip.GzipFile("", "wb", 1, raw, mtime=0) if zipped else nullcontext(raw) as file,
+    ):
+        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+        for start in range(0, len(table), step):
+            # Polars writes to memory, so that a full disk stays an ordinary OSError.
+            text = io.BytesIO()
+            frame = pl.from_numpy(table[start : start + step], orient="row").fill_nan(None)
+            frame.write_csv(text, include_header=False, null_value="nan")
+            file.write(text.getbuffer())
+
+
+def write_joints(
+    path: str | os.PathLike[str],
+    t: ArrayLike,
+    q: ArrayLike,
+    qd: ArrayLike | None,
+    qdd: ArrayLike | None,
+    tau: ArrayLike | None,
+) -> None:
+    """Write `t, q1.., qd1.., qdd1.., tau1..` in SI units, leaving out signals that are None."""
+    time, shape = np.asarray(t, dtype=np.float64), np.shape(q)
+    if len(shape) != 2 or time.shape != shape[:1]:
+        raise InputError(f"t must be (rows,) and q (rows, joints); got {time.shape} and {shape}.")
+    names, blocks = ["t"], [time]
+    for signal, values in {"q": q, "qd": qd, "qdd": qdd, "tau": tau}.items():
+        if values is None:
+            continue
+        if np.shape(values) != shape:
+            raise InputError(f"{signal} must have the shape of q, {shape}; got {np.shape(values)}.")
+        names += [f"{signal}{joint + 1}" for joint in range(shape[1])]
+        blocks.append(np.asarray(values, dtype=np.float64))
+    write_table(path, names, np.column_stack(blocks))
