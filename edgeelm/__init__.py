@@ -1,1 +1,33 @@
 """Learn a robot's dynamics on the robot."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from edgeelm.errors import EdgeELMError
+
+if TYPE_CHECKING:
+    from edgeelm import jit
+    from edgeelm.models.base import load
+    from edgeelm.models.oselm import OSELM
+    from edgeelm.models.rls import RLS
+
+__all__ = ["OSELM", "RLS", "EdgeELMError", "jit", "load"]
+
+# Numba takes a third of a second to import, which `edgeelm --help` should not pay.
+_HOMES = {
+    "OSELM": "models.oselm",
+    "RLS": "models.rls",
+    "load": "models.base",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "jit":
+        return importlib.import_module("edgeelm.jit")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'edgeelm' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"edgeelm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

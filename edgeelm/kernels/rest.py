@@ -1,0 +1,73 @@
+"""Notice when a stream stands still.
+
+At rest only sensor noise varies. A learner that kept forgetting there would trade what it knows
+for a fit to that noise, however well its covariance is bounded.
+"""
+
+import numpy as np
+
+from edgeelm.kernels.compiler import routine
+from edgeelm.kernels.simd import copy, fma, lanes, load, maximum, splat, store, total
+from edgeelm.kernels.structs import Doubles, Struct, aligned, zeros
+
+_DRIFT = 0.05  # standard deviations that the smoothed inputs may wander
+_QUIET = 0.3  # share of their usual variance below which signals count as quiet
+
+
+class Rest(Struct):
+    """Watches rows of inputs and outputs; each mask is 1 at the signals of its kind."""
+
+    size: int
+    is_input: Doubles
+    is_output: Doubles
+    recent: Doubles
+    scatter: Doubles  # variance about `recent`
+    usual: Doubles
+    variance: Doubles  # about `usual`, leaving out rest
+    anchor: Doubles
+    moving: int
+    still: int
+
+    saved = ("recent", "scatter", "usual", "variance", "anchor", "moving", "still")
+
+    def __init__(self, is_input: np.ndarray, is_output: np.ndarray) -> None:
+        size = len(is_input)
+        super().__init__(size=size, is_input=aligned(is_input), is_output=aligned(is_output))
+        self.recent, self.scatter, self.usual, self.variance, self.anchor = zeros((5, size))
+
+
+@routine
+def watch(rest: Rest, row: Doubles, memory: float) -> int:
+    """For how many samples, this one included, the stream has counted as at rest."""
+    dwell = int(max(memory / 8, 32.0))
+    rate = 0.0
+    if rest.still <= dwell:
+        rest.moving += 1
+        rate = 1.0 / min(rest.moving, 50.0 * memory)
+    quick, slow = max(1 / 16, rate), max(1 / 32, rate)
+    drift = input_noise = output_noise = splat(row, 0.0)
+    for i in range(0, rest.size, lanes(row)):
+        x = load(row, i)
+        recent = fma(x - load(rest.recent, i), quick, load(rest.recent, i))
+        usual = fma(x - load(rest.usual, i), rate, load(rest.usual, i))
+        scatter, variance = load(rest.scatter, i), load(rest.variance, i)
+        # The floors keep a constant signal from decaying into slow denormals.
+        scatter = maximum(fma((x - recent) * (x - recent) - scatter, slow, scatter), 1e-200)
+        variance = maximum(fma((x - usual) * (x - usual) - variance, rate, variance), 1e-200)
+        store(rest.recent, i, recent + 1e-100)
+        store(rest.usual, i, usual)
+        store(rest.scatter, i, scatter)
+        store(rest.variance, i, variance)
+        inverse = 1.0 / (variance + 1e-60)
+        moved = recent - load(rest.anchor, i)
+        beyond_noise = maximum(moved * moved - 2.0 * scatter, 0.0)
+        drift = fma(beyond_noise * inverse, load(rest.is_input, i), drift)
+        loudness = (scatter - _QUIET * variance) * inverse
+        input_noise = fma(loudness, load(rest.is_input, i), input_noise)
+        output_noise = fma(loudness, load(rest.is_output, i), output_noise)
+    if total(drift) > _DRIFT**2 or max(total(input_noise), total(output_noise)) > 1e-9:
+        copy(rest.anchor, rest.recent, rest.size)
+        rest.still = 0
+    else:
+        rest.still += 1
+    return max(rest.still - dwell, 0)
