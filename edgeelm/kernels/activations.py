@@ -14,17 +14,18 @@ _ROUND_64, _ROUND_32 = 1.5 * 2**52, 1.5 * 2**23
 
 
 @routine(forceinline=True)
-def exp(x: Vector) -> Vector:
+def _exp_ratio(x: Vector) -> tuple[Vector, Vector]:
+    """exp(x) as a fraction, so that an activation built on it needs only one division."""
     # Beyond 40 every activation is flat, and squares of the result would be slow denormals.
     x = minimum(maximum(x, -40.0), 40.0)
     rounder = _ROUND_64 + 1023 if is_double(x) else _ROUND_32 + 127
     rounded = fma(x, 1 / math.log(2), rounder)
     rest = fma(rounded - rounder, -math.log(2), x)
-    degree = 12 if is_double(x) else 6
-    series = splat(x, _TAYLOR[degree])
-    for power in range(degree - 1, -1, -1):
-        series = fma(series, rest, _TAYLOR[power])
-    return series * (shift_bits(rounded, 52) if is_double(x) else shift_bits(rounded, 23))
+    square = rest * rest
+    even = fma(fma(square, 1 / 1008, 1 / 9), square, 1.0)  # the (5, 5) Pade approximant
+    odd = fma(fma(square, 1 / 30240, 1 / 72), square, 0.5) * rest
+    power_of_two = shift_bits(rounded, 52) if is_double(x) else shift_bits(rounded, 23)
+    return (even + odd) * power_of_two, even - odd
 
 
 @routine(forceinline=True)
@@ -45,13 +46,16 @@ def sine(x: Vector) -> Vector:
 def activate(activation: int, x: Vector) -> Vector:
     """An RBF unit's `x` is already minus its scaled squared distance."""
     if activation == TANH:
-        return 1.0 - 2.0 / (exp(x + x) + 1.0)
+        top, bottom = _exp_ratio(x + x)
+        return (top - bottom) / (top + bottom)
     if activation == SINE:
         return sine(x)
     if activation == SIGMOID:
-        return 1.0 / (exp(0.0 - x) + 1.0)
+        top, bottom = _exp_ratio(x)
+        return top / (top + bottom)
     if activation == RELU:
         return maximum(x, 0.0)
     if activation == RBF:
-        return exp(x)
+        top, bottom = _exp_ratio(x)
+        return top / bottom
     return x

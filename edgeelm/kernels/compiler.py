@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 
 from edgeelm.atomic import replacing
@@ -96,6 +97,11 @@ class _CheckedCache(caching.FunctionCache):
         super().__init__(function)
         stem = Path(self.cache_path, f"{function.__module__}.{function.__name__}")
         self._cache_file: Any = _CheckedFiles(stem, Path(inspect.getfile(function)))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first load its whole compiler, and SciPy with it: half a second for nothing.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):

@@ -11,7 +11,17 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels.compiler import routine
-from edgeelm.kernels.simd import VECTOR_BYTES, fma, fma_four, lanes, load, shift, splat, store, total
+from edgeelm.kernels.simd import (
+    VECTOR_BYTES,
+    fma,
+    fma_four,
+    lanes,
+    load,
+    shift,
+    splat,
+    store,
+    total,
+)
 from edgeelm.kernels.structs import Doubles, Reals, Struct, aligned, zeros
 
 # Each panel's divisions start this many panels before their results are needed.

@@ -102,7 +102,10 @@ def _hold_still(learner: Learner, row: Doubles, samples_at_rest: int) -> None:
 def _come_to_rest(learner: Learner) -> None:
     evaluate(learner.network, learner.rest.recent, learner.work, learner.fit)
     for index in range(learner.network.n_blocks):
-        h, factor = shift(learner.work, learner.network.blocks[index].offset), learner.factors[index]
+        h, factor = (
+            shift(learner.work, learner.network.blocks[index].offset),
+            learner.factors[index],
+        )
         factor.spread = sweep(factor, h, 0.0, 1.0, 0)
 
 

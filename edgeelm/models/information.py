@@ -61,7 +61,7 @@ class Evidence:
             columns = self._buffer[: len(some)]
             regressors(self._learner, some, columns)
             for gram, own in zip(self._grams, np.hsplit(columns, self._edges), strict=False):
-                blas.dsyrk(1.0, own.T, beta=1.0, c=gram, overwrite_c=1)
+                blas.dsyrk(1.0, own.T, beta=1.0, c=gram, lower=1, overwrite_c=1)
         self._mass += rows[:, -1].sum()
 
     def apply(self) -> None:
@@ -73,7 +73,7 @@ class Evidence:
         for index, gram in enumerate(self._grams if self._mass else ()):
             size = learner.factors[index].size
             squares = gram.diagonal()[size:]
-            add_evidence(learner, index, gram[:size, :size], gram[:size, size:], squares)
+            add_evidence(learner, index, gram[:size, :size].T, gram[size:, :size].T, squares)
         learner.mass += self._mass
 
 
