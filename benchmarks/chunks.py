@@ -1,0 +1,67 @@
+"""`partial_fit` on 100,000 rows beside hpelm and pyoselm; its memory; and start-up time."""
+
+import contextlib
+import io
+import subprocess
+import sys
+import time
+import tracemalloc
+import warnings
+
+import hpelm
+from pyoselm import OSELMRegressor
+from threadpoolctl import threadpool_limits
+
+import edgeelm
+from edgeelm.timing import N_INPUTS, N_OUTPUTS, samples
+
+
+def ours(X, Y, nodes):
+    edgeelm.OSELM(N_INPUTS, N_OUTPUTS, nodes, direct_links=False).partial_fit(X, Y)
+
+
+def with_hpelm(X, Y, nodes):
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = hpelm.ELM(N_INPUTS, N_OUTPUTS, norm=1e-2)
+        model.add_neurons(nodes, "tanh")
+        model.train(X, Y, "r")
+
+
+def with_pyoselm(X, Y, nodes):
+    model = OSELMRegressor(n_hidden=nodes, activation_func="tanh")
+    for start in range(0, len(X), 10_000):
+        model.partial_fit(X[start : start + 10_000], Y[start : start + 10_000])
+
+
+def best_time(job, *arguments, repeats=3):
+    taken = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job(*arguments)
+        taken.append(time.perf_counter() - start)
+    return min(taken)
+
+
+def main():
+    warnings.simplefilter("ignore")
+    X, Y = samples(100_000)
+    print("| nodes | edgeelm | hpelm | pyoselm |\n|---|---|---|---|")
+    for nodes in 64, 128, 256, 512, 1024:
+        own = best_time(ours, X, Y, nodes)
+        peers = best_time(with_hpelm, X, Y, nodes), best_time(with_pyoselm, X, Y, nodes, repeats=1)
+        cells = " | ".join(f"{peer:.2f} s ({peer / own:.1f}x)" for peer in peers)
+        print(f"| {nodes} | {own:.3f} s | {cells} |")
+    for rows in 100_000, 1_000_000:
+        X, Y = samples(rows)
+        tracemalloc.start()
+        ours(X, Y, 256)
+        print(f"{rows} rows, 256 nodes: peak {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
+        tracemalloc.stop()
+    first_step = "import edgeelm; edgeelm.OSELM(21, 7).step([0.0] * 21, [0.0] * 7)"
+    seconds = best_time(subprocess.check_call, [sys.executable, "-c", first_step])
+    print(f"From starting Python to the first step, warm cache: {seconds:.2f} s")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
