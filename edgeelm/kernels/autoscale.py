@@ -36,8 +36,10 @@ class Autoscale(Struct):
     pending: int  # rows of the backlog still to be learned again
     previous: PackedNetwork  # the last whole model, which predicts meanwhile
 
-    saved = ("low", "high", "last", "before", "rows", "count", "settling_until")
-    saved += ("backlog", "pending", "previous")
+    saved = (
+        *("low", "high", "last", "before", "rows", "count", "settling_until"),
+        *("backlog", "pending", "previous"),
+    )
 
     def __init__(self, previous: PackedNetwork) -> None:
         n_inputs = previous.n_inputs

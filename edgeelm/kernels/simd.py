@@ -12,12 +12,13 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from edgeelm.kernels.compiler import routine
 from edgeelm.kernels.structs import Reals
 
 Vector = Any
+intrinsic: Any = numba.extending.intrinsic  # its own annotations describe the typer, not the call
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:

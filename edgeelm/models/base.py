@@ -45,7 +45,7 @@ class Model:
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all that is needed to resume bit for bit. An earlier file is replaced atomically."""
+        """Write all that is needed to resume bit for bit, replacing any old file atomically."""
         file.write(path, self._content())
 
     def _content(self) -> dict[str, Any]:

@@ -62,7 +62,8 @@ class OnlineModel(Model):
         if autoscaling:
             self.core.autoscale, self.core.autoscaling = Autoscale(network.pack(self._dtype)), True
         self._x, self._y, weight = np.split(self.core.sample, [n_inputs, n_inputs + n_outputs])
-        self._weight, self._prediction, self._fit = weight.data, self.core.prediction, self.core.fit
+        self._weight: Any = weight.data  # a memoryview takes one number faster than an array
+        self._prediction, self._fit = self.core.prediction, self.core.fit
         self._checked_out: np.ndarray | None = None
         self._step = bind(learner.step, self.core, True)
         self._predict = bind(learner.step, self.core, False)
@@ -126,7 +127,7 @@ class OnlineModel(Model):
         work = np.zeros_like(self.core.work)
         for start in range(0, len(X), _PIECE):
             rows = slice(start, start + _PIECE)
-            kernel(struct, np.require(X[rows], float, "CAWE"), work, result[rows])
+            kernel(struct, np.require(X[rows], float, ["C", "A", "W", "E"]), work, result[rows])
         return result
 
     def partial_fit(self: Self, X: ArrayLike, Y: ArrayLike, weights: ArrayLike = 1.0) -> Self:
