@@ -1,1 +1,45 @@
 """A manipulator simulator to test the learners on."""
+
+from edgeelm_sim.controllers import ComputedTorque, Feedback, GravityPD, SlotineLi, TrueModel
+from edgeelm_sim.recording import Recording, excite, simulate
+from edgeelm_sim.scenario_file import load_scenario, robot_path
+from edgeelm_sim.sensors import Measurement
+from edgeelm_sim.settings import (
+    Drift,
+    Fault,
+    Limits,
+    Motion,
+    Payload,
+    Physics,
+    Push,
+    Scenario,
+    Sensing,
+)
+from edgeelm_sim.simulation import Controller, Desired, Simulation, Trace
+
+__all__ = [
+    "ComputedTorque",
+    "Controller",
+    "Desired",
+    "Drift",
+    "Fault",
+    "Feedback",
+    "GravityPD",
+    "Limits",
+    "Measurement",
+    "Motion",
+    "Payload",
+    "Physics",
+    "Push",
+    "Recording",
+    "Scenario",
+    "Sensing",
+    "Simulation",
+    "SlotineLi",
+    "Trace",
+    "TrueModel",
+    "excite",
+    "load_scenario",
+    "robot_path",
+    "simulate",
+]

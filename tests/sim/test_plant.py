@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+
+from edgeelm.errors import InputError
+from edgeelm_sim import Drift, Motion, Payload, Physics, Push, Scenario, Simulation, robot_path
+from edgeelm_sim.regressor import Regressor
+
+IDEAL = {"model_error": 0, "coulomb": 0, "viscous": 0, "rotor_inertia": 0, "ripple": 0}
+TURNTABLE = """<mujoco><worldbody><body><joint name="spin"/>
+<inertial pos="0 0 0" mass="1" diaginertia="0.5 0.5 0.5"/></body></worldbody></mujoco>"""
+
+
+def ideal(robot, rate=1000, events=(), **physics):
+    physics = Physics(**IDEAL | {"torque_limit": 1e4} | physics)
+    still = [Motion("park", 1)]
+    return Simulation(Scenario(str(robot), rate=rate, physics=physics, motion=still, events=events))
+
+
+def acceleration(simulation, q, qd, tau):
+    simulation.plant.q[:], simulation.plant.qd[:] = q, qd
+    simulation.step(tau)
+    return (simulation.plant.qd - qd) / simulation.period
+
+
+@pytest.fixture
+def turntable(tmp_path):
+    (tmp_path / "table.xml").write_text(TURNTABLE)
+    return tmp_path / "table.xml"
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Branches, slides, skew axes and a welded link, with full inertia tensors."""
+    rng = np.random.default_rng(0)
+    kinds = ["revolute", "prismatic", "fixed", "revolute", "revolute", "prismatic"]
+    text = '<robot name="tree"><link name="l0"/>'
+    for i, (kind, parent) in enumerate(zip(kinds, [0, 1, 2, 3, 4, 1], strict=True), 1):
+        a, b, c, d, axis = (
+            " ".join(map(str, v / np.linalg.norm(v))) for v in rng.normal(size=(5, 3))
+        )
+        text += f"""<link name="l{i}"><inertial><origin xyz="{a}" rpy="{b}"/><mass value="{i}"/>
+        <inertia ixx="0.3" iyy="0.4" izz="0.5" ixy="0.02" ixz="-0.03" iyz="0.01"/></inertial></link>
+        <joint name="j{i}" type="{kind}"><parent link="l{parent}"/><child link="l{i}"/>
+        <origin xyz="{c}" rpy="{d}"/><axis xyz="{axis}"/>
+        <limit lower="-1" upper="1" effort="0" velocity="2"/></joint>"""
+    (tmp_path / "tree.urdf").write_text(text + "</robot>")
+    return Scenario(
+        str(tmp_path / "tree.urdf"),
+        joints=["j1", "j2", "j4", "j5", "j6"],
+        physics=Physics(**IDEAL, torque_limit=1e4),
+    )
+
+
+def test_two_links_follow_the_closed_form():
+    m1, m2, length, c1, c2, i1, i2, g = 4.0, 2.2, 0.4, 0.18, 0.16, 0.0666, 0.0258, 9.81
+    simulation = ideal("arm2")
+    for q, qd, tau in np.random.default_rng(0).normal(size=(20, 3, 2)) * 2:
+        cos, sin = m2 * length * c2 * np.cos(q[1]), m2 * length * c2 * np.sin(q[1])
+        outer = i2 + m2 * c2**2
+        inner = i1 + m1 * c1**2 + m2 * length**2
+        mass = np.array([[inner + outer + 2 * cos, outer + cos], [outer + cos, outer]])
+        swing = sin * np.array([-(2 * qd[0] + qd[1]) * qd[1], qd[0] ** 2])
+        weight = g * (
+            m2 * c2 * np.cos(q.sum()) + np.array([(m1 * c1 + m2 * length) * np.cos(q[0]), 0])
+        )
+        qdd = acceleration(simulation, q, qd, tau)
+        np.testing.assert_allclose(mass @ qdd + swing + weight, tau, atol=1e-7)
+
+
+@pytest.mark.parametrize("robot", ["arm6", "arm7", "tree"])
+def test_plant_and_regressor_match_pinocchio(robot, tree):
+    pin = pytest.importorskip("pinocchio")
+    simulation = Simulation(tree) if robot == "tree" else ideal(robot)
+    model = pin.buildModelFromUrdf(str(simulation.arm.path))
+    regressor = Regressor(simulation.arm, 0.1)
+    for q, qd, qdd in np.random.default_rng(1).normal(size=(10, 3, model.nv)):
+        tau = pin.rnea(model, model.createData(), q, qd, qdd)
+        np.testing.assert_allclose(acceleration(simulation, q, qd, tau), qdd, atol=1e-3)
+        linear = regressor(np.array([[q], [qd], [qdd]]))[0] @ regressor.nominal
+        np.testing.assert_allclose(linear, tau, atol=1e-5)
+
+
+def test_payload_and_push_match_pinocchio():
+    pin = pytest.importorskip("pinocchio")
+    force, offset = np.array([3.0, -7.0, 5.0]), np.array([0.02, 0.05, -0.03])
+    simulation = ideal("arm6", events=[Payload(at=0, kg=2, offset=offset), Push(at=0, force=force)])
+    model = pin.buildModelFromUrdf(str(robot_path("arm6")))
+    tool = model.getFrameId("tool")
+    ball = pin.Inertia.FromSphere(2.0, (2 / 2700 * 3 / 4 / np.pi) ** (1 / 3))
+    model.appendBodyToJoint(6, ball, model.frames[tool].placement * pin.SE3(np.eye(3), offset))
+    data = model.createData()
+    q, qd, qdd = np.random.default_rng(2).normal(size=(3, 6))
+    jacobian = pin.computeFrameJacobian(model, data, q, tool, pin.LOCAL_WORLD_ALIGNED)[:3]
+    tau = pin.rnea(model, data, q, qd, qdd) - jacobian.T @ force
+    np.testing.assert_allclose(acceleration(simulation, q, qd, tau), qdd, atol=1e-5)
+
+
+def test_a_free_swing_keeps_its_energy():
+    pin = pytest.importorskip("pinocchio")
+    simulation = ideal("arm6", rate=20_000, rotor_inertia=0.05)
+    model = pin.buildModelFromUrdf(str(robot_path("arm6")))
+    data, plant, energies = model.createData(), simulation.plant, []
+    for _ in range(30_000):
+        plant.step(np.zeros(6))
+        kinetic = (
+            pin.computeKineticEnergy(model, data, plant.q, plant.qd) + 0.025 * plant.qd @ plant.qd
+        )
+        energies.append([kinetic, kinetic + pin.computePotentialEnergy(model, data, plant.q)])
+    kinetic, total = np.transpose(energies)
+    assert kinetic.max() > 50
+    assert np.ptp(total) < 1e-3 * kinetic.max()
+
+
+def resistance(simulation, speed, ticks=1000):
+    """The torque that slows a turntable held at a constant speed."""
+    for _ in range(ticks):
+        qdd = acceleration(simulation, simulation.plant.q.copy(), speed, np.zeros(1))
+    return -0.5 * qdd[0]
+
+
+@pytest.mark.parametrize("speed", [-1.0, 0.01, 0.02, 0.1, 2.0])
+def test_steady_friction_is_the_stribeck_curve(speed, turntable):
+    simulation = ideal(turntable, coulomb=2, viscous=0.5, stiction=1.5, warm_drop=0)
+    expected = np.sign(speed) * (2 + np.exp(-((speed / 0.02) ** 2))) + 0.5 * speed
+    assert resistance(simulation, speed) == pytest.approx(expected, rel=3e-3)
+
+
+def test_a_small_torque_bends_without_sliding(turntable):
+    simulation = ideal(turntable, coulomb=2, presliding=1e-3)
+    for tick in range(3000):
+        simulation.step([min(tick / 1000, 1.0)])
+    # Dahl's curve reaches 1 Nm of a breakaway level of 2.6 Nm after this distance.
+    assert simulation.plant.q[0] == pytest.approx(-1.3e-3 * np.log(1 - 1 / 2.6), rel=0.05)
+    assert abs(simulation.plant.qd[0]) < 1e-6
+
+
+def test_friction_falls_with_warmth_and_follows_drift(turntable):
+    drift = Drift(at=1, seconds=2, friction=2)
+    simulation = ideal(turntable, events=[drift], coulomb=2, warm_drop=0.2, warm_seconds=1)
+    for second, wear in enumerate([1, 1.5, 2, 2], 1):
+        expected = 2 * wear * (1 - 0.2 * (1 - np.exp(-second)))
+        assert resistance(simulation, 1.0) == pytest.approx(expected, rel=2e-3)
+
+
+def test_ripple_and_saturation(turntable):
+    simulation = ideal(turntable, ripple=0.1, torque_limit=3)
+    torques = [0.5 * acceleration(simulation, q, 0.0, [50.0])[0] for q in np.linspace(0, 0.1, 300)]
+    assert (min(torques), max(torques)) == pytest.approx((2.9, 3.1), abs=1e-3)
+
+
+@pytest.mark.parametrize("torque", [[1.0], [1.0, np.nan]])
+def test_a_bad_command_is_refused(torque):
+    with pytest.raises(InputError, match="torque must"):
+        ideal("arm2").step(torque)
