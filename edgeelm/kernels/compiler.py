@@ -33,9 +33,8 @@ def routine(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a part of a kernel. Without Numba's runtime, any allocation fails to compile."""
     if function is None:
         return partial(routine, **options)
-    dispatcher = numba.njit(
-        error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
-    )(function)
+    options.update(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    dispatcher: Any = numba.njit(**options)(function)
     # Numba would otherwise compile it again for each constant argument.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)

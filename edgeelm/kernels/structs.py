@@ -153,7 +153,7 @@ register_model(StructType)(models.OpaqueModel)
 class _Fields(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, owner: StructType, name: str) -> types.Type | None:
+    def generic_resolve(self, owner: StructType, name: str) -> Any:  # type: ignore[override]
         kind = owner.struct.fields.get(name)
         return None if kind is None else owner.field_type(kind)
 
