@@ -1,6 +1,11 @@
-"""Read the logs that people have, and write our own."""
+"""Read the logs that people have, and write our own.
 
-from edgeelm.logs.joints import JointLog, SignalLog, describe, read_joints, read_signals
+Polars loads only when a file is read or written, so streams can use `layout` without it.
+"""
+
+from edgeelm.logs.joints import JointLog, read_joints
+from edgeelm.logs.signals import SignalLog, read_signals
+from edgeelm.logs.summary import describe
 from edgeelm.logs.write import write_joints, write_table
 
 __all__ = [

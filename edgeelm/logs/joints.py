@@ -1,21 +1,34 @@
-"""Read a log of an arm's joints, or of any plant's signals."""
+"""Read the log of an arm: motion and torque for each joint, in SI units."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import polars as pl
 
 from edgeelm.errors import LogError
+from edgeelm.logs.channels import Channel
+from edgeelm.logs.clock import check_arm_time, read_time, stray_rows
+from edgeelm.logs.formats import load_table, naming
+from edgeelm.logs.layout import WORDS, Layout, Matcher
+from edgeelm.logs.mapping import Columns, Mapping, parse_mapping
+from edgeelm.logs.names import listed
+from edgeelm.logs.table import Table
+from edgeelm.logs.units import split_unit
+
+_ABSURD = 1e12
+_STILL = 1e-3  # [rad]; encoder noise on a parked arm stays below this
+_MANY_TURNS = 30.0  # [rad]
 
 
 @dataclass(frozen=True)
 class JointLog:
-    """One row for each data row of the file, in SI units. Unreadable cells are NaN."""
+    """One row for each data row of the file, in order. Unreadable cells are NaN.
+
+    `t` is (rows,) in seconds and may restart. The other arrays are (rows, joints) in SI units,
+    or None when the log lacks them. `prior` is a torque over which only the rest is learned.
+    `torque_names` are the file's names for `tau`, marked with the new unit where we converted.
+    """
 
     t: np.ndarray | None
     q: np.ndarray
@@ -29,72 +42,193 @@ class JointLog:
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class SignalLog:
-    """One row for each data row of the file, in the file's own units."""
-
-    values: np.ndarray
-    names: tuple[str, ...]
-    units: tuple[str, ...]
-    t: np.ndarray | None
-    notes: tuple[str, ...]
-
-
-def _load(path: str | os.PathLike[str], columns: str | None) -> dict[str, np.ndarray]:
-    if columns is not None:
-        raise LogError("Column mappings cannot be read; name the columns t, q1.., tau1..")
-    try:
-        frame = pl.read_csv(Path(path).read_bytes(), infer_schema=False)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise LogError(f"Cannot read {path}: {error}") from error
-    return {column.name: column.cast(pl.Float64, strict=False).to_numpy() for column in frame}
-
-
 def read_joints(
     path: str | os.PathLike[str],
     *,
-    columns: str | None = None,
+    columns: Columns = None,
     joints: Sequence[str] | None = None,
     need_torque: bool = True,
 ) -> JointLog:
-    """Read the motion and torque of an arm."""
-    table = _load(path, columns)
-    count = len(joints or [name for name in table if re.fullmatch(r"q\d+", name)])
-    names = tuple(str(joint + 1) for joint in range(count))
+    """Read an arm's log in any supported format, or raise a LogError that names the fix.
 
-    def block(signal: str) -> np.ndarray | None:
-        if not names or any(signal + name not in table for name in names):
-            return None
-        return np.column_stack([table[signal + name] for name in names])
-
-    q, tau = block("q"), block("tau") if need_torque else None
-    if "t" not in table or q is None or (need_torque and tau is None):
-        raise LogError(f"{path} needs the columns t, q1.., tau1..")
-    outputs = tuple(f"tau{name}" for name in names)
-    return JointLog(
-        table["t"], q, block("qd"), block("qdd"), tau, block("prior"), names, outputs, "Nm", ()
-    )
+    `columns` is a mapping, inline or in a file. `joints` selects and orders the joints: by name,
+    or by position when either side only numbers them. Without `need_torque`, the torque columns
+    are not read and `tau` is None.
+    """
+    mapping = parse_mapping(columns)
+    with naming(path):
+        table = load_table(path, mapping.topic)
+        return assemble(table, mapping, joints, need_torque)[0]
 
 
-def read_signals(
-    path: str | os.PathLike[str],
-    names: Sequence[str],
-    *,
-    optional: Sequence[str] = (),
-    columns: str | None = None,
-) -> SignalLog:
-    """Read the named columns of any table."""
-    table = _load(path, columns)
-    for name in names:
-        if name not in table and name not in optional:
-            raise LogError(f"{path} has no column {name!r}; it has {', '.join(table)}.")
-    absent = np.full(len(next(iter(table.values()))), np.nan)
-    values = np.column_stack([table.get(name, absent) for name in names])
-    return SignalLog(values, tuple(names), ("",) * len(names), table.get("t"), ())
+@np.errstate(all="ignore")
+def assemble(
+    table: Table, mapping: Mapping, joints: Sequence[str] | None, need_torque: bool
+) -> tuple[JointLog, Layout]:
+    """Build the log, and the layout that it used. Empties `table` unless it raises."""
+    matcher = Matcher(table.names, mapping, table.units)
+    notes = list(table.notes)
+    by_name = joints and not all(name.isdecimal() for name in joints)
+    among = None if by_name or mapping.joints else _arm_joints(table, matcher, need_torque, notes)
+    layout = matcher.layout(joints, need_torque, among)
+    notes += layout.notes
+    torque_names = _torque_names(layout)
+    signals = layout.signals
+    if not need_torque:
+        signals.pop("tau", None)
+    _drop_unrecorded(table, signals, notes)
+    must_derive = "qd" not in signals or "qdd" not in signals
+    clock = layout.t
+    if clock and not must_derive and not np.isfinite(table.columns[clock.index]).any():
+        clock = None
+    t = read_time(table, clock, layout.rate, notes)
+    if t is None and must_derive:
+        raise LogError(
+            "The log has no time column, which is needed to derive velocity and acceleration. "
+            'Name it with --columns "t=COLUMN", or give the sampling rate: --columns "rate=500".'
+        )
+    if t is not None and clock:
+        timed = np.isfinite(table.columns[signals["q"][0].index])
+        check_arm_time(t[timed], clock, must_derive, notes)
+
+    blocks = {signal: _take(table, channels) for signal, channels in signals.items()}
+    table.columns.clear()
+    if table.of_messages and not (ours := ~np.isnan(blocks["q"]).all(axis=1) | np.isnan(t)).all():  # type: ignore[arg-type]
+        notes.append(f"{(~ours).sum()} messages about other joints were left out.")
+        blocks = {signal: block[ours] for signal, block in blocks.items()}
+        t = None if t is None else t[ours]
+    _blank_garbage(t, blocks, notes)
+    notes += _remarks(layout, blocks["q"])
+    q, others = blocks["q"], map(blocks.get, ("qd", "qdd", "tau", "prior"))
+    qd, qdd, tau, prior = others
+    names, unit = layout.joint_names, layout.torque_unit
+    return JointLog(t, q, qd, qdd, tau, prior, names, torque_names, unit, tuple(notes)), layout
 
 
-def describe(path: str | os.PathLike[str], *, columns: str | None = None) -> dict[str, Any]:
-    """Say what a log holds."""
-    table = _load(path, columns)
-    good = np.isfinite(np.column_stack(list(table.values()))).all(axis=1)
-    return {"format": "CSV", "samples": int(good.sum()), "skipped": int((~good).sum())}
+def _arm_joints(table: Table, matcher: Matcher, need_torque: bool, notes: list[str]) -> list[str]:
+    """The named joints that are recorded together, leaving out a gripper that reports apart."""
+    every, found = matcher.joints.every, matcher.joints.found
+    if all(joint.isdecimal() for joint in every):
+        return every
+
+    def recorded(signal: str, joint: str) -> np.ndarray:
+        columns = found.get(signal, {}).get(joint)
+        return np.isfinite(table.columns[columns[0]]) if columns else np.zeros(table.rows, bool)
+
+    present = np.column_stack([recorded("q", joint) for joint in every])
+    joints = every
+    if 2 * present.all(axis=1).sum() < present.any(axis=1).sum() + 1 and present.any():
+        patterns, counts = np.unique(present[present.any(axis=1)], axis=0, return_counts=True)
+        sizes = np.where(20 * counts >= counts.max(), patterns.sum(axis=1), 0)
+        best = patterns[np.lexsort((counts, sizes))[-1]]
+        joints = [joint for joint, there in zip(every, best, strict=True) if there]
+        if apart := [joint for joint in every if joint not in joints]:
+            notes.append(f"Left out, as they are not recorded with the rest: {listed(apart)}.")
+    driven = [joint for joint in joints if recorded(matcher.torque, joint).any()]
+    if need_torque and driven and driven != joints:
+        idle = [joint for joint in joints if joint not in driven]
+        notes.append(f"Left out, as they have no torque: {listed(idle)}.")
+        return driven
+    return joints
+
+
+def _torque_names(layout: Layout) -> tuple[str, ...]:
+    names = []
+    for place, joint in enumerate(layout.joint_names):
+        channel = layout.signals["tau"][place] if "tau" in layout.signals else None
+        if channel is None or channel.name == f"column{channel.index + 1}":
+            names.append(f"tau{joint}" if joint.isdecimal() else f"{joint}/effort")
+        elif abs(channel.scale) == 1:
+            names.append(channel.name)
+        else:
+            names.append(f"{split_unit(channel.name)[0]} [{layout.torque_unit}]")
+    return tuple(names)
+
+
+def _drop_unrecorded(
+    table: Table, signals: dict[str, tuple[Channel, ...]], notes: list[str]
+) -> None:
+    """Forget derivatives that are only placeholders, and refuse other signals that are."""
+
+    def zero(signal: str) -> bool:
+        return not any((np.abs(table.columns[c.index]) > 0).any() for c in signals[signal])
+
+    for signal, channels in list(signals.items()):
+        empty = [
+            channel.name
+            for channel in channels
+            if channel.index not in table.unreadable
+            and not np.isfinite(table.columns[channel.index]).any()
+        ]
+        if empty and signal in ("qd", "qdd"):
+            notes.append(f"No {WORDS[signal]} is used: {listed(empty, 3)} holds no numbers.")
+            del signals[signal]
+            continue
+        for channel in channels:
+            table.numbers(channel.index)
+    # ROS drivers fill what they do not measure with zeros. In our own log, zero means at rest.
+    if "qd" in signals and "velocity" in signals["qd"][0].name.lower() and zero("qd"):
+        positions = (table.columns[channel.index] for channel in signals["q"])
+        if any(np.nanmax(q) - np.nanmin(q) > _STILL for q in positions):
+            notes.append("Velocity is zero throughout though the arm moves, so it is not used.")
+            del signals["qd"]
+    if "tau" in signals and zero("tau"):
+        raise LogError(
+            f"The torque ({listed([c.name for c in signals['tau']], 2)}) is zero throughout, so "
+            'it was not measured. Record effort, or name other columns: --columns "tau=COLUMNS".'
+        )
+
+
+def _take(table: Table, channels: Sequence[Channel]) -> np.ndarray:
+    """Move columns out of the table, so that a large log is never held twice."""
+    block = np.empty((table.rows, len(channels)))
+    for place, channel in enumerate(channels):
+        block[:, place] = table.columns[channel.index]
+        table.columns[channel.index] = np.empty(0)
+    if any(channel.scale != 1 or channel.offset for channel in channels):
+        block *= [channel.scale for channel in channels]
+        block += [channel.offset for channel in channels]
+    return block
+
+
+def _blank_garbage(t: np.ndarray | None, blocks: dict[str, np.ndarray], notes: list[str]) -> None:
+    absurd = np.zeros(len(blocks["q"]), dtype=bool)
+    for block in blocks.values():
+        cells = (block > _ABSURD) | (block < -_ABSURD)
+        if cells.any():
+            block[cells] = np.nan
+            absurd |= cells.any(axis=1)
+    if t is not None:
+        stray = stray_rows(t, absurd)
+        for values in (t, *blocks.values()):
+            values[stray] = np.nan
+        absurd |= stray
+    if absurd.any():
+        notes.append(f"Rows with impossible values or times, not used: {absurd.sum()}.")
+
+
+def _remarks(layout: Layout, q: np.ndarray) -> list[str]:
+    remarks = []
+    for signal, channels in layout.signals.items():
+        if any(channel.scale != 1 or channel.offset for channel in channels):
+            scales = dict.fromkeys(f"{channel.scale:.6g}" for channel in channels)
+            factors = list(scales) if len(scales) == 1 else [f"{c.scale:.6g}" for c in channels]
+            unit = f" in {channels[0].unit}" if channels[0].unit else ""
+            shift = ", then offset" if any(channel.offset for channel in channels) else ""
+            remarks.append(f"The {WORDS[signal]}{unit} was multiplied by {listed(factors)}{shift}.")
+    if "tau" in layout.signals and layout.torque_unit != "Nm":
+        held = "current" if layout.torque_unit == "A" else "an effort"
+        remarks.append(
+            f"The log has {held} in {layout.torque_unit}, not torque, so predictions are in "
+            f'{layout.torque_unit} too. For Nm, give the factors: --columns "tau.gain=A,B,..".'
+        )
+    low, high = np.fmin.reduce(q), np.fmax.reduce(q)
+    if len(q) > 1 and (high - low < _STILL).all():
+        remarks.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
+    stated = any(channel.unit or channel.scale != 1 for channel in layout.signals["q"])
+    if not stated and (np.abs(q[:: max(1, len(q) // 2000)]) > _MANY_TURNS).any(axis=1).mean() > 0.1:
+        remarks.append(
+            "Positions were read as radians, but span many turns. If they are degrees, say so: "
+            '--columns "q.unit=deg qd.unit=deg/s".'
+        )
+    return remarks

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike
 
 from edgeelm.atomic import replacing
@@ -24,6 +23,8 @@ def write_table(path: str | os.PathLike[str], names: Sequence[str], values: Arra
     The file is replaced atomically and every float reads back exactly. A name that a spreadsheet
     would run as a formula gets a leading apostrophe, which the readers drop.
     """
+    import polars as pl
+
     table = np.asarray(values, dtype=np.float64)
     if not len(names) or table.ndim != 2 or table.shape[1] != len(names):
         raise InputError(f"values must have one column for each of {names}; got {table.shape}.")

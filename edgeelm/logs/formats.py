@@ -1,0 +1,77 @@
+"""Tell a log's format from its first bytes, and read it into a table."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edgeelm.errors import LogError
+from edgeelm.logs.table import Table, check_size
+
+_ROS1 = b"#ROSBAG"
+_BAGS = (_ROS1, b"SQLite format 3", b"\x89MCAP")
+_OTHERS = {
+    b"\x89HDF": "an HDF5 file",
+    b"BZh9": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"\xd0\xcf\x11\xe0": "an Excel file",
+}
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Start the message of any LogError with the log's path."""
+    try:
+        yield
+    except LogError as error:
+        raise LogError(f"{os.fspath(path)}: {error}") from error.__cause__
+
+
+def load_table(path: str | os.PathLike[str], topic: str | None = None) -> Table:
+    """Read any supported log. Only a bag takes a `topic`."""
+    from polars.exceptions import PanicException
+
+    try:
+        return _load(Path(path), topic)
+    except LogError:
+        raise
+    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        raise LogError(f"{error.strerror or error}. Check the path.") from error
+    except (Exception, PanicException) as error:
+        # The formats' libraries answer damage with nearly every kind of exception.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise LogError(
+            f"The log is damaged or unfinished ({reason}). Copy or save it again."
+        ) from error
+
+
+def _load(path: Path, topic: str | None) -> Table:
+    from edgeelm.logs import arrays, bags, parquet, text
+
+    if path.name == "metadata.yaml":
+        path = path.parent
+    if path.is_dir():
+        if (path / "metadata.yaml").exists():
+            return bags.read_bag(path, False, topic)
+        parts = [*path.glob("*.db3"), *path.glob("*.mcap")]
+        if len(parts) != 1:
+            raise LogError("This folder is not a ROS 2 bag. Name the log files in it instead.")
+        path = parts[0]
+    with path.open("rb") as file:
+        start, size = file.peek(16), os.fstat(file.fileno()).st_size
+        if start.startswith(_BAGS):
+            return bags.read_bag(path, start.startswith(_ROS1), topic)
+        check_size(size)
+        if start.startswith(b"PAR1"):
+            return parquet.read_parquet(file)
+        if start.startswith(b"PK\x03\x04"):
+            return arrays.read_npz(file, size)
+        if start.startswith(b"\x93NUMPY"):
+            return arrays.read_npy(file)
+        if start.startswith((b"MATLAB 5.0", b"MATLAB 7.3")) or path.suffix.lower() == ".mat":
+            return arrays.read_mat(file, size)
+        for magic, kind in _OTHERS.items():
+            if start.startswith(magic):
+                raise LogError(f"The log is {kind}. Unpack it, or save it as CSV, Parquet or NPZ.")
+        return text.read_text(file, size)

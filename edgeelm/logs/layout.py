@@ -1,0 +1,207 @@
+"""From column names and the user's mapping to signals: a pure function, for logs and streams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgeelm.errors import LogError
+from edgeelm.logs.channels import Channel, match_time, scale_to_si
+from edgeelm.logs.grouping import Joints, Value, group_joints, pick, select
+from edgeelm.logs.mapping import EXAMPLE, Mapping
+from edgeelm.logs.names import Meaning, listed, read_name
+from edgeelm.logs.units import scale_of, signal_of, split_unit
+
+WORDS = {
+    "t": "time",
+    "q": "position",
+    "qd": "velocity",
+    "qdd": "acceleration",
+    "tau": "torque",
+    "current": "current",
+    "prior": "prior torque",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which column is which signal.
+
+    `signals` holds one channel a joint for `q`, and for each of `qd`, `qdd`, `tau` and `prior`
+    that every joint has. `t` is None with no time column; `rate` [Hz] is then the mapping's.
+    """
+
+    t: Channel | None
+    rate: float | None
+    signals: dict[str, tuple[Channel, ...]]
+    joint_names: tuple[str, ...]
+    torque_unit: str
+    notes: tuple[str, ...]
+
+
+def match_columns(
+    names: Sequence[str],
+    mapping: Mapping | None = None,
+    *,
+    joints: Sequence[str] | None = None,
+    need_torque: bool = True,
+    units: Sequence[str] | None = None,
+) -> Layout:
+    """Find an arm's signals among `names`, or raise a LogError that says what is missing.
+
+    `joints` selects and orders the joints. `units` are those stated apart from the names.
+    """
+    return Matcher(names, mapping or Mapping(), units).layout(joints, need_torque)
+
+
+class Matcher:
+    """The joints that a list of names holds, from which a layout is drawn."""
+
+    def __init__(self, names: Sequence[str], mapping: Mapping, units: Sequence[str] | None) -> None:
+        if unknown := [signal for signal in mapping.signals if signal not in WORDS]:
+            raise LogError(
+                f"--columns: {unknown[0]!r} is no signal of an arm. Use {listed(list(WORDS))}, "
+                "joints, sign, rate or topic, with all of a signal's columns after its name."
+            )
+        if "tau" in mapping.sources and "current" in mapping.sources:
+            raise LogError("--columns gives both tau and current. Keep the one to learn.")
+        self.names, self.mapping = names, mapping
+        stated = units or [""] * len(names)
+        self.units = [split_unit(name)[1] or stated[i] for i, name in enumerate(names)]
+        self.meanings: dict[int, Meaning] = {
+            index: meaning
+            for index, name in enumerate(names)
+            if (meaning := read_name(name, self.units[index]))
+        }
+        self.joints: Joints = group_joints(names, self.meanings, mapping)
+        if not self.joints.every:
+            raise self._missing("q", [])
+        self.renamed = dict(zip(self.joints.kept, self.joints.kept, strict=True))
+        if mapping.joints and not pick(self.joints.every, mapping.joints):
+            self._rename()
+        found = self.joints.found
+        wants_current = "current" in mapping.signals or "tau" not in found
+        self.torque = "current" if "current" in found and wants_current else "tau"
+
+    def _rename(self) -> None:
+        """Let the mapping name joints that the log only numbers."""
+        every, names = self.joints.every, self.mapping.joints
+        if not all(map(str.isdecimal, every)) or not len(set(names)) == len(names) == len(every):
+            raise LogError(
+                f"--columns: joints={listed(names)} does not fit the log's joints, "
+                f"{listed(every)}. Choose among those, each once."
+            )
+        self.renamed = dict(zip(every, names, strict=True))
+
+    def layout(
+        self, wanted: Sequence[str] | None, need_torque: bool, among: Sequence[str] | None = None
+    ) -> Layout:
+        """The layout for the `wanted` joints, or for all. `among` narrows the log's joints."""
+        own = {self.renamed[joint]: joint for joint in among or self.joints.kept}
+        chosen, notes = select(list(own), wanted) if wanted else (list(own), [])
+        joints = [own[name] for name in chosen]
+        signals, torque_unit = {}, "Nm"
+        for signal in ("q", "qd", "qdd", self.torque, "prior"):
+            columns = self.joints.found.get(signal, {})
+            lacking = [joint for joint in joints if joint not in columns]
+            needed = (
+                signal == "q" or signal in self.mapping.signals or (signal == "prior" and columns)
+            )
+            if signal == self.torque:
+                needed = need_torque
+            if lacking and needed:
+                raise self._missing(signal, lacking if columns else [])
+            if lacking:
+                if columns and signal != self.torque:
+                    notes.append(f"No {WORDS[signal]} is used: joint {listed(lacking)} has none.")
+            elif signal != self.torque:
+                signals[signal] = self._channels(signal, joints)
+            else:
+                try:
+                    signals["tau"] = self._channels(signal, joints)
+                    torque_unit = self._torque_unit(signals["tau"])
+                except LogError:
+                    if need_torque:
+                        raise
+        t = match_time(self.names, self.units, self.mapping)
+        if t and any(t.index == c.index for channels in signals.values() for c in channels):
+            raise LogError(f"--columns uses the time column, {t.name!r}, for another signal too.")
+        return Layout(t, self.mapping.rate, signals, tuple(chosen), torque_unit, tuple(notes))
+
+    def _setting(self, settings: dict[str, list[Value]], signal: str) -> dict[str, Value]:
+        """One of the mapping's settings by joint. One value serves every joint."""
+        keys = ("tau", "current") if signal == self.torque else (signal,)
+        key = next((key for key in keys if key in settings), None)
+        if key is None:
+            return {}
+        values = settings[key]
+        return self.joints.spread(
+            key, values * len(self.joints.every) if len(values) == 1 else values
+        )
+
+    def _channels(self, signal: str, joints: list[str]) -> tuple[Channel, ...]:
+        units = self._setting(self.mapping.units, signal)
+        gains = self._setting(self.mapping.gains, signal)
+        offsets = self._setting(self.mapping.offsets, signal)
+        signs = self.joints.spread("sign", self.mapping.signs) if self.mapping.signs else {}
+        channels = []
+        for joint in joints:
+            index, *rivals = self.joints.found[signal][joint]
+            name = self.names[index]
+            if rivals:
+                raise LogError(
+                    f"Columns {index + 1} ({name}) and {rivals[0] + 1} ({self.names[rivals[0]]}) "
+                    f"could both be the {WORDS[signal]} of joint {joint}. "
+                    f'Choose with --columns "{signal}=COLUMNS".'
+                )
+            unit, gain = units.get(joint, self.units[index]), gains.get(joint)
+            if signal in ("q", "qd", "qdd"):
+                scale = scale_to_si(name, signal, unit, gain)
+            else:
+                said = self.meanings[index].signal if index in self.meanings else signal
+                unit = unit or ("A" if "current" in (signal, said) else "")
+                scale = (scale_of(unit, "tau") or scale_of(unit, "current") or 1.0) * (gain or 1.0)
+            sign = signs.get(joint, 1.0)
+            channels.append(Channel(index, name, unit, sign * scale, sign * offsets.get(joint, 0)))
+        return tuple(channels)
+
+    def _torque_unit(self, channels: Sequence[Channel]) -> str:
+        if any(abs(gain) != 1 for gain in self._setting(self.mapping.gains, self.torque).values()):
+            return "Nm"
+        si = {"tau": "Nm", "current": "A"}
+        units = sorted({si.get(signal_of(c.unit or "Nm") or "", c.unit) for c in channels})
+        if len(units) > 1:
+            raise LogError(
+                f"The torque columns mix units ({listed(units)}). "
+                'Give each joint\'s factor to Nm with --columns "tau.gain=A,B,..".'
+            )
+        return units[0]
+
+    def _missing(self, signal: str, lacking: list[str]) -> LogError:
+        word = WORDS[signal]
+        fix = f'--columns "{signal}=COLUMNS"'
+        if lacking:
+            return LogError(
+                f"The log has no {word} for joint {listed(lacking)}. Name the columns with {fix}, "
+                'or keep the other joints with --columns "joints=A,B,..".'
+            )
+        if all(name == f"column{index + 1}" for index, name in enumerate(self.names)):
+            return LogError(
+                f"The log has no header, so its joint {word}s are unknown. Say which of its "
+                f"{len(self.names)} columns hold what, as in {EXAMPLE}."
+            )
+        commands = [i for i, meaning in self.meanings.items() if meaning.commanded]
+        commands = [i for i in commands if self.meanings[i].signal == signal] or (
+            commands if signal == "q" else []
+        )
+        if signal == "q" and not {"tau", "current"} & set(self.joints.found):
+            word = "positions and no joint torque"
+        if commands:
+            return LogError(
+                f"The log has no measured joint {word}s, only commands such as "
+                f"{listed([self.names[index] for index in commands], 2)}. Record the joint "
+                f"states too, or name the columns to use with {fix}."
+            )
+        return LogError(
+            f"The log has no joint {word}s under a usual name; its columns are "
+            f"{listed(self.names)}. Name them with {fix}, or use --inputs and --outputs for a "
+            "plant that is not an arm."
+        )

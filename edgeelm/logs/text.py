@@ -1,0 +1,176 @@
+"""Read a text table, plain or gzipped, a few megabytes at a time."""
+
+import gzip
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from edgeelm.errors import LogError
+from edgeelm.logs.dialect import COMMENT, DATE, ERROR_CELL, Dialect, sniff
+from edgeelm.logs.joint_states import read_rostopic
+from edgeelm.logs.names import read_name
+from edgeelm.logs.table import Table, check_shape, check_size
+
+MAX_LINE = 1_000_000
+_CHUNK = 4_000_000
+_SNIFFED_LINES = 300
+_LONGEST_PREAMBLE = 5000
+_CELLS_PER_PARSE = 2_000_000
+
+
+class _Limited(io.RawIOBase):
+    """A byte stream that stops at the size limit, and ends quietly where a gzip file is cut."""
+
+    def __init__(self, source: io.BufferedIOBase, packed: int) -> None:
+        self.source, self.packed, self.count, self.cut = source, packed, 0, False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = self.source.readinto1(buffer)
+        except EOFError:
+            size, self.cut = 0, True
+        self.count += size
+        check_size(self.count, self.packed)
+        return size
+
+
+def read_text(file: io.BufferedReader, size: int) -> Table:
+    """Read the table in `file`, whose `size` is 0 for a pipe."""
+    zipped = file.peek(2).startswith(b"\x1f\x8b")
+    raw = _Limited(gzip.GzipFile(fileobj=file) if zipped else file, size)
+    chunks = _chunks(raw)
+    head = next(chunks, "")
+    if head[:4000].count("\0") * 5 > len(head[:4000]):
+        raise LogError("The log is UTF-16 text or an unknown binary format. Save it as UTF-8 CSV.")
+    if head.lstrip().startswith("%time,") and "field.name0" in head[:4000]:
+        lines = (line for chunk in itertools.chain([head], chunks) for line in chunk.split("\n"))
+        table = read_rostopic(lines)
+    else:
+        # Instruments write long preambles, so look well past the first two numbers in a row.
+        numbers = re.search(r'\d[" ]{0,40}[,;\t| ][" ]{0,40}-?\d', head)
+        preamble = min(head.count("\n", 0, numbers.start()) if numbers else 0, _LONGEST_PREAMBLE)
+        first = head.split("\n", preamble + _SNIFFED_LINES)
+        dialect = sniff(first[: preamble + _SNIFFED_LINES])
+        table = _parse(itertools.chain(["\n".join(first[dialect.start :])], chunks), dialect)
+    if raw.cut:
+        table.notes.append("The gzip file is cut short; the rows before the cut were read.")
+    return table
+
+
+def _chunks(raw: _Limited) -> Iterator[str]:
+    """Yield runs of whole lines."""
+    text = io.TextIOWrapper(io.BufferedReader(raw, 1 << 18), "utf-8-sig", "replace")
+    while chunk := text.read(_CHUNK):
+        rest = text.readline(MAX_LINE)
+        if len(rest) == MAX_LINE:
+            raise LogError(f"A line is over {MAX_LINE:,} characters. Save one sample on each line.")
+        chunk += rest
+        if '"' in chunk:
+            chunk = _join_quoted_lines(chunk, text)
+        # Whatever line a cut file ends in may have lost digits.
+        yield chunk.rpartition("\n")[0] + "\nnan" if raw.cut and chunk[-1] != "\n" else chunk
+
+
+def _join_quoted_lines(chunk: str, text: io.TextIOWrapper) -> str:
+    """Put a quoted note that spans a few lines on one. A stray quote swallows no rows."""
+    for _ in range(8):
+        if chunk.count('"') % 2 == 0:
+            break
+        chunk += text.readline(MAX_LINE)
+    note = r'"(?<![^,;\t\n]")[^"\n,;\t][^"\n]*(?:\n[^"\n]*){1,8}"(?![^,;\t\n])'
+    return re.sub(note, lambda found: found[0].replace("\n", " "), chunk)
+
+
+def _tidy(chunk: str, dialect: Dialect) -> pl.Series:
+    """The data rows of `chunk`, with bare cells, single separators and decimal points."""
+    separator = re.escape(dialect.separator) if dialect.separator == "|" else dialect.separator
+    lines = pl.Series([chunk]).str.split("\n")[0]
+    keep = ~lines.str.contains(rf'^[\s\x00\x1a"{separator}]*$')
+    keep &= ~lines.str.contains(COMMENT) | lines.str.contains(ERROR_CELL)
+    if dialect.header is not None:
+        keep &= lines.str.strip_prefix("\ufeff") != dialect.header
+    lines = lines.filter(keep)
+    if '"' in chunk:
+        lines = lines.str.replace_all(
+            rf'"([^"{separator}]+)"|"[^"]*"', "${1}" if separator != " " else "${1}\x01"
+        )
+        lines = lines.str.replace_all(r"(\S)\x01", "${1}") if separator == " " else lines
+    if "\u2212" in chunk:
+        lines = lines.str.replace_all("\u2212", "-", literal=True)
+    if dialect.decimal_comma:
+        lines = lines.str.replace_all(",", ".", literal=True)
+    if separator == " ":
+        lines = lines.str.strip_chars().str.replace_all(r"\s{2,}|\t", " ")
+    elif " " in chunk or "\xa0" in chunk or (separator != "\t" and "\t" in chunk):
+        # The parser itself skips spaces before a number.
+        lines = lines.str.replace_all(rf"[\s&&[^{separator}]]+({separator}|$)", "${1}")
+    # With cells lost or gained, nothing says which of the others are in their place.
+    cells = lines.str.count_matches(dialect.separator, literal=True) + 1
+    whole = cells >= dialect.fewest_cells
+    if (cells > len(dialect.names)).any():
+        filled = lines.str.strip_chars_end(dialect.separator)
+        whole &= filled.str.count_matches(dialect.separator, literal=True) < len(dialect.names)
+    return lines.zip_with(whole, pl.Series(["nan"]))
+
+
+def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
+    width, rows = len(dialect.names), 0
+    schema = {str(i): pl.String if i in dialect.clocks else pl.Float64 for i in range(width)}
+    header = pl.Series([dialect.separator.join(schema)])
+    stores = [bytearray() for _ in range(width)]
+    step = max(1, _CELLS_PER_PARSE // width)
+    for chunk in chunks:
+        lines = _tidy(chunk, dialect)
+        rows += len(lines)
+        check_shape(rows, width)
+        for start in range(0, len(lines), step):
+            text = pl.concat([header, lines[start : start + step].rename("")]).str.join("\n")
+            frame = pl.read_csv(
+                text.cast(pl.Binary).item() + b"\n",
+                separator=dialect.separator,
+                schema=schema,
+                quote_char=None,
+                ignore_errors=True,
+                truncate_ragged_lines=True,
+            )
+            for index, column in enumerate(frame):
+                if index in dialect.clocks:
+                    column = _seconds(column.str.strip_chars(), dialect.clocks[index])
+                stores[index] += column.to_numpy().data
+    columns = [np.frombuffer(store) for store in stores]
+    notes = []
+    if dialect.decimal_comma and any((column % 1 > 0).any() for column in map(_sample, columns)):
+        notes.append("Commas were read as decimal marks.")
+    units = list(dialect.units)
+    for index in dialect.clocks:
+        meaning = read_name(dialect.names[index])
+        if meaning is None or meaning.signal == "t":
+            units[index] = "s"
+    return Table(_format(dialect.names), dialect.names, columns, units, dialect.unreadable, notes)
+
+
+def _sample(column: np.ndarray) -> np.ndarray:
+    sample = column[:: max(1, len(column) // 997)]
+    return sample[np.isfinite(sample)]
+
+
+def _seconds(cells: pl.Series, form: str) -> pl.Series:
+    if form != DATE:
+        return cells.str.to_time("%H:%M:%S%.f", strict=False).cast(pl.Int64) / 1e9
+    cells = cells.str.replace(" ", "T").str.replace(r"(:\d\d:\d\d(\.\d+)?)Z?$", "${1}+00:00")
+    dates = cells.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%z", time_unit="us", strict=False)
+    return dates.dt.epoch("us") / 1e6
+
+
+def _format(names: list[str]) -> str:
+    if names[0] == "__time" or (names[0] == "time" and names[-1].startswith("/")):
+        return "PlotJuggler CSV"
+    return "UR RTDE" if {"actual_q_0", "target_q_0"} & set(names) else "CSV"

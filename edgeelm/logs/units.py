@@ -1,0 +1,82 @@
+"""Units as people write them in column names, and their size in SI."""
+
+import math
+import re
+import unicodedata
+
+_TIME = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+_TRAVEL = {
+    "rad": 1.0,
+    "mrad": 1e-3,
+    "deg": math.pi / 180,
+    "mdeg": math.pi / 180_000,
+    "rev": 2 * math.pi,
+    "m": 1.0,
+    "cm": 1e-2,
+    "mm": 1e-3,
+}
+_SCALES = {
+    "t": _TIME,
+    "q": _TRAVEL,
+    "qd": {f"{unit}/s": scale for unit, scale in _TRAVEL.items()} | {"rpm": math.pi / 30},
+    "qdd": {f"{unit}/s2": scale for unit, scale in _TRAVEL.items()} | {"rpm/s": math.pi / 30},
+    "tau": {"nm": 1.0, "mnm": 1e-3, "nmm": 1e-3, "ncm": 1e-2, "knm": 1e3, "n": 1.0, "kn": 1e3},
+    "current": {"a": 1.0, "ma": 1e-3},
+}
+_SPELLINGS = [
+    (r"[\s.*·⋅^]|(?<=n)[-_](?=[mc])", ""),
+    (r"milli", "m"),
+    (r"micro|μ", "u"),
+    (r"nano", "n"),
+    (r"_?per_?|_", "/"),
+    (r"sec(ond)?s?", "s"),
+    (r"minutes?", "min"),
+    (r"hours?", "h"),
+    (r"degrees?|°", "deg"),
+    (r"radians?", "rad"),
+    (r"turns?|rev(olution)?s?", "rev"),
+    (r"amp(ere)?s?", "a"),
+    (r"met(er|re)s?", "m"),
+    (r"/s/s$|/ss$", "/s2"),
+    (r"^dps$", "deg/s"),
+    (r"^(r|rev)/min$", "rpm"),
+]
+_BRACKETED = re.compile(r"(.*\S)\s*[\[({]([^\[\](){}]*)[\])}]")
+_LONGEST_NAME = 300
+
+
+def _spell(unit: str) -> str:
+    unit = unicodedata.normalize("NFKC", unit.replace("º", "°")).lower()
+    for pattern, plain in _SPELLINGS:
+        unit = re.sub(pattern, plain, unit)
+    return unit
+
+
+def scale_of(unit: str, signal: str) -> float | None:
+    """The factor from `unit` to SI, or None when it is no unit of `signal`."""
+    return _SCALES[signal].get(_spell(unit))
+
+
+def signal_of(unit: str) -> str | None:
+    """The signal that is measured in `unit`, if any."""
+    spelled = _spell(unit)
+    return next((signal for signal, scales in _SCALES.items() if spelled in scales), None)
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """Split `Torque 1 [Nm]` or `time_ms` into the bare name and the unit, which may be empty."""
+    name = name.strip()
+    if len(name) > _LONGEST_NAME:
+        return name, ""
+    if found := _BRACKETED.fullmatch(name):
+        unit = found[2].strip()
+        return (name, "") if unit.isdecimal() else (found[1], "" if unit == "-" else unit)
+    for gap in list(re.finditer(r"(?<=[^_ /])[_ /]+", name))[-3:]:
+        bare, unit = name[: gap.start()], name[gap.end() :]
+        # One letter more often names a joint (pos_a, pos_m) than a unit.
+        if (len(unit) > 1 and unit.lower() != "min") or unit == "s":
+            if signal_of(unit):
+                return bare, unit
+        elif unit == "A" and "cur" in bare.lower():
+            return bare, unit
+    return name, ""
