@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgeelm.features.network import require
+from edgeelm.kernels.rigid import Links, regressor_rows
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -31,3 +34,24 @@ class Chain:
     gravity: np.ndarray
     tool: int
     tool_frame: np.ndarray
+
+    def __post_init__(self) -> None:
+        n = len(self.names)
+        arrays = self.parent, self.prismatic, self.rotation, self.translation, self.gravity
+        shapes = [(n,), (n,), (n, 3, 3), (n, 3), (3,), (4, 4)]
+        require([a.shape for a in (*arrays, self.tool_frame)] == shapes, "misshapen chain")
+        require(((self.parent >= -1) & (self.parent < np.arange(n))).all(), "misordered chain")
+        require(0 <= self.tool < n, "the tool is on no link")
+
+    def pack(self) -> Links:
+        """A copy for the kernels."""
+        placement = np.concatenate([self.rotation.swapaxes(1, 2), self.translation[:, None]], 1)
+        return Links(self.parent, self.prismatic, placement, self.gravity)
+
+    def regressor(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
+        """(rows, n, 10 n) Y with tau = Y @ parameters; see `edgeelm.kernels.rigid`."""
+        n = len(self.names)
+        require(q.shape == qd.shape == qdd.shape == (len(q), n), f"expected (rows, {n}) arrays")
+        out = np.empty((len(q), n, 10 * n))
+        regressor_rows(self.pack(), np.ascontiguousarray(np.hstack([q, qd, qdd]), float), out)
+        return out
