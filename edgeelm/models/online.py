@@ -138,15 +138,8 @@ class OnlineModel(Model):
             Y: (rows, n_outputs).
             weights: (rows,) or one number: how many ordinary samples each row is worth.
         """
-        X = checks.table("X", X, self.n_inputs)
-        Y = checks.table("Y", Y, self.n_outputs, len(X))
-        weights = checks.floats("weights", weights)
-        if weights.size and not 0 <= weights.min() <= weights.max() <= 1e15:
-            raise InputError("weights must be finite and not negative")
-        weights = np.broadcast_to(weights, len(X)) if weights.ndim == 0 else weights
-        columns = X, Y, checks.table("weights", weights, 1, len(X))
-        if self.frozen:
-            raise InputError("this model is frozen; call unfreeze() before partial_fit()")
+        columns = self._columns(X, Y, weights)
+        X = columns[0]
 
         def pieces() -> Iterator[np.ndarray]:
             for start in range(0, len(X), _PIECE):
@@ -162,6 +155,19 @@ class OnlineModel(Model):
             for rows in pieces():
                 chunks.step_rows(self.core, rows)
         return self
+
+    def _columns(self, X: ArrayLike, Y: ArrayLike, weights: ArrayLike) -> tuple[np.ndarray, ...]:
+        """Checked tables of inputs, outputs and weights to learn from."""
+        X = checks.table("X", X, self.n_inputs)
+        Y = checks.table("Y", Y, self.n_outputs, len(X))
+        weights = checks.floats("weights", weights)
+        if weights.size and not 0 <= weights.min() <= weights.max() <= 1e15:
+            raise InputError("weights must be finite and not negative")
+        weights = np.broadcast_to(weights, len(X)) if weights.ndim == 0 else weights
+        columns = X, Y, checks.table("weights", weights, 1, len(X))
+        if self.frozen:
+            raise InputError("this model is frozen; call unfreeze() first")
+        return columns
 
     def _settle(self) -> None:
         """Finish relearning stored rows, which `step` does a few at a time."""
