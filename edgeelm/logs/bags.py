@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rosbags import rosbag1, rosbag2
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_typestore
+
 from edgeelm.errors import LogError
 from edgeelm.logs.joint_states import UNREADABLE, Message, tabulate
 from edgeelm.logs.names import choose_topic, listed
@@ -14,12 +18,6 @@ _JOINT_STATE = "sensor_msgs/msg/JointState"
 
 def read_bag(path: Path, ros1: bool, topic: str | None) -> Table:
     """Read one topic of a .bag, .db3 or .mcap file, or of a rosbag2 folder."""
-    try:
-        from rosbags import rosbag1, rosbag2
-        from rosbags.serde import SerdeError
-        from rosbags.typesys import Stores, get_typestore
-    except ImportError:
-        raise LogError('Reading a ROS bag needs rosbags: pip install "edgeelm[ros]".') from None
     # The stock definition is used: rosbags would generate code from the one in the file.
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     decode = store.deserialize_ros1 if ros1 else store.deserialize_cdr

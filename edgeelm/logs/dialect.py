@@ -96,7 +96,7 @@ def sniff(lines: list[str]) -> Dialect:
         unreadable={
             i: cell
             for i, cells in enumerate(columns)
-            if (cell := _unreadable(cells, decimal_comma))
+            if (cell := _unreadable(cells, separator, decimal_comma))
         },
     )
 
@@ -195,8 +195,17 @@ def _clock_form(cells: list[str]) -> str | None:
     return None
 
 
-def _unreadable(cells: list[str], decimal_comma: bool) -> str | None:
+def _unreadable(cells: list[str], separator: str, decimal_comma: bool) -> str | None:
     """An example from a column of text, or of numbers such as (1.5) or 1,234."""
+    # Where semicolons are the custom, 960 may be followed by 1.020.
+    pointed = [cell for cell in cells if "." in cell]
+    if (
+        separator == ";"
+        and pointed
+        and all(_THOUSANDS.fullmatch(cell.replace(".", ",")) for cell in pointed)
+        and any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells)
+    ):
+        return pointed[0]
     number = _COMMA_NUMBER if decimal_comma else _NUMBER
     others = [cell for cell in cells if not _NUMBER.fullmatch(cell) and not number.fullmatch(cell)]
     odd = [cell for cell in others if len(cell) < 40 and _ODD_NUMBER.fullmatch(cell)]

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from edgeelm.errors import LogError
-from edgeelm.logs.table import Table, check_size
+from edgeelm.logs.arrays import read_npy, read_npz
+from edgeelm.logs.isolated import read_isolated
+from edgeelm.logs.table import Table, check_size, reporting_damage
 
 _ROS1 = b"#ROSBAG"
 _BAGS = (_ROS1, b"SQLite format 3", b"\x89MCAP")
@@ -30,30 +33,22 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def load_table(path: str | os.PathLike[str], topic: str | None = None) -> Table:
     """Read any supported log. Only a bag takes a `topic`."""
-    from polars.exceptions import PanicException
-
-    try:
+    with reporting_damage():
         return _load(Path(path), topic)
-    except LogError:
-        raise
-    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
-        raise LogError(f"{error.strerror or error}. Check the path.") from error
-    except (Exception, PanicException) as error:
-        # The formats' libraries answer damage with nearly every kind of exception.
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
-        raise LogError(
-            f"The log is damaged or unfinished ({reason}). Copy or save it again."
-        ) from error
+
+
+def _read_bag(kind: str, path: Path, topic: str | None) -> Table:
+    if find_spec("rosbags") is None:
+        raise LogError('Reading a ROS bag needs rosbags: pip install "edgeelm[ros]".')
+    return read_isolated(kind, path, topic)
 
 
 def _load(path: Path, topic: str | None) -> Table:
-    from edgeelm.logs import arrays, bags, parquet, text
-
     if path.name == "metadata.yaml":
         path = path.parent
     if path.is_dir():
         if (path / "metadata.yaml").exists():
-            return bags.read_bag(path, False, topic)
+            return _read_bag("ROS 2", path, topic)
         parts = [*path.glob("*.db3"), *path.glob("*.mcap")]
         if len(parts) != 1:
             raise LogError("This folder is not a ROS 2 bag. Name the log files in it instead.")
@@ -61,17 +56,19 @@ def _load(path: Path, topic: str | None) -> Table:
     with path.open("rb") as file:
         start, size = file.peek(16), os.fstat(file.fileno()).st_size
         if start.startswith(_BAGS):
-            return bags.read_bag(path, start.startswith(_ROS1), topic)
+            return _read_bag("ROS 1" if start.startswith(_ROS1) else "ROS 2", path, topic)
         check_size(size)
         if start.startswith(b"PAR1"):
-            return parquet.read_parquet(file)
+            return read_isolated("Parquet", path, None)
         if start.startswith(b"PK\x03\x04"):
-            return arrays.read_npz(file, size)
+            return read_npz(file, size)
         if start.startswith(b"\x93NUMPY"):
-            return arrays.read_npy(file)
+            return read_npy(file)
         if start.startswith((b"MATLAB 5.0", b"MATLAB 7.3")) or path.suffix.lower() == ".mat":
-            return arrays.read_mat(file, size)
+            return read_isolated("MAT", path, None)
         for magic, kind in _OTHERS.items():
             if start.startswith(magic):
                 raise LogError(f"The log is {kind}. Unpack it, or save it as CSV, Parquet or NPZ.")
-        return text.read_text(file, size)
+        from edgeelm.logs.text import read_text
+
+        return read_text(file, size)

@@ -91,7 +91,7 @@ def _collect(meanings: dict[int, Meaning]) -> Found:
     ranked: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, meaning in meanings.items():
         if isinstance(meaning.joint, str):
-            joint = spelling.setdefault(fold(meaning.joint), meaning.joint)
+            joint = spelling.setdefault(meaning.joint.casefold().replace(" ", "_"), meaning.joint)
         else:
             joint = str(
                 1 if meaning.joint is None else meaning.joint + (meaning.signal in from_zero)

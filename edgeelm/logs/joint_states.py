@@ -1,12 +1,12 @@
-"""Turn ROS JointState messages, from a bag or from `rostopic echo -p`, into a table."""
+"""Turn ROS JointState messages into a table."""
 
 import math
-import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from edgeelm.errors import LogError
 from edgeelm.logs.table import Table, check_shape
 
 FIELDS = ("position", "velocity", "effort")
@@ -39,6 +39,8 @@ def tabulate(messages: Iterable[Message], format_name: str) -> Table:
         if 200 * len(rows) >= commonest
         for joint in names
     )
+    if not joints:
+        raise LogError("The log has no whole JointState message. Record /joint_states again.")
     check_shape(count, 1 + len(FIELDS) * len(joints))
     columns = {(joint, field): np.full(count, np.nan) for field in FIELDS for joint in joints}
     while groups:
@@ -62,42 +64,3 @@ def _seconds(received: np.ndarray, stamps: np.ndarray) -> tuple[np.ndarray, str]
     if stamped:
         return time, "Time is each message's header stamp, counted from the first."
     return time, "The header stamps stand still, so time is the recorder's."
-
-
-def read_rostopic(lines: Iterator[str]) -> Table:
-    """Read `rostopic echo -p`, whose header describes the first message only."""
-    header = next(line for line in lines if line.strip()).strip().split(",")
-    first = next((i for i, name in enumerate(header) if name == "field.name0"), len(header))
-    stamp = header.index("field.header.stamp") if "field.header.stamp" in header[:first] else 0
-    count = sum(1 for name in header if name.startswith("field.name"))
-    present = [field for field in FIELDS if f"field.{field}0" in header]
-
-    def read(line: str) -> Message:
-        cells = line.strip().rstrip(",").split(",")
-        rest = cells[first:]
-        joints = next((i for i, cell in enumerate(rest) if _NUMERIC.match(cell)), 0) or count
-        if not rest or not joints or len(rest) % joints:
-            return UNREADABLE
-        arrays = len(rest) // joints - 1
-        held = FIELDS if arrays == len(FIELDS) else present if arrays == len(present) else ()
-        numbers = list(map(_number, rest[joints:]))
-        values = {field: numbers[i * joints : (i + 1) * joints] for i, field in enumerate(held)}
-        fields = [values.get(field, ()) for field in FIELDS]
-        return _clock(cells[0]), _clock(cells[stamp]), rest[:joints] if held else (), fields
-
-    rows = (line for line in lines if line.strip(", \t") and not line.startswith(("%", "#")))
-    return tabulate(map(read, rows), "rostopic echo -p")
-
-
-_NUMERIC = re.compile(r"-?(\d+(\.\d*)?(e[-+]?\d+)?|nan|inf)$")
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return math.nan
-
-
-def _clock(cell: str) -> int:
-    return int(cell) if cell.isdecimal() and len(cell) < 20 and int(cell) < 2**63 else -1

@@ -1,5 +1,7 @@
 """What every format is read into, and how large a log may be."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -66,3 +68,21 @@ def check_size(unpacked: int, packed: int = 0) -> None:
             f"The log unpacks to over {MAX_EXPANSION} times its size, which no recording does. "
             "If you trust it, save it uncompressed."
         )
+
+
+@contextmanager
+def reporting_damage() -> Iterator[None]:
+    """Turn what a format's library raises, which is nearly anything, into a LogError."""
+    try:
+        yield
+    except LogError:
+        raise
+    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        raise LogError(f"{error.strerror or error}. Check the path.") from error
+    except MemoryError as error:
+        raise LogError("The log unpacks to more memory than it may use. Split it.") from error
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise LogError(
+            f"The log is damaged or unfinished ({reason}). Copy or save it again."
+        ) from error

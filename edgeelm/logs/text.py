@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import mmap
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,8 +13,8 @@ import polars as pl
 
 from edgeelm.errors import LogError
 from edgeelm.logs.dialect import COMMENT, DATE, ERROR_CELL, Dialect, sniff
-from edgeelm.logs.joint_states import read_rostopic
 from edgeelm.logs.names import read_name
+from edgeelm.logs.rostopic import HEADER, read_rostopic
 from edgeelm.logs.table import Table, check_shape, check_size
 
 MAX_LINE = 1_000_000
@@ -50,9 +51,9 @@ def read_text(file: io.BufferedReader, size: int) -> Table:
     head = next(chunks, "")
     if head[:4000].count("\0") * 5 > len(head[:4000]):
         raise LogError("The log is UTF-16 text or an unknown binary format. Save it as UTF-8 CSV.")
-    if head.lstrip().startswith("%time,") and "field.name0" in head[:4000]:
+    if rostopic := HEADER.search(head, 0, 20_000):
         lines = (line for chunk in itertools.chain([head], chunks) for line in chunk.split("\n"))
-        table = read_rostopic(lines)
+        table = read_rostopic(lines, rostopic[1])
     else:
         # Instruments write long preambles, so look well past the first two numbers in a row.
         numbers = re.search(r'\d[" ]{0,40}[,;\t| ][" ]{0,40}-?\d', head)
@@ -125,12 +126,11 @@ def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
     width, rows = len(dialect.names), 0
     schema = {str(i): pl.String if i in dialect.clocks else pl.Float64 for i in range(width)}
     header = pl.Series([dialect.separator.join(schema)])
-    stores = [bytearray() for _ in range(width)]
+    columns = [np.empty(0) for _ in range(width)]
     step = max(1, _CELLS_PER_PARSE // width)
     for chunk in chunks:
         lines = _tidy(chunk, dialect)
-        rows += len(lines)
-        check_shape(rows, width)
+        check_shape(rows + len(lines), width)
         for start in range(0, len(lines), step):
             text = pl.concat([header, lines[start : start + step].rename("")]).str.join("\n")
             frame = pl.read_csv(
@@ -144,8 +144,9 @@ def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
             for index, column in enumerate(frame):
                 if index in dialect.clocks:
                     column = _seconds(column.str.strip_chars(), dialect.clocks[index])
-                stores[index] += column.to_numpy().data
-    columns = [np.frombuffer(store) for store in stores]
+                columns[index] = _append(columns[index], rows, column.to_numpy())
+            rows += len(frame)
+    columns = [column[:rows] for column in columns]
     notes = []
     if dialect.decimal_comma and any((column % 1 > 0).any() for column in map(_sample, columns)):
         notes.append("Commas were read as decimal marks.")
@@ -155,6 +156,17 @@ def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
         if meaning is None or meaning.signal == "t":
             units[index] = "s"
     return Table(_format(dialect.names), dialect.names, columns, units, dialect.unreadable, notes)
+
+
+def _append(store: np.ndarray, used: int, values: np.ndarray) -> np.ndarray:
+    """Grow in mapped pages: unlike the heap's, they return to the system as soon as freed."""
+    end = used + len(values)
+    if end > len(store):
+        grown = np.frombuffer(mmap.mmap(-1, 4 * end * store.itemsize, access=mmap.ACCESS_COPY))
+        grown[:used] = store[:used]
+        store = grown
+    store[used:end] = values
+    return store
 
 
 def _sample(column: np.ndarray) -> np.ndarray:

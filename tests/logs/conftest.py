@@ -3,6 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from edgeelm.logs import formats, isolated
+
 
 @pytest.fixture
 def arm():
@@ -12,6 +14,12 @@ def arm():
     table = np.column_stack([t, q, qd, tau])
     lines = ["t,q1,q2,qd1,qd2,tau1,tau2", *(",".join(map(str, row)) for row in table.tolist())]
     return SimpleNamespace(t=t, q=q, qd=qd, tau=tau, table=table, lines=lines)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Spare a test the child process's start-up."""
+    monkeypatch.setattr(formats, "read_isolated", isolated.read_here)
 
 
 @pytest.fixture

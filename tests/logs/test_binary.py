@@ -1,4 +1,6 @@
 import datetime
+import struct
+import sys
 
 import numpy as np
 import polars as pl
@@ -18,7 +20,7 @@ def assert_is_arm(log, arm):
 
 @pytest.mark.parametrize("suffix", ["npz", "mat"])
 @pytest.mark.parametrize("shape", ["rows", "transposed", "vectors", "named", "matrix"])
-def test_arrays_in_their_usual_shapes(arm, tmp_path, suffix, shape):
+def test_arrays_in_their_usual_shapes(arm, tmp_path, in_process, suffix, shape):
     names = arm.lines[0].split(",")
     variables = {
         "rows": {"t": arm.t, "q": arm.q, "tau": arm.tau, "gain": 3.0, "limits": np.ones(5)},
@@ -64,6 +66,23 @@ def test_files_that_unpack_absurdly_are_refused(tmp_path):
     for name in ("log.npz", "log.mat"):
         with pytest.raises(LogError, match="unpacks to over"):
             describe(tmp_path / name)
+
+
+def test_a_file_that_crashes_its_library_gives_a_message(tmp_path, save):
+    savemat(tmp_path / "log.mat", {"u": np.arange(9.0)})
+    data = bytearray((tmp_path / "log.mat").read_bytes())
+    data[176:178] = b"\xff\xff"  # the values' type code, which scipy uses as an unchecked index
+    with pytest.raises(LogError, match="damaged"):
+        describe(save(bytes(data), "log.mat"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is capped on Linux only")
+def test_a_small_file_cannot_claim_gigabytes(tmp_path, save):
+    savemat(tmp_path / "log.mat", {"c": np.array([[1.0], "a"], dtype=object)})
+    data = bytearray((tmp_path / "log.mat").read_bytes())
+    data[160:168] = struct.pack("<ii", 20_000, 20_000)  # the cell array's shape
+    with pytest.raises(LogError, match="more memory"):
+        describe(save(bytes(data), "log.mat"))
 
 
 def test_matlabs_hdf5_format_names_the_way_out(save):

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from edgeelm.errors import LogError
 from edgeelm.logs import describe, read_joints
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def records(arm, topic="/joint_states"):
     """Arm messages whose joint order flips, with a gripper's in between."""
@@ -63,13 +65,15 @@ def test_without_rosbags_the_extra_is_named(save, monkeypatch):
         describe(save("#ROSBAG V2.0\n", "run.bag"))
 
 
-def test_rostopic_rows_follow_their_own_names_not_the_header(arm, save):
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t"])
+def test_rostopic_rows_follow_their_own_names_not_the_header(arm, save, separator):
     fields = [f"field.{f}{i}" for f in ("name", "position", "velocity", "effort") for i in (0, 1)]
     lines = ["%time,field.header.seq,field.header.stamp,field.header.frame_id," + ",".join(fields)]
     for _, t, *arrays in records(arm):
         stamp = 1_700_000_000 * 10**9 + round(t * 1e9)
         lines.append(f"5,1,{stamp},," + ",".join(str(x) for array in arrays for x in array))
-    log = read_joints(save([*lines, lines[1][:-20]]))
+    text = "\n".join(["Run 3", *lines, lines[1][:-20]])
+    log = read_joints(save(text.replace(",", separator)))
     rows = np.column_stack([log.t, log.q, log.qd, log.tau])
     assert len(rows) == len(lines)
     assert_array_equal(rows[np.isfinite(rows).all(axis=1)], arm.table)

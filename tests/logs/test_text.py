@@ -139,9 +139,11 @@ def test_what_cannot_be_read_is_named(arm, save, change, message):
         read_joints(save(change(arm.lines)))
 
 
-def test_a_comma_that_may_mark_thousands_is_not_guessed(save):
+def test_a_mark_that_may_group_thousands_is_not_guessed(save):
     with pytest.raises(LogError, match="'1,024'"):
         read_signals(save(["u\ty", "1\t512", "2\t1,024", "3\t2,048"]), ["y"])
+    with pytest.raises(LogError, match=r"'1\.024'"):
+        read_signals(save(["u;y", "1;512", "2;1.024", "3;2.048"]), ["y"])
 
 
 @pytest.mark.parametrize(("limit", "message"), [("MAX_VALUES", "values"), ("MAX_BYTES", "GB")])
