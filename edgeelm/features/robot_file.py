@@ -178,7 +178,12 @@ def _bare_urdf(root: ElementTree.Element, path: object, masses: bool) -> str:
     text = ElementTree.tostring(root, encoding="unicode")
     if has_macros or "${" in text or "$(" in text:
         raise RobotError(f"{path} holds xacro macros. Expand them: xacro {path} > robot.urdf")
-    return text
+    for inertia in root.iter("inertia"):
+        # Small parts often carry one placeholder in all six entries, which no real body has.
+        tensor = [[float(inertia.get("i" + min(a + b, b + a), 0)) for a in "xyz"] for b in "xyz"]
+        if np.linalg.eigvalsh(tensor)[0] < 1e-12:
+            inertia.attrib |= dict.fromkeys(["ixy", "ixz", "iyz"], "0")
+    return ElementTree.tostring(root, encoding="unicode")
 
 
 def _strip(spec: Any, masses: bool) -> None:

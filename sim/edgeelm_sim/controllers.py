@@ -118,15 +118,18 @@ class SlotineLi:
     torque = Y p + kd s, and dp/dt = G Y' s, where s = error_rate + (kp / kd) error.
 
     Args:
-        rate: Roughly how fast parameter errors decay [1/s]. Too much makes the loop ring.
+        rate: Roughly how fast parameter errors decay [1/s]. The default is 4 at a bandwidth of
+            4 Hz, and follows its square. Four times that can make the loop ring.
     """
 
-    def __init__(self, simulation: Simulation, *, rate: float = 1.0) -> None:
+    def __init__(self, simulation: Simulation, *, rate: float | None = None) -> None:
         arm = simulation.arm
         self.feedback = feedback = Feedback(simulation)
         self._regressor = Regressor(arm, friction_speed=0.02)
         self.parameters = self._regressor.nominal.copy()
         self._slope = feedback.kp / feedback.kd
+        if rate is None:
+            rate = 4 * (self._slope[0] / math.pi / _USUAL_BANDWIDTH) ** 2
         self._reference = np.empty((3, 1, len(arm.names)))
         # G undoes the regressor's spread over typical motion, so that all directions adapt alike.
         typical = random_loop(100.0, arm.bounds, 0.9, np.random.default_rng(0))

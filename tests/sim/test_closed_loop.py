@@ -132,3 +132,9 @@ def test_an_overloaded_arm_says_so():
 @pytest.mark.parametrize("n", [2, 6, 7])
 def test_built_in_arms_serve_as_robot_files(n):
     assert len(read_chain(sim.robot_path(f"arm{n}"), n).names) == n
+
+
+def test_one_impossible_inertia_does_not_discard_the_masses(tmp_path):
+    text = sim.robot_path("arm2").read_text().replace('ixy="0"', 'ixy="1"', 1)
+    (tmp_path / "arm.urdf").write_text(text)
+    np.testing.assert_allclose(Simulation(tmp_path / "arm.urdf").arm.links.mass, [4.0, 2.2])
