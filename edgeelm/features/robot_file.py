@@ -178,12 +178,27 @@ def _bare_urdf(root: ElementTree.Element, path: object, masses: bool) -> str:
     text = ElementTree.tostring(root, encoding="unicode")
     if has_macros or "${" in text or "$(" in text:
         raise RobotError(f"{path} holds xacro macros. Expand them: xacro {path} > robot.urdf")
-    for inertia in root.iter("inertia"):
-        # Small parts often carry one placeholder in all six entries, which no real body has.
-        tensor = [[float(inertia.get("i" + min(a + b, b + a), 0)) for a in "xyz"] for b in "xyz"]
-        if np.linalg.eigvalsh(tensor)[0] < 1e-12:
-            inertia.attrib |= dict.fromkeys(["ixy", "ixz", "iyz"], "0")
+    for inertial in root.iter("inertial"):
+        _align_inertia(inertial)
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def _align_inertia(inertial: ElementTree.Element) -> None:
+    """Restate an inertia in its link's axes, because MuJoCo 3 misreads a turned one."""
+    from scipy.spatial.transform import Rotation
+
+    if (inertia := inertial.find("inertia")) is None:
+        return
+    keys = np.array([["i" + min(a + b, b + a) for a in "xyz"] for b in "xyz"])
+    tensor = np.array([[float(inertia.get(key, 0)) for key in row] for row in keys])
+    if np.linalg.eigvalsh(tensor)[0] < 1e-12:
+        # Small parts often carry one placeholder in all six entries, which no real body has.
+        tensor = np.diag(tensor.diagonal() + 1e-10)
+    for origin in inertial.findall("origin"):
+        angles = [float(angle) for angle in origin.attrib.pop("rpy", "0 0 0").split()]
+        turn = Rotation.from_euler("xyz", angles).as_matrix()
+        tensor = turn @ tensor @ turn.T
+    inertia.attrib = dict(zip(map(str, keys.flat), map(str, tensor.flat), strict=True))
 
 
 def _strip(spec: Any, masses: bool) -> None:
