@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from edgeelm import jit
     from edgeelm.models.base import load
     from edgeelm.models.belm import BELM
+    from edgeelm.models.narx import NARX
     from edgeelm.models.oselm import OSELM
     from edgeelm.models.rls import RLS
 
-__all__ = ["BELM", "OSELM", "RLS", "EdgeELMError", "jit", "load"]
+__all__ = ["BELM", "NARX", "OSELM", "RLS", "EdgeELMError", "jit", "load"]
 
 # Numba takes a third of a second to import, which `edgeelm --help` should not pay.
 _HOMES = {
     "BELM": "models.belm",
+    "NARX": "models.narx",
     "OSELM": "models.oselm",
     "RLS": "models.rls",
     "load": "models.base",

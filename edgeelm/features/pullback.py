@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+
+from edgeelm.features.descent import descend
 
 ACTIVATIONS = ("tanh", "sigmoid", "sine")
 _SAMPLES_AT_ONCE = 512  # keeps the Jacobian in cache
@@ -18,12 +19,6 @@ def activate(activation: str, z: np.ndarray) -> np.ndarray:
     if activation == "sigmoid":
         return 0.5 + 0.5 * np.tanh(0.5 * z)
     return np.sin(z) if activation == "sine" else np.tanh(z)
-
-
-def solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray | None:
-    """The solution, or None if `matrix` is not positive definite."""
-    _, solution, failed = lapack.dposv(matrix.T, right, lower=1)
-    return None if failed else solution
 
 
 @dataclass(frozen=True)
@@ -109,27 +104,16 @@ class Fit:
         return curvature, downhill
 
 
-def refine(fit: Fit, free: slice, steps: int, tolerance: float = 2e-3) -> Fit:
-    """Move the units in `free` until a step gains less than `tolerance`. The cost never rises."""
-    damping = 1e-2
-    for _ in range(steps):
+def refine(fit: Fit, free: slice, steps: int) -> Fit:
+    """Move the units in `free` downhill, in at most `steps` steps."""
+
+    def equations(fit: Fit, damping: float) -> tuple[np.ndarray, np.ndarray]:
         # While the damping hides its rounding, single precision is as good and twice as fast.
-        curvature, downhill = fit.normal_equations(free, np.float32 if damping > 1e-4 else float)
-        diagonal = curvature.diagonal().copy()
-        for _ in range(6):
-            np.fill_diagonal(curvature, diagonal + damping * np.abs(diagonal).mean())
-            step = solve_positive(curvature, downhill)
-            if step is not None:
-                weights = fit.weights.copy()
-                weights[free] += step.reshape(-1, weights.shape[1])
-                trial = Fit(fit.samples, weights, fit.penalty)
-                if trial.cost < fit.cost:
-                    break
-            damping *= 5
-        else:
-            break
-        settled = trial.cost > (1 - tolerance) * fit.cost and damping < 1e-2
-        fit, damping = trial, max(damping / 5, 1e-9)
-        if settled:
-            break
-    return fit
+        return fit.normal_equations(free, np.float32 if damping > 1e-4 else float)
+
+    def moved(fit: Fit, step: np.ndarray) -> Fit:
+        weights = fit.weights.copy()
+        weights[free] += step.reshape(-1, weights.shape[1])
+        return Fit(fit.samples, weights, fit.penalty)
+
+    return descend(fit, equations, moved, steps, damping=1e-2)
