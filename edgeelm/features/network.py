@@ -11,9 +11,9 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.kernels import activations
-from edgeelm.kernels.network import PackedBlock, PackedLayer, PackedNetwork
+from edgeelm.kernels.network import PackedBlock, PackedLayer, PackedNetwork, node_rows, predict_rows
 from edgeelm.kernels.simd import VECTOR_BYTES
-from edgeelm.kernels.structs import aligned, padded
+from edgeelm.kernels.structs import aligned, padded, zeros
 
 _SPILL = 64  # a dense layer writes whole tiles, so up to this many values past its end
 
@@ -181,6 +181,21 @@ class Network:
             blocks=blocks,
             work_size=offset,
         )
+
+    def outputs_at(self, X: np.ndarray) -> np.ndarray:
+        """(rows, n_outputs) outputs in float64."""
+        require(X.shape[1:] == (self.n_inputs,), f"expected rows of {self.n_inputs} inputs")
+        packed, out = self.pack(np.float64), np.empty((len(X), self.n_outputs))
+        predict_rows(packed, np.ascontiguousarray(X, float), zeros(packed.work_size), out)
+        return out
+
+    def nodes_at(self, X: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+        """(rows, nodes) values of the first block's nodes, for finite rows of inputs."""
+        require(X.shape[1:] == (self.n_inputs,), f"expected rows of {self.n_inputs} inputs")
+        packed, out = self.pack(dtype), np.empty((len(X), len(self.blocks[0].nodes)), dtype)
+        work, y = zeros(packed.work_size, dtype), np.empty(self.n_outputs)
+        node_rows(packed, np.ascontiguousarray(X, float), work, y, out)
+        return out
 
     def as_learned(self, packed: PackedNetwork) -> "Network":
         """This network with the scaling and weights that its packed copy now has."""

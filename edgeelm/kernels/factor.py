@@ -13,6 +13,7 @@ import numpy as np
 from edgeelm.kernels.compiler import routine
 from edgeelm.kernels.simd import (
     VECTOR_BYTES,
+    copy,
     fma,
     fma_four,
     lanes,
@@ -202,3 +203,13 @@ def clear(factor: Factor) -> None:
             factor.diagonal[i] = 1.0 / factor.prior[i]
         panel = shift(panel, length)
     factor.next_axis, factor.resets_due = 0, 0.0
+
+
+@routine
+def assign(target: Factor, source: Factor) -> None:
+    """Copy a factor of the same size."""
+    length = 0
+    for panel in range((source.size + 3) >> 2):
+        length += 4 * _height(panel, lanes(source.panels))
+    copy(target.panels, source.panels, length)
+    copy(target.diagonal, source.diagonal, source.size)

@@ -88,10 +88,12 @@ def _hold_still(learner: Learner, row: Doubles, samples_at_rest: int) -> None:
     """At rest, follow the outputs at the mean pose, and neither gain nor lose information."""
     network = learner.network
     y = shift(row, network.n_inputs)
+    weight = y[network.n_outputs]
     for index in range(network.n_blocks):
         block, factor = network.blocks[index], learner.factors[index]
         if factor.spread > 0.0:
-            share = max(1.0 / learner.memory, 1.0 / (1.0 / factor.spread + samples_at_rest))
+            share = weight / (1.0 / factor.spread + weight * samples_at_rest)
+            share = max(share, 1.0 / learner.memory)
             for column in range(block.n_outputs):
                 error = y[block.first_output + column] - learner.fit[block.first_output + column]
                 weights = shift(block.weights, column * block.stride)

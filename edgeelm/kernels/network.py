@@ -128,3 +128,17 @@ def predict_rows(network: PackedNetwork, X: np.ndarray, work: np.ndarray, Y: np.
         else:
             for output in range(network.n_outputs):
                 y[output] = np.nan
+
+
+@kernel(nogil=True)
+def node_rows(
+    network: PackedNetwork, X: np.ndarray, work: np.ndarray, y: np.ndarray, out: np.ndarray
+) -> None:
+    """The first block's nodes at each row of X, all of which must be sane."""
+    block = network.blocks[0]
+    h = shift(pointer(work), block.offset)
+    for row in range(len(X)):
+        evaluate(network, pointer(X[row]), pointer(work), pointer(y))
+        target = pointer(out[row])
+        for i in range(block.size):
+            target[i] = h[i]

@@ -1,6 +1,6 @@
 """The rigid-body regressor: joint torques are linear in each link's ten inertial parameters.
 
-A link's parameters, about its frame's origin, are m, m cx, m cy, m cz, Ixx, Ixy, Iyy, Ixz, Iyz, Izz.
+A link's parameters, about its origin, are m, m cx, m cy, m cz, Ixx, Ixy, Iyy, Ixz, Iyz, Izz.
 """
 
 import numpy as np

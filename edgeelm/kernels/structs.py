@@ -20,6 +20,7 @@ from edgeelm.errors import ModelFileError
 
 Reals = Annotated[np.ndarray, "the struct's own precision"]
 Doubles = Annotated[np.ndarray, np.float64]
+Singles = Annotated[np.ndarray, np.float32]
 Indices = Annotated[np.ndarray, np.int32]
 
 ALIGNMENT = 64
@@ -56,7 +57,7 @@ class _Number:
         return self if struct is None else self._kind(getattr(struct, self._view)[self._slot])
 
     def __set__(self, struct: Any, value: Any) -> None:
-        getattr(struct, self._view)[self._slot] = value
+        getattr(struct, self._view)[self._slot] = self._kind(value)
 
 
 class Struct:

@@ -1,0 +1,67 @@
+"""An arm's dynamics as plain arrays: torque = load + network(signals)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edgeelm.features.arm import nodes
+from edgeelm.features.arm.signals import Signals
+from edgeelm.features.chain import Chain
+from edgeelm.features.network import Network, require
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """What growth replaces as a whole.
+
+    Attributes:
+        network: Maps `Signals` to the torque beyond the load.
+        chain: From the robot file or found from the data; None if there is neither.
+        inertia: (10 n,) the links' parameters; see `edgeelm.kernels.rigid`.
+        rigid: (n,) 1 for the joints whose load includes the rigid-body torque, otherwise 0.
+    """
+
+    network: Network
+    chain: Chain | None
+    inertia: np.ndarray
+    rigid: np.ndarray
+
+    def __post_init__(self) -> None:
+        n = self.network.n_outputs
+        require(self.network.n_inputs == Signals(n).size, "the network is not an arm's")
+        require((self.inertia.shape, self.rigid.shape) == ((10 * n,), (n,)), "misshapen inertia")
+        require(self.chain is None or len(self.chain.names) == n, "the chain is another arm's")
+
+    @classmethod
+    def untrained(cls, n_joints: int, chain: Chain | None) -> "Dynamics":
+        """Friction, inertia and simple gravity terms: enough to learn on until the first growth."""
+        signals, joints = Signals(n_joints), []
+        typical = 10 * signals.least_magnitudes()[None]
+        for joint in range(n_joints):
+            own = nodes.base_nodes(signals, joint) + nodes.gravity_nodes(signals, joint)
+            prior = 1e-3 * nodes.magnitudes(own, signals, typical).clip(0, 1) ** 2
+            prior[0] = 1e-6
+            joints.append((own, np.zeros(len(own)), prior))
+        network = nodes.assemble(signals, joints)
+        return cls(network, chain, np.zeros(10 * n_joints), np.zeros(n_joints))
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Dynamics":
+        """The inverse of `dataclasses.asdict`."""
+        chain = fields["chain"] and Chain(
+            **{**fields["chain"], "names": (*fields["chain"]["names"],)}
+        )
+        return cls(Network.from_dict(fields["network"]), chain, fields["inertia"], fields["rigid"])
+
+
+def with_rigid_load(
+    rows: np.ndarray, chain: Chain | None, inertia: np.ndarray, rigid: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of signals with the rigid-body torque added to their load, and that torque."""
+    n, rows = len(rigid), rows.copy()
+    torque = np.zeros((len(rows), n))
+    if chain is not None and rigid.any():
+        torque = chain.regressor(*np.hsplit(rows[:, : 3 * n], 3)) @ inertia * rigid
+    rows[:, -n:] += torque
+    return rows, torque

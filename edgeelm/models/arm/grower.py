@@ -1,0 +1,147 @@
+"""Decide when an arm's network is grown anew, and swap the new one in."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from edgeelm.features.arm.dynamics import Dynamics
+from edgeelm.kernels import arm as kernels
+from edgeelm.kernels.compiler import bind
+from edgeelm.models.arm import jobs
+from edgeelm.models.arm.brain import pack
+
+FEWEST_ROWS = 30
+# In units of the store's progress, which is one to three a second for a moving arm.
+_FIRST_GROWTH, _GROWTH_FACTOR, _LONGEST_WAIT, _MATURE = 2.0, 1.6, 1000.0, 20.0
+_SWAP_DELAY = 2.0  # seconds of the stream from starting a growth to using it
+
+
+class Grower:
+    """Looks after one arm. Growth runs on the stream's clock, so a replay repeats exactly."""
+
+    def __init__(
+        self, core: kernels.Arm, dynamics: Dynamics, *, online: bool, has_robot: bool, seed: int
+    ) -> None:
+        self._core, self._dynamics = core, dynamics
+        self.online, self.has_robot, self.seed = online, has_robot, seed
+        self._job: jobs.Job | None = None
+        self._future: Future | None = None
+        self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
+        self._bridge = bind(kernels.bridge, core)
+        self._schedule()
+
+    @property
+    def dynamics(self) -> Dynamics:
+        """A snapshot, with the weights as they are now."""
+        network = self._dynamics.network.as_learned(self._core.brain.learner.network)
+        return replace(self._dynamics, network=network)
+
+    def _schedule(self) -> None:
+        progress = self._core.store.progress
+        due = max(_FIRST_GROWTH, min(_GROWTH_FACTOR * progress, progress + _LONGEST_WAIT))
+        self._core.tend_at_progress = due if self.online else math.inf
+        self._core.tend_at_time, self._job, self._future = math.inf, None, None
+
+    def _new_job(self, tracking: bool) -> jobs.Job:
+        core = self._core
+        rows = core.store.rows[: core.store.count].copy()
+        return jobs.Job(
+            rows,
+            incumbent=self.dynamics,
+            has_robot=self.has_robot,
+            carrying=core.payload.active,
+            payload_changes=core.payload.changes,
+            tracking=tracking,
+            memory=core.memory,
+            dtype=core.dtype.name,
+            seed=self.seed,
+        )
+
+    def _prepare(self, growth: jobs.Growth) -> tuple[jobs.Growth, kernels.Brain]:
+        brain = pack(growth.dynamics, self._core.dtype)
+        time.sleep(0)  # lets a waiting control loop have the GIL
+        brain.restore(growth.state)
+        return growth, brain
+
+    def _launch(self) -> Future:
+        self._launched = self._core.tend_at_time - _SWAP_DELAY, time.monotonic()
+        return jobs.submit(self._job, self._prepare)
+
+    def tend(self) -> None:
+        """Start a growth or finish one, as the step has asked."""
+        core = self._core
+        if self._job is None:
+            if core.store.count < FEWEST_ROWS:
+                return self._schedule()
+            self._job = self._new_job(tracking=True)
+            core.tend_at_time, core.tend_at_progress = core.elapsed + _SWAP_DELAY, math.inf
+            self._future = self._launch()
+            return None
+        future = self._future or self._launch()
+        stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
+        # Only a caller far ahead of the stream's own clock has time to wait.
+        if not future.done() and wall > stream / 2:
+            core.tend_at_time = core.elapsed + 0.05
+            return None
+        if future.exception() is not None:
+            logging.getLogger("edgeelm").warning("Growth failed: %r", future.exception())
+        elif core.payload.changes != self._job.payload_changes:
+            # The result knows nothing of the new payload, so ask again.
+            self._job = None
+            return self.tend()
+        elif future.result() and not core.frozen:
+            growth, brain = future.result()
+            self._adopt(growth, brain, smoothly=True)
+        return self._schedule()
+
+    def grow_now(self, tracking: bool, progress: Callable[[float], object] | None) -> None:
+        """Grow on everything stored, in this thread."""
+        from edgeelm.models.arm.growth import grow
+
+        if self._core.store.count >= FEWEST_ROWS:
+            growth = grow(self._new_job(tracking), progress)
+            if growth is not None:
+                self._adopt(*self._prepare(growth), smoothly=False)
+        self._schedule()
+
+    def _adopt(self, growth: jobs.Growth, brain: kernels.Brain, smoothly: bool) -> None:
+        core, monitor = self._core, self._core.monitor
+        if growth.payload_refuted:
+            core.payload.applied[...], core.payload.active = 0.0, False
+            core.store.rows[:, -1 - core.n : -1] = 0.0
+        brain.learner.rest = core.brain.learner.rest
+        brain.learner.rest.still = 0
+        core.brain, self._dynamics = brain, growth.dynamics
+        if smoothly:
+            self._bridge()
+        core.payload.kilograms = max(growth.typical_torque / 10, 1e-3)
+        usual = np.array([growth.variance, growth.lasting_variance])
+        if monitor.armed:
+            np.minimum(monitor.usual, usual, out=monitor.usual)
+            np.minimum(monitor.variance, growth.variance, out=monitor.variance)
+        else:
+            monitor.usual[...], monitor.variance[...] = usual, growth.variance
+            monitor.smoothed[...] = 0.0
+            monitor.armed = core.store.progress >= _MATURE
+
+    def dump(self) -> dict[str, Any]:
+        """The settings, the dynamics, and any growth under way."""
+        return {
+            "online": self.online,
+            "has_robot": self.has_robot,
+            "seed": self.seed,
+            "dynamics": asdict(self._dynamics),
+            "job": self._job and {**asdict(self._job), "memory": None},
+        }
+
+    def resume(self, job: dict[str, Any] | None) -> None:
+        """Take up a growth that was under way when the model was saved."""
+        if job is not None:
+            incumbent = Dynamics.from_dict(job["incumbent"])
+            self._job = jobs.Job(**{**job, "incumbent": incumbent, "memory": self._core.memory})

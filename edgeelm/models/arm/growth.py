@@ -1,0 +1,136 @@
+"""Grow an arm's dynamics from the rows in its store."""
+
+from collections.abc import Callable
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from edgeelm.features.arm import nodes
+from edgeelm.features.arm.dynamics import Dynamics, with_rigid_load
+from edgeelm.features.arm.geometry import infer_chain
+from edgeelm.features.arm.grow import grow_joint
+from edgeelm.features.arm.inertia import RigidProblem, fit_inertia
+from edgeelm.features.arm.signals import Signals
+from edgeelm.features.chain import Chain
+from edgeelm.models.arm.brain import pack
+from edgeelm.models.arm.jobs import Growth, Job
+from edgeelm.models.information import Evidence
+
+_LEARNED = 12  # grown nodes of each joint whose weights go on learning online
+_PRIOR_SECONDS = 2.0  # the least information that each of those weights keeps
+_GEOMETRY_ROWS = 300
+# Shares of a joint's variance that a chain may leave: to be used, and to weigh payloads on.
+_HELPFUL, _RIGID_ENOUGH = 0.9, 0.02
+_MOST_INFERRED_JOINTS = 10
+
+
+def _payload_is_real(
+    signals: Signals, rows: np.ndarray, torque: np.ndarray, carried: np.ndarray, chain: Chain
+) -> bool:
+    """Whether one rigid body fits much worse than one that changed as the monitor believed."""
+    errors = []
+    for target in torque - carried, torque:
+        problem = RigidProblem(signals, rows, target)
+        columns = problem.without_friction(problem.regressor(chain))
+        problem.reweigh(problem.solve(columns)[1])
+        errors.append(problem.solve(columns)[1])
+    laden = carried.any(axis=1)
+    return any(
+        ((problem.sizes(errors[1][:, part]) / problem.sizes(errors[0][:, part])) ** 2).mean() > 2
+        for part in (laden, ~laden)
+        if part.any()
+    )
+
+
+def _rigid_part(
+    signals: Signals, rows: np.ndarray, torque: np.ndarray, chain: Chain | None, infer: bool
+) -> tuple[Chain | None, np.ndarray, np.ndarray]:
+    """The best chain, its parameters, and the share of each joint's variance that it leaves."""
+    n, chains = signals.n_joints, [] if chain is None else [chain]
+    if infer and n <= _MOST_INFERRED_JOINTS and len(rows) >= _GEOMETRY_ROWS // 2:
+        some = np.unique(np.linspace(0, len(rows) - 1, _GEOMETRY_ROWS).astype(int))
+        chains.append(infer_chain(RigidProblem(signals, rows[some], torque[some])))
+    fits = [(c, *fit_inertia(RigidProblem(signals, rows, torque), c)) for c in chains]
+    fits = [fit for fit in fits if not infer or fit[2].min() < _HELPFUL]
+    nothing = None, np.zeros(10 * n), np.ones(n)
+    return min(fits, key=lambda fit: np.log(fit[2]).sum(), default=nothing)
+
+
+def _without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
+    """Drop absurd rows that came too early in a stream for the screen to know better."""
+    judged = rows[:, : signals.size + signals.n_joints]
+    low, high = np.quantile(judged, [0.02, 0.98], axis=0)
+    least = np.pad(signals.least_magnitudes(), (0, signals.n_joints))
+    reach = np.where(high > low, 100 * np.maximum(high - low, least), np.inf)
+    return rows[((judged >= low - reach) & (judged <= high + reach)).all(axis=1)]
+
+
+def _less_payload(
+    rows: np.ndarray, torque: np.ndarray, carried: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move the payload's torque out of the target and into the load."""
+    return rows + np.pad(carried, ((0, 0), (rows.shape[1] - carried.shape[1], 0))), torque - carried
+
+
+def _errors(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> np.ndarray:
+    rows, rigid = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)
+    return torque - rigid - dynamics.network.outputs_at(rows)
+
+
+def grow(job: Job, progress: Callable[[float], object] | None = None) -> Growth | None:
+    """New dynamics, or None if they would be no better. The same job gives the same result."""
+    with threadpool_limits(1):  # the matrices are too small to share out
+        return _grow(job, progress or (lambda share: None))
+
+
+def _grow(job: Job, progress: Callable[[float], object]) -> Growth | None:
+    n = job.incumbent.network.n_outputs
+    signals = Signals(n)
+    table = _without_strays(job.rows.astype(float), signals)
+    stored, torque, carried, times = np.hsplit(table, signals.size + n * np.arange(3))
+    chain, refuted = job.incumbent.chain, False
+    if chain is not None and carried.any():
+        refuted = not _payload_is_real(signals, stored, torque, carried, chain)
+    before = _errors(job.incumbent, *_less_payload(stored, torque, carried))
+    stored, torque = _less_payload(stored, torque, carried * (not refuted))
+
+    # A payload's parameters mean nothing on another chain.
+    infer = not job.has_robot and (refuted or not job.carrying)
+    chain, inertia, left = _rigid_part(signals, stored, torque, chain, infer)
+    rigid = (left < _HELPFUL).astype(float)
+    rows, rigid_torque = with_rigid_load(stored, chain, inertia, rigid)
+    target, joints, held_out = torque - rigid_torque, [], []
+    for joint in range(n):
+        progress((joint + 2) / (n + 2))
+        fit = grow_joint(signals, rows, target[:, joint], joint, job.seed)
+        sizes = nodes.magnitudes(fit.nodes[: fit.n_base + _LEARNED], signals, rows)
+        joints.append((fit.nodes, fit.weights, _PRIOR_SECONDS * (0.3 * sizes) ** 2))
+        held_out.append(fit.held_out)
+    dynamics = Dynamics(nodes.assemble(signals, joints), chain, inertia, rigid)
+
+    errors = _errors(dynamics, stored, torque)
+    ratios = ((errors**2).sum(axis=0) + 1e-30) / ((before**2).sum(axis=0) + 1e-30)
+    if np.log(ratios).sum() > 0 and job.tracking and not refuted:
+        return None
+
+    # Start the covariance as the stored rows would have left it. On a stream the weights follow
+    # too, so that the new network is as up to date as the one that it replaces.
+    seconds = np.gradient(times[:, 0])
+    seconds = seconds.clip(1e-9, 5 * np.median(seconds) + 1e-9)
+    if job.tracking:
+        seconds *= np.exp((times[:, 0] - times[-1, 0]) / job.memory)
+    else:
+        seconds *= min(1.0, job.memory / seconds.sum())
+        target = target - errors
+    brain = pack(dynamics, job.dtype)
+    brain.weighs = job.has_robot or left.min() < _RIGID_ENOUGH
+    evidence = Evidence(brain.learner)
+    evidence.add(np.column_stack([rows, target, seconds]))
+    evidence.apply()
+    error = np.array(held_out).T
+    floor = 1e-8 * (torque**2).mean(axis=0) + 1e-18
+    variance = (error**2).mean(axis=0) + floor
+    brain.learner.squared_error[...] = variance * brain.learner.mass
+    lasting = np.maximum((error[1:] * error[:-1]).mean(axis=0), 0.05 * variance)
+    typical = np.abs(torque).mean(axis=0).max()
+    return Growth(dynamics, brain.state(), variance, lasting, typical, refuted)

@@ -1,0 +1,63 @@
+"""An arm's log as the user's arrays, handed to the kernels a bounded piece at a time."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgeelm.errors import InputError
+from edgeelm.models import checks
+
+_PIECE = 16384
+_ASSUMED_PERIOD = 0.01  # for a log with no clock, which then only sets what "recent" means
+
+
+class Recording:
+    """Checked columns. `given` says whether qd, qdd and a prior are among them."""
+
+    def __init__(
+        self,
+        n_joints: int,
+        t: ArrayLike | None,
+        q: ArrayLike,
+        tau: ArrayLike | None,
+        qd: ArrayLike | None = None,
+        qdd: ArrayLike | None = None,
+        prior: ArrayLike | None = None,
+    ) -> None:
+        self._n, rows = n_joints, len(checks.table("q", q, n_joints))
+        named = {"q": q, "qd": qd, "qdd": qdd, "tau": tau, "prior": prior}
+        self._columns = [
+            None if values is None else checks.table(name, values, n_joints, rows)
+            for name, values in named.items()
+        ]
+        self.given = qd is not None, qdd is not None, prior is not None
+        if t is None and not all(self.given[:2]):
+            raise InputError("t is needed to derive qd and qdd; give it, or give both of those")
+        t = _ASSUMED_PERIOD * np.arange(rows) if t is None else t
+        self._t = checks.table("t", t, 1, rows)[:, 0]
+
+    def __len__(self) -> int:
+        return len(self._t)
+
+    @cached_property
+    def period(self) -> float:
+        """The median time between rows."""
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(self._t.astype(float))
+        steps = steps[(steps > 0) & np.isfinite(steps)]
+        return float(np.median(steps)) if len(steps) else _ASSUMED_PERIOD
+
+    def pieces(self, margin: int = 0) -> Iterator[tuple[slice, np.ndarray, slice]]:
+        """For each stretch: its place, kernel rows with a margin, and its place among those."""
+        n = self._n
+        for start in range(0, len(self), _PIECE):
+            stop = min(start + _PIECE, len(self))
+            wide = slice(max(start - margin, 0), min(stop + margin, len(self)))
+            rows = np.zeros((wide.stop - wide.start, 5 * n + 1))
+            for index, column in enumerate(self._columns):
+                if column is not None:
+                    rows[:, index * n : (index + 1) * n] = column[wide]
+            rows[:, -1] = self._t[wide]
+            yield slice(start, stop), rows, slice(start - wide.start, stop - wide.start)
