@@ -1,0 +1,3 @@
+from edgeelm.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""Join arm logs to `ArmModel`."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeelm.cli import terminal
+from edgeelm.errors import LogError
+from edgeelm.features.chain import Chain
+from edgeelm.features.robot_file import read_chain
+from edgeelm.logs import JointLog, read_joints
+from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.recording import Recording
+
+_ANATOMY = ("base|waist|shoulder.?pan", "shoulder", "upper.?arm", "elbow", "forearm", "wrist")
+
+
+def from_the_base(names: Sequence[str]) -> tuple[str, ...]:
+    """ROS lists joints in any order, often by alphabet. Sort them if all are named body parts."""
+    parts = [
+        next((i for i, part in enumerate(_ANATOMY) if re.search(part, name, re.I)), -1)
+        for name in names
+    ]
+    if -1 in parts:
+        return tuple(names)
+    return tuple(names[i] for i in np.argsort(parts, kind="stable"))
+
+
+def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmModel:
+    """An untrained model for a log's joints, in the order of the chain."""
+    chain: Chain | None = None
+    if robot is None:
+        names = from_the_base(names)
+    else:
+        from edgeelm_sim import robot_path
+
+        chain = read_chain(robot_path(robot), names)
+        names = chain.names if set(chain.names) == set(names) else from_the_base(names)
+    return ArmModel(len(names), chain, joint_names=names, seed=seed)
+
+
+def _read(path: Path, columns: str | None, model: ArmModel | None, **options: Any) -> JointLog:
+    joints = None if model is None else model.joint_names
+    log = read_joints(path, columns=columns, joints=joints, **options)
+    terminal.note(f"{path.name}: {text}" for text in log.notes)
+    if model is not None and log.tau is not None:
+        units = {signal.unit.replace("Nm", "N") for signal in model.outputs}
+        if units != {log.torque_unit.replace("Nm", "N")}:
+            raise LogError(
+                f"{path} has torque in {log.torque_unit}, and the model in "
+                f"{model.outputs[0].unit}. Convert it with tau.gain in --columns."
+            )
+    return log
+
+
+def _prior(model: ArmModel, log: JointLog, path: Path) -> np.ndarray | None:
+    if model.uses_prior and log.prior is None:
+        raise LogError(
+            f"The model learned what is left over a prior torque, and {path} has none. "
+            "Add columns prior1.., or name them with prior= in --columns."
+        )
+    return log.prior if model.uses_prior else None
+
+
+def _recording(log: JointLog, order: Any = slice(None)) -> Recording:
+    parts = [None if x is None else x[:, order] for x in (log.tau, log.qd, log.qdd, log.prior)]
+    return Recording(len(log.joint_names), log.t, log.q[:, order], *parts)
+
+
+def learn(
+    paths: Sequence[Path],
+    robot: str | None,
+    columns: str | None,
+    seed: int,
+    progress: Callable[[float], None],
+) -> ArmModel:
+    """A new model from all the logs."""
+    waiting = [_read(paths[0], columns, None)]
+    names, outputs, unit = waiting[0].joint_names, waiting[0].torque_names, waiting[0].torque_unit
+    model = new_model(names, robot, seed)
+    order = [names.index(name) for name in model.joint_names]
+    units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
+    model.label(model.inputs, [(outputs[i], own) for i, own in zip(order, units, strict=True)])
+
+    def recordings() -> Iterator[Recording]:  # one log in memory at a time
+        yield _recording(waiting.pop(), slice(None) if order == sorted(order) else order)
+        for path in paths[1:]:
+            yield _recording(_read(path, columns, model))
+
+    return model.fit_runs(recordings(), progress)
+
+
+def learn_more(
+    model: ArmModel, paths: Sequence[Path], columns: str | None, progress: Callable[[float], None]
+) -> dict[str, Any]:
+    """Stream the logs into a model. Returns the mass that they added, if it can be weighed."""
+    before = model.unfreeze().payload
+    for path in paths:
+        log = _read(path, columns, model)
+        torque: Any = log.tau
+        prior = _prior(model, log, path)
+        model.partial_fit(log.t, log.q, torque, log.qd, log.qdd, prior=prior, progress=progress)
+    after = model.grow(progress).payload
+    return {} if before is None or after is None else {"payload_kg": after.mass - before.mass}
+
+
+def predict(model: ArmModel, path: Path, columns: str | None) -> np.ndarray:
+    """Frozen torques for each row of a log, whose own torques are not read."""
+    return _predict(model, _read(path, columns, model, need_torque=False), path)
+
+
+def test(model: ArmModel, path: Path, columns: str | None) -> tuple[np.ndarray, Any]:
+    """Predicted and measured torques."""
+    log = _read(path, columns, model)
+    return _predict(model, log, path), log.tau
+
+
+def _predict(model: ArmModel, log: JointLog, path: Path) -> np.ndarray:
+    return model.predict(log.t, log.q, log.qd, log.qdd, prior=_prior(model, log, path))

@@ -1,0 +1,45 @@
+"""`edgeelm predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeelm.cli import options, terminal
+from edgeelm.errors import InputError
+
+
+def predict(
+    model_file: options.ModelFile,
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="The motion or inputs.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.csv", help="Where to write the result.")
+    ],
+    free_run: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="True outputs that start a NARX model's free run."),
+    ] = 0,
+    columns: options.Columns = None,
+) -> None:
+    """Write the frozen model's outputs, one row for each row of the log."""
+    import numpy as np
+
+    from edgeelm.cli import arms, plants
+    from edgeelm.logs import write_table
+    from edgeelm.models.arm import ArmModel
+    from edgeelm.models.base import load
+    from edgeelm.models.narx import NARX
+
+    options.check_output(output, log, model_file)
+    model = load(model_file)
+    if free_run and not isinstance(model, NARX):
+        raise InputError("--free-run is for models learned with --lags. Leave it out.")
+    with terminal.progress("Predicting"):
+        if isinstance(model, ArmModel):
+            predicted = arms.predict(model, log, columns)
+        else:
+            predicted = plants.predict(model, log, columns, free_run)
+        write_table(output, [signal.name for signal in model.outputs], predicted)
+    unreadable = int(np.isnan(predicted).any(axis=1).sum())
+    gaps = f" {unreadable} of them had unreadable inputs, and hold nan." if unreadable else ""
+    terminal.note([f"Wrote {len(predicted)} rows to {output}.{gaps}"])
