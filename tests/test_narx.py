@@ -166,6 +166,13 @@ def test_more_runs_improve_the_free_run(model):
     assert run_error(model, *test) < 0.8 * before
 
 
+def test_stepping_on_noisy_rows_does_not_undo_the_free_run(model):
+    for u, y in zip(*spring(600, seed=1, noise=0.02), strict=True):
+        model.step(u, y)
+    U, Y = spring(1000, seed=2)
+    assert run_error(model, U, Y) * Y.std() < 0.015
+
+
 def test_a_memory_tracks_a_changed_plant():
     model, changed = NARX(1, 1, 2, memory=300).fit(*spring(400)), spring(500, 9, gain=0.7)
     assert run_error(model, *changed) > 0.2
@@ -221,6 +228,15 @@ def test_learn_plant(lags, kind):
 
 
 @pytest.mark.slow
+def test_a_chaotic_plant_gets_a_short_forecast():
+    y = [0.3, 0.1]
+    for _ in range(1500):
+        y.append(1 - 1.4 * y[-1] ** 2 + 0.3 * y[-2])  # the Henon map
+    U, Y = np.zeros((len(y), 1)), np.c_[y]
+    assert np.abs(NARX(1).fit(U[:1000], Y[:1000]).predict(U, Y) - Y)[1000:].max() < 0.01
+
+
+@pytest.mark.slow
 def test_dead_time_is_found():
     def plant(seed):
         U = drive(1500, seed, hold=1)
@@ -229,6 +245,15 @@ def test_dead_time_is_found():
     model = NARX(1).fit(*plant(0))
     assert model.lags >= 9
     assert run_error(model, *plant(1)) < 0.02
+
+
+@pytest.mark.slow
+def test_learning_on_keeps_a_delicate_free_run(data):
+    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
+    train, test = (benchmark["read"](data, "tanks", part) for part in ("train", "test"))
+    model = NARX(1).fit(*train).partial_fit(*train)
+    assert benchmark["free_run_rmse"](model, *test) < 0.39
+    assert benchmark["free_run_rmse"](model.partial_fit(*test), *test) < 0.25
 
 
 @pytest.mark.slow

@@ -42,6 +42,7 @@ class Frame:
     limit: float
     lags: int = 1
     integrating: bool = False
+    horizon: int = LONGEST  # how far ahead the plant can be followed
 
     def __post_init__(self) -> None:
         if self.centre.shape != self.scale.shape or not self.scale[-self.n_outputs :].all():
@@ -66,7 +67,7 @@ class Frame:
             limits=self.limit * np.append(1.0, read),
             gains=self.scale[levels] / self.scale[changes],
             n_state=self.lags * self.n_outputs,
-        ).cut(LONGEST)
+        ).cut(self.horizon)
 
     def network(self, weights: Weights, ridge: float) -> Network:
         """The same map in raw units, with all its output weights still at zero."""
@@ -131,6 +132,21 @@ class Stretches:
                 curvature += product
                 downhill += errors @ jacobian
         return curvature, downhill
+
+    def as_one_step(self, weights: Weights, curvature: np.ndarray) -> np.ndarray:
+        """What a curvature in the output weights is worth as a Gram matrix of the nodes."""
+        n_outputs, n_nodes = weights.output.shape
+        errors = self.cut(1).simulate(weights, slice(None), 0)[0].reshape(-1, n_outputs)
+        noise = ((errors / np.where(self.gains, self.gains, 1.0)) ** 2).mean()
+        blocks = curvature.reshape(n_outputs, n_nodes, n_outputs, n_nodes)
+        return blocks.trace(axis1=0, axis2=2) / n_outputs * noise / max(self.error(weights), 1e-14)
+
+
+def prior_about(weights: Weights, error: float) -> np.ndarray:
+    """Penalties that let each output weight move by a fraction of the usual size of its kind."""
+    links, units = np.hsplit(weights.output**2, [weights.hidden.shape[1]])
+    usual = [np.full(part.shape, part.sum() / max(part.size, 1)) for part in (links, units)]
+    return 25 * max(error, 1e-12) / np.maximum(np.hstack(usual), 1e-12)
 
 
 def affordable(rows: np.ndarray, n_outputs: int, n_weights: int, most: int) -> np.ndarray:

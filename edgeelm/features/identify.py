@@ -26,6 +26,10 @@ _HORIZONS = (32, 512, LONGEST)  # a short run's error is smooth, and leads the w
 _STIFFNESS = 4.0  # penalty for each unit of held-out variance
 _TIE = 1.15  # mean squared errors this close are a tie, which the simpler model wins
 _EXACT = 1e-14
+_LOST = 0.5  # a free run with this share of the variance as its error has lost the plant
+_SHORT = 4
+_MOST_FREE = 500  # weights; a larger network keeps the hidden ones that one-step error gave it
+_WORK = 1e10  # multiply-adds to spend on one horizon, roughly
 
 
 @dataclass(frozen=True)
@@ -66,13 +70,25 @@ def identify(
         return frame, _one_step(frame.stretches(recording, recording.rows(frame.lags)), 0, rng), {}
 
     search = _Search(recording, rows, rng)
+    best, curve = _choose(search, frame, options, lambda share: progress(0.6 * share))
+    if best.error > _LOST:  # chaos, or a drifting oscillation: try for a short forecast instead
+        short = _choose(search, replace(frame, horizon=_SHORT), options, lambda _: progress(0.6))
+        if short[0].error < best.error / 4:
+            best, curve = short
+    return best.frame, search.finish(best, lambda share: progress(0.6 + 0.35 * share)), curve
+
+
+def _choose(
+    search: "_Search", frame: Frame, options: list[int], progress: Callable[[float], None]
+) -> tuple[Trial, dict[int, float]]:
+    """The best trial, and the least error at each number of lags. Lines narrow the search."""
     frames = [replace(frame, lags=n, integrating=flag) for n in options for flag in (True, False)]
     lines = [trial for frame in frames for trial in search.lines(frame)]
     line = _simplest(lines).frame
     tried = [n for n in options if n <= _ALWAYS_TRIED or n == line.lags]
     trials: list[Trial] = []
     for done, n in enumerate(options):
-        progress(0.1 + 0.5 * done / len(options))
+        progress((1 + done) / (1 + len(options)))
         # Lags are also added for as long as the last ones helped.
         if n in tried or (trials and _simplest(trials).frame.lags == options[done - 1]):
             trials.append(search.network(replace(line, lags=n)))
@@ -83,13 +99,15 @@ def identify(
     best = _simplest(trials)
     trials += lines
     curve = {n: min(trial.error for trial in trials if trial.frame.lags == n) for n in options}
-    return best.frame, search.finish(best, lambda share: progress(0.65 + 0.3 * share)), curve
+    return best, curve
 
 
 def _simplest(trials: list[Trial]) -> Trial:
     least = min(trial.error for trial in trials)
     tied = [trial for trial in trials if trial.error <= _TIE * least + _EXACT]
-    return min(tied, key=lambda t: (t.units > 0, t.frame.lags, not t.frame.integrating, t.error))
+    return min(
+        tied, key=lambda t: (t.units > 0, t.frame.lags, max(t.error + t.early_error, _EXACT))
+    )
 
 
 class _Search:
@@ -106,7 +124,7 @@ class _Search:
 
     def _size(self, frame: Frame, units: int) -> int:
         width = 1 + n_regressors(self._recording.U.shape[1], frame.n_outputs, frame.lags)
-        return units * width + frame.n_outputs * (width + units)
+        return _free(frame.n_outputs * (width + units), units * width)
 
     def lines(self, frame: Frame) -> list[Trial]:
         """Linear models, refined and not: with many lags, refining can overfit."""
@@ -120,9 +138,7 @@ class _Search:
 
     def network(self, frame: Frame) -> Trial:
         """A small committee of networks."""
-        units = 4 + 2 * frame.n_outputs * (1 if len(self._early) < 2000 else 4)
-        while units > 4 and self._size(frame, units) > MOST_WEIGHTS // 3:
-            units -= 1
+        units = min(4 + frame.n_outputs * (2 if len(self._early) < 2000 else 8), 48)
         early, late = self._split(frame, units)
         members = tuple(
             _train(early, _one_step(early, units, self._rng, grown=not index % 2), late)
@@ -148,6 +164,12 @@ class _Search:
             start = _one_step(data, units, self._rng, grown=not index % 2)
             members.append(_train(data, start, trial.error))
         return _average(data, tuple(members))
+
+
+def _free(n_output_weights: int, n_hidden_weights: int) -> int:
+    """How many weights are refined on the free run."""
+    total = n_output_weights + n_hidden_weights
+    return total if total <= _MOST_FREE else n_output_weights
 
 
 def _committee_size(data: Stretches, n_weights: int, most: int) -> int:
@@ -177,18 +199,20 @@ def _train(
     horizons: tuple[int, ...] = _HORIZONS,
 ) -> Weights:
     """Refine on ever longer runs. The penalty follows held-out error, known or found on `judge`."""
-    if weights.size > MOST_WEIGHTS:
+    size = _free(weights.output.size, weights.hidden.size)
+    if size > MOST_WEIGHTS:
         return weights
     (n_outputs, n_nodes), (units, width) = weights.output.shape, weights.hidden.shape
     unbiased = np.tile(np.arange(n_nodes) > 0, n_outputs), np.tile(np.arange(width) > 0, units)
-    shape = np.diag(np.where(np.concatenate(unbiased), 1.0, 0.1))
+    shape = np.diag(np.where(np.concatenate(unbiased)[:size], 1.0, 0.1))
+    steps = int(np.clip(_WORK / (data.levels.size * size**2), 4, 20))
     for horizon in horizons:
         horizon = max(horizon, 8 * data.n_state // n_outputs)  # long enough to leave the lags
         runs = data.cut(horizon)
         error = judge.cut(horizon).error(weights) if isinstance(judge, Stretches) else judge
         # A poor start must not stiffen the network so much that it stays poor.
         error = min(error, 25 * runs.error(weights), 0.05)
-        weights = refine_run(runs, weights, _STIFFNESS * max(error, 1e-12) * shape, 20)
+        weights = refine_run(runs, weights, _STIFFNESS * max(error, 1e-12) * shape, steps)
     return weights
 
 

@@ -20,7 +20,7 @@ from edgeelm.kernels.structs import zeros
 from edgeelm.models import checks, survey
 from edgeelm.models.base import Model, Signal, rebuild
 from edgeelm.models.belm import BELM
-from edgeelm.models.information import learn_pieces
+from edgeelm.models.information import add_evidence, learn_pieces
 
 MAX_REGRESSORS = 1024
 _UNFITTED_LAGS = 3
@@ -139,7 +139,7 @@ class NARX(Model):
         self.inner = BELM(network.n_inputs, self.n_outputs, memory=self.memory, dtype=self.dtype)
         self.inner._start(network, False)
         if weights.output.size <= free_run.MOST_WEIGHTS:
-            self._curvature = 1e-6 * np.eye(weights.output.size)
+            self._curvature = np.zeros((weights.output.size,) * 2)
         self._begin(0, 0)
         self._absorb(recording, frame, weights)
         report(1.0)
@@ -161,7 +161,15 @@ class NARX(Model):
             learn_pieces(core, map(_doubles, tables))
             if self._curvature is not None:
                 data, share = _stretches(recording, frame, weights)
-                self._curvature += data.normal_equations(weights, weights.output.size)[0] / share
+                curvature = data.normal_equations(weights, weights.output.size)[0] / share
+                if not self.samples:
+                    error = self.curve.get(self.lags, 1e-6)
+                    curvature += np.diag(free_run.prior_about(weights, error).ravel())
+                self._curvature += curvature
+                if not self.memory:
+                    # `step` sees only one-step error, and would soon undo a good free run.
+                    none = np.zeros_like(weights.output.T)
+                    add_evidence(core, 0, data.as_one_step(weights, curvature), none, none[0])
         core.network.blocks[0].weights[...] = weights.output / frame.change_scale
         sound = len(recording.rows(0))
         self._begin(self.samples + sound, self.skipped + len(recording.U) - sound)
