@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmMode
 def _read(path: Path, columns: str | None, model: ArmModel | None, **options: Any) -> JointLog:
     joints = None if model is None else model.joint_names
     log = read_joints(path, columns=columns, joints=joints, **options)
-    terminal.note(f"{path.name}: {text}" for text in log.notes)
+    terminal.note_once(path.name, log.notes)
     if model is not None and log.tau is not None:
         units = {signal.unit.replace("Nm", "N") for signal in model.outputs}
         if units != {log.torque_unit.replace("Nm", "N")}:
@@ -120,3 +121,22 @@ def test(model: ArmModel, path: Path, columns: str | None) -> tuple[np.ndarray, 
 
 def _predict(model: ArmModel, log: JointLog, path: Path) -> np.ndarray:
     return model.predict(log.t, log.q, log.qd, log.qdd, prior=_prior(model, log, path))
+
+
+def report(
+    model: ArmModel,
+    page: Path,
+    paths: Sequence[Path],
+    test: Path | None,
+    columns: str | None,
+    continued: bool,
+) -> None:
+    """Write the HTML report."""
+    from edgeelm.report.arm import write_arm_report
+
+    def recording(path: Path) -> Recording:
+        log = _read(path, columns, model)
+        return _recording(replace(log, prior=_prior(model, log, path)))
+
+    held = None if test is None else recording(test)
+    write_arm_report(page, model, [recording(path) for path in paths], held, continued)

@@ -29,6 +29,10 @@ def learn(
         Path | None, typer.Option(metavar="LOG", help="Score the frozen model on this log.")
     ] = None,
     start: options.Start = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Also write a page of plots and errors."),
+    ] = None,
     inputs: Annotated[
         str | None, typer.Option(metavar="A,B", help="Input columns of a plant that is no arm.")
     ] = None,
@@ -48,6 +52,10 @@ def learn(
     from edgeelm.models.scores import nmse, rmse
 
     options.check_output(output, model=True)
+    if report is not None:
+        options.check_output(report, *logs, test, robot)
+        if report.resolve() == output.resolve():
+            raise InputError("--report and --output name the same file. Choose two names.")
     for path in *logs, test:
         if path is not None and not path.exists():
             raise InputError(f"There is no log at {path}. Check the path.")
@@ -77,4 +85,8 @@ def learn(
         names_out = [signal.name for signal in model.outputs]
         result["nmse"] = nmse(predicted, measured)
         result["rmse"] = dict(zip(names_out, rmse(predicted, measured).tolist(), strict=True))
+    if report is not None:
+        with terminal.progress("Writing the report"):
+            (arms if is_arm else plants).report(model, report, logs, test, columns, bool(start))
+        result["report"] = str(report)
     terminal.show({**result, "model": str(output)}, as_json)

@@ -7,26 +7,27 @@ from typing import Any
 import numpy as np
 
 from edgeelm.cli import terminal
-from edgeelm.errors import InputError, LogError
+from edgeelm.errors import InputError
 from edgeelm.logs import SignalLog, read_signals
 from edgeelm.models.narx import NARX
 from edgeelm.models.plant import learn_plant
+from edgeelm.models.scores import held_out_outputs
 
-_TEST_START = 50  # true outputs that start the free run of --test
+Run = tuple[np.ndarray, np.ndarray]
 
 
 def _read(path: Path, names: Sequence[str], columns: str | None) -> SignalLog:
     log = read_signals(path, names, columns=columns)
-    terminal.note(f"{path.name}: {text}" for text in log.notes)
+    terminal.note_once(path.name, log.notes)
     return log
 
 
-def _runs(log: SignalLog) -> list[np.ndarray]:
-    """The rows, cut wherever the clock restarts."""
-    if log.t is None:
-        return [log.values]
-    timed = np.flatnonzero(np.isfinite(log.t))
-    return np.split(log.values, timed[1:][np.diff(log.t[timed]) < 0])
+def _runs(log: SignalLog, n_inputs: int) -> list[Run]:
+    """Inputs and outputs, cut wherever the clock restarts."""
+    t = np.zeros(0) if log.t is None else log.t
+    timed = np.flatnonzero(np.isfinite(t))
+    runs = np.split(log.values, timed[1:][np.diff(t[timed]) < 0])
+    return [(run[:, :n_inputs], run[:, n_inputs:]) for run in runs]
 
 
 def _names(signals: Sequence[Any]) -> list[str]:
@@ -53,7 +54,7 @@ def learn(
     if len(set(signals)) < len(signals):
         raise InputError("A column is named twice. To predict from its own past, use --lags.")
     split = len(inputs)
-    runs: Any = [(run[:, :split], run[:, split:]) for log in logs for run in _runs(log)]
+    runs = [run for log in logs for run in _runs(log, split)]
     if model is None:
         model = learn_plant(runs, lags=lags, seed=seed, progress=progress)
         return model.label(signals[:split], signals[split:])
@@ -63,25 +64,36 @@ def learn(
     return model
 
 
-def _predict(model: Any, log: SignalLog, start: int) -> np.ndarray:
-    split = len(model.inputs)
-    if not isinstance(model, NARX):
-        return model.predict(log.values[:, :split])
-    runs = [model.free_run(r[:, :split], r[:start, split:] if start else ()) for r in _runs(log)]
-    return np.concatenate(runs)
-
-
 def predict(model: Any, path: Path, columns: str | None, start: int) -> np.ndarray:
     """Outputs for each row. A NARX model runs free from the first `start` true ones of each run."""
-    names = _names(model.inputs + model.outputs if start else model.inputs)
-    return _predict(model, _read(path, names, columns), start)
+    log = _read(path, _names(model.inputs + model.outputs if start else model.inputs), columns)
+    if not isinstance(model, NARX):
+        return model.predict(log.values)
+    runs = _runs(log, len(model.inputs))
+    return np.concatenate([model.free_run(U, Y[:start] if start else ()) for U, Y in runs])
+
+
+def _runs_for(model: Any, paths: Sequence[Path], columns: str | None) -> list[Run]:
+    logs = (_read(path, _names(model.inputs + model.outputs), columns) for path in paths)
+    return [run for log in logs for run in _runs(log, len(model.inputs))]
 
 
 def test(model: Any, path: Path, columns: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Predicted and measured outputs, less the rows that start a free run."""
-    log = _read(path, _names(model.inputs + model.outputs), columns)
-    start = _TEST_START if isinstance(model, NARX) else 0
-    scored = np.concatenate([np.arange(len(run)) >= start for run in _runs(log)])
-    if not scored.any():
-        raise LogError(f"{path} is too short to test on: a free run starts from {start} rows.")
-    return _predict(model, log, start)[scored], log.values[scored, len(model.inputs) :]
+    """Predicted and measured outputs."""
+    runs = _runs_for(model, [path], columns)
+    return held_out_outputs(model, runs), np.concatenate([Y for _, Y in runs])
+
+
+def report(
+    model: Any,
+    page: Path,
+    paths: Sequence[Path],
+    test: Path | None,
+    columns: str | None,
+    continued: bool,
+) -> None:
+    """Write the HTML report."""
+    from edgeelm.report.plant import write_plant_report
+
+    held = None if test is None else _runs_for(model, [test], columns)
+    write_plant_report(page, model, _runs_for(model, paths, columns), held, continued)

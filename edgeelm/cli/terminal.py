@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import typer
@@ -12,6 +13,12 @@ import typer
 def note(notes: Iterable[str]) -> None:
     for text in notes:
         typer.echo(_printable(text), err=True)
+
+
+@cache
+def note_once(source: str, notes: tuple[str, ...]) -> None:
+    """Notes on a file, which may be read several times."""
+    note(f"{source}: {text}" for text in notes)
 
 
 @contextmanager

@@ -1,9 +1,27 @@
 """Errors of predictions. Rows that are not finite on both sides do not count."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.network import LARGEST
+from edgeelm.models.narx import NARX
+
+FREE_RUN_START = 50  # true outputs that start a scored free run
+
+
+def held_out_outputs(model: Any, runs: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """A plant model's outputs on (U, Y) runs. A NARX runs free, and its first rows are NaN."""
+    if not isinstance(model, NARX):
+        return np.concatenate([model.predict(U) for U, _ in runs])
+    results = []
+    for U, Y in runs:
+        start = min(FREE_RUN_START, len(U) // 2)
+        results.append(model.free_run(U, Y[:start]))
+        results[-1][:start] = np.nan
+    return np.concatenate(results)
 
 
 def _scored(predicted: np.ndarray, measured: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

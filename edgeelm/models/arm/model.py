@@ -14,7 +14,6 @@ from edgeelm.features.chain import Chain
 from edgeelm.features.robot_file import read_chain
 from edgeelm.kernels import arm as kernels
 from edgeelm.kernels.compiler import bind
-from edgeelm.kernels.derivatives import Window, derive_rows
 from edgeelm.models import checks
 from edgeelm.models.arm.brain import pack
 from edgeelm.models.arm.grower import FEWEST_ROWS, Grower
@@ -198,17 +197,15 @@ class ArmModel(Model):
         Missing derivatives come from a window centred on each row. `t` may be None if none are
         missing.
         """
-        self._check_prior(prior is not None)
-        log = Recording(self.n_joints, t, q, None, qd, qdd, prior)
-        window, track = Window(self.n_joints), kernels.Track(self.n_joints, self.core.n_signals)
-        window.has_speed, window.has_acceleration = log.given[:2]
-        if window.has_speed == self.core.window.has_speed:
-            window.smoothing = self.core.window.smoothing
+        return self.predict_run(Recording(self.n_joints, t, q, None, qd, qdd, prior))
+
+    def predict_run(self, log: Recording) -> np.ndarray:
+        """`predict` on a checked log, whose torques are not read."""
+        self._check_prior(log.given[2])
+        track = kernels.Track(self.n_joints, self.core.n_signals)
         result = np.full((len(log), self.n_joints), np.nan)
-        for where, rows, wanted in log.pieces(margin=0 if all(log.given[:2]) else 512):
-            if not all(log.given[:2]):
-                derive_rows(window, rows, log.period, np.empty(len(rows), np.int64))
-            kernels.predict_rows(self.core, track, rows[wanted], result[where])
+        for where, rows in log.completed(self.core.window):
+            kernels.predict_rows(self.core, track, rows, result[where])
         return result
 
     def fit(

@@ -1,5 +1,6 @@
 """An arm's log as the user's arrays, handed to the kernels a bounded piece at a time."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
+from edgeelm.kernels.derivatives import Window, derive_rows
 from edgeelm.models import checks
 
 _PIECE = 16384
@@ -41,6 +43,11 @@ class Recording:
     def __len__(self) -> int:
         return len(self._t)
 
+    def __getitem__(self, rows: slice) -> "Recording":
+        part = copy.copy(self)
+        part._t, part._columns = self._t[rows], [c if c is None else c[rows] for c in self._columns]
+        return part
+
     @cached_property
     def period(self) -> float:
         """The median time between rows."""
@@ -61,3 +68,15 @@ class Recording:
                     rows[:, index * n : (index + 1) * n] = column[wide]
             rows[:, -1] = self._t[wide]
             yield slice(start, stop), rows, slice(start - wide.start, stop - wide.start)
+
+    def completed(self, learned: Window) -> Iterator[tuple[slice, np.ndarray]]:
+        """Stretches of kernel rows with qd and qdd filled in, smoothed as they were in learning."""
+        window = Window(self._n)
+        window.has_speed, window.has_acceleration = self.given[:2]
+        if window.has_speed == learned.has_speed:
+            window.smoothing = learned.smoothing
+        deriving = not all(self.given[:2])
+        for where, rows, wanted in self.pieces(margin=512 * deriving):
+            if deriving:
+                derive_rows(window, rows, self.period, np.empty(len(rows), np.int64))
+            yield where, rows[wanted]

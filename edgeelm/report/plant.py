@@ -1,0 +1,66 @@
+"""The report on a model of any plant."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgeelm.models.narx import NARX
+from edgeelm.models.plant import learn_plant
+from edgeelm.models.scores import held_out_outputs, nmse
+from edgeelm.report import figures, sections
+from edgeelm.report.page import Section, Table, write_page
+
+Runs = Sequence[tuple[np.ndarray, np.ndarray]]
+
+
+def _refit(model: Any, runs: Runs, rows: int) -> Any:
+    starts = np.cumsum([0, *(len(U) for U, _ in runs)])
+    kept = [(run, rows - start) for run, start in zip(runs, starts, strict=False) if start < rows]
+    lags = model.lags if isinstance(model, NARX) else None
+    return learn_plant([(U[:count], Y[:count]) for (U, Y), count in kept], lags=lags)
+
+
+def _ranges(model: Any, U: np.ndarray, test: np.ndarray) -> Section:
+    low, high = np.nanmin(U, axis=0), np.nanmax(U, axis=0)
+    outside = [f"{share:.0%}" for share in ((test < low) | (test > high)).mean(axis=0)]
+    rows = list(zip(sections.titles(model.inputs), low, high, outside, strict=True))
+    return Section(
+        "Excitation", [Table(["input", "lowest", "highest", "held-out rows outside"], rows)]
+    )
+
+
+def write_plant_report(
+    path: str | os.PathLike[str], model: Any, runs: Runs, test: Runs | None, continued: bool = False
+) -> None:
+    """Report on a model that learned the (U, Y) `runs`; `continued` if it had learned before."""
+    scored, basis = model, sections.basis(test is not None, continued)
+    if test is None and continued:
+        test = runs[-1:]
+    elif test is None:
+        U, Y = runs[-1]
+        cut = int(len(U) * (1 - sections.HELD_OUT))
+        runs, test = [*runs[:-1], (U[:cut], Y[:cut])], [(U[cut:], Y[cut:])]
+        scored = _refit(model, runs, sum(len(U) for U, _ in runs))
+    U, Y, test_U, measured = (
+        np.concatenate([run[i] for run in r]) for r in (runs, test) for i in (0, 1)
+    )
+    predicted = held_out_outputs(scored, test)
+    name = "edgeelm, free run" if isinstance(model, NARX) else "edgeelm"
+    predictions = {name: predicted, "linear, static": sections.linear_baseline(U, Y, test_U)}
+    names, rows = sections.titles(model.outputs), np.arange(len(measured))
+    page = [
+        sections.errors(names, measured, predictions, basis),
+        Section("Outputs", [figures.comparison(names, rows, "row", measured, predicted)]),
+        _ranges(model, U, test_U),
+    ]
+    if not continued:
+        page.append(
+            sections.learning_curve(
+                len(U),
+                nmse(predicted, measured),
+                lambda count: nmse(held_out_outputs(_refit(model, runs, count), test), measured),
+            )
+        )
+    write_page(path, f"edgeelm report: {model.samples:,} samples", page)

@@ -1,0 +1,102 @@
+"""The parts of a report that arms and other plants share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+from scipy.optimize import nnls
+
+from edgeelm.errors import InputError
+from edgeelm.models.base import Signal
+from edgeelm.models.rls import RLS
+from edgeelm.models.scores import nmse, rmse
+from edgeelm.report import figures
+from edgeelm.report.page import Section, Table
+
+HELD_OUT = 0.25  # of the last log, when there is no test log
+
+
+def basis(has_test: bool, continued: bool) -> str:
+    """What the errors were measured on."""
+    if has_test:
+        return "The model is frozen, and has not seen the test log."
+    if continued:
+        return "These rows were learned, so the errors flatter. Give a test log to hold rows out."
+    return "With no test log, these are for a model that left out the last quarter of the log."
+
+
+def titles(signals: Sequence[Signal]) -> list[str]:
+    return [f"{name} [{unit}]" if unit and "[" not in name else name for name, unit in signals]
+
+
+def linear_baseline(X: np.ndarray, Y: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Ridge regression on standardised inputs."""
+    finite = X[np.isfinite(X).all(axis=1)]
+    centre, spread = finite.mean(axis=0), finite.std(axis=0)
+    spread[spread == 0] = np.inf
+
+    def regressors(rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([(rows - centre) / spread, np.full(len(rows), 1e3)])
+
+    model = RLS(X.shape[1] + 1, Y.shape[1], ridge=1.0).partial_fit(regressors(X), Y)
+    return model.predict(regressors(test))
+
+
+def errors(
+    names: Sequence[str], measured: np.ndarray, predictions: Mapping[str, np.ndarray], basis: str
+) -> Section:
+    """A table of each predictor's error, with repeating the last measurement below."""
+    repeat = np.vstack([np.full_like(measured[:1], np.nan), measured[:-1]])
+    rows: list[list[str | float]] = [
+        [name, nmse(guess, measured), *rmse(guess, measured).tolist()]
+        for name, guess in {**predictions, "repeat the last measurement": repeat}.items()
+    ]
+    explanation = (
+        "nMSE is the mean squared error over the variance, averaged over the outputs: 0 is "
+        "perfect, and 1 is no better than the mean. The other columns are RMS errors. Repeating "
+        "the last measurement needs that measurement, so it cannot give feed-forward; on a smooth "
+        "log its error is about that of the sensor's noise."
+    )
+    return Section("Error", [basis, Table(["", "nMSE", *names], rows), explanation])
+
+
+def extrapolate(amounts: np.ndarray, scores: np.ndarray, amount: float) -> float:
+    """The error at `amount` of data, on the best curve floor + a m^-b through the points."""
+    fits = []
+    for power in np.linspace(0.1, 3, 30):
+        terms = np.column_stack([np.ones(len(amounts)), (amounts / amounts[-1]) ** -power])
+        (floor, size), misfit = nnls(terms / scores[:, None], np.ones(len(scores)))
+        fits.append((misfit, (floor + size * (amount / amounts[-1]) ** -power) / (floor + size)))
+    return float(scores[-1] * min(fits)[1])
+
+
+def learning_curve(total: int, score: float, score_with: Callable[[int], float]) -> Section:
+    """Held-out nMSE against rows learned: `score` with all, and `score_with` the first ones."""
+    points = {total: score}
+    for rows in total // 8, total // 4, total // 2:
+        with suppress(InputError):  # too few rows
+            points[rows] = score_with(rows)
+    usable = sorted((rows, score) for rows, score in points.items() if 0 < score < np.inf)
+    if len(usable) < 3:
+        return Section("Learning curve", ["There is too little data to draw one."])
+    amounts, scores = np.array(usable).T
+    doubled = extrapolate(amounts, scores, 2 * amounts[-1])
+    figure, (ax,) = figures.panels(1, 1, 2.6)
+    ax.loglog(amounts, scores, "o-", color=figures.PREDICTED)
+    ax.loglog([amounts[-1], 2 * amounts[-1]], [scores[-1], doubled], "--", color=figures.PREDICTED)
+    ticks = [*amounts, 2 * amounts[-1]]
+    ax.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
+    ax.set_xticks([], minor=True)
+    ax.yaxis.set_major_formatter("{x:.2g}")
+    ax.yaxis.set_minor_formatter("{x:.2g}" if scores.max() < 10 * doubled else "")
+    ax.tick_params(which="minor", labelsize=8)
+    figures.label(ax, x="rows learned", y="held-out nMSE")
+    gain = 1 - doubled / scores[-1]
+    verdict = (
+        f"Twice the data should lower nMSE by about {gain:.0%}, from {scores[-1]:.3g} to "
+        f"{doubled:.3g}."
+        if gain >= 0.05
+        else "More data of the same kind would buy little: under 5% for twice as much."
+    )
+    method = "Each point is a new model on the first rows; the dashes extend a fitted power law."
+    return Section("Learning curve", [verdict, figures.picture(figure, "Learning curve"), method])
