@@ -1,0 +1,81 @@
+"""The package as users get it: from a wheel, read-only, or with a damaged cache."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+KERNEL = """
+from edgeelm.kernels.compiler import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double(21), sum(double.stats.cache_hits.values()))
+"""
+
+
+def python(*arguments, **environment):
+    command, environment = [sys.executable, *map(str, arguments)], {**os.environ, **environment}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.slow
+def test_the_cache_is_used_and_survives_damage(tmp_path):
+    script, cache = tmp_path / "script.py", tmp_path / "cache"
+    script.write_text(KERNEL)
+    assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "0"]
+    (entry,) = cache.rglob("*.nbc")
+    content = entry.read_bytes()
+    for damaged in content[:100], content[:2000] + bytes(50) + content[2050:]:
+        entry.write_bytes(damaged)
+        assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "0"]
+    assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "1"]
+    (tmp_path / "callee.py").write_text("# a change beside the kernel")
+    assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "0"]
+
+
+def test_nowhere_to_write_a_cache_is_no_error(tmp_path):
+    # Files in the folders' places stop even root from writing there.
+    (tmp_path / "script.py").write_text(KERNEL)
+    blocked = tmp_path / "__pycache__"
+    blocked.touch()
+    places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
+    assert python(tmp_path / "script.py", **places) == ["42", "0"]
+
+
+def test_the_real_time_path_is_light_and_compiles_nothing_in_a_step():
+    code = """
+import sys, edgeelm
+from numba.core import event
+model, arm = edgeelm.OSELM(2, 1), edgeelm.ArmModel(1)
+with event.install_recorder("numba:compiler_lock") as compiling:
+    model.step([1, 2], 3), model.predict([1, 2]), arm.step(0, [0], [0]), arm.torque(0, 0, 0)
+heavy = ["scipy.linalg", "polars", "mujoco", "matplotlib", "onnx", "typer", "sklearn"]
+print(len(compiling.buffer), *(name for name in heavy if name in sys.modules))
+"""
+    python("-c", code)  # fills the cache, as compiling itself loads SciPy
+    assert python("-c", code) == ["0"]
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, edgeelm.cli; print('numpy' in sys.modules)"
+    assert python("-c", code) == ["False"]
+
+
+@pytest.mark.slow
+def test_the_wheel_holds_every_source_and_data_file(tmp_path):
+    python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packed = set(wheel.namelist())
+    for package in "edgeelm", "sim/edgeelm_sim", "firmware_export/edgeelm_export":
+        folder = ROOT / package
+        files = (p for p in folder.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+        assert {path.relative_to(folder.parent).as_posix() for path in files} <= packed
