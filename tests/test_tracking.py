@@ -74,3 +74,14 @@ def test_slow_motion_is_not_taken_for_rest():
     model = edgeelm.OSELM(6, 2, 100, memory=2000).partial_fit(X[:50_000], plant(X[:50_000]))
     errors = [model.step(x, y) - y for x, y in zip(X[50_000:], plant(X[50_000:]), strict=True)]
     assert np.std(errors) < 0.005
+
+
+def test_a_model_fitted_in_batch_recognises_rest_at_once():
+    rng = np.random.default_rng(7)
+    X = rng.uniform(-1, 1, (2000, 6))
+    model = edgeelm.BELM(6, 2, 8, memory=1000).fit(X, plant(X) + rng.normal(0, 0.02, (2000, 2)))
+    before = error(model)
+    model.partial_fit(
+        rng.normal(X[0], 0.02, (100_000, 6)), rng.normal(plant(X)[0], 0.02, (100_000, 2))
+    )
+    assert error(model) < 1.5 * before

@@ -61,7 +61,8 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
 
     robot = open_robot(path)
     model, tree = robot.model, robot.joints
-    chosen = tree.select(joints)
+    numbered = not isinstance(joints, int) and all(name.isdecimal() for name in joints)
+    chosen = tree.select(len(joints) if numbered else joints)  # type: ignore[arg-type]
     order = sorted(chosen)
     data = mujoco.MjData(model)
     data.qpos[model.jnt_qposadr[[j for j in range(model.njnt) if tree.one_axis[j]]]] = 0.0

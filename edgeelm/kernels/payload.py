@@ -8,7 +8,7 @@ from edgeelm.kernels.simd import add_scaled, copy, dot, shift
 from edgeelm.kernels.structs import Doubles, Reals, Struct, zeros
 
 # How far each parameter may be from zero for each kilogram that the mass may be.
-_PER_KG = np.array([1.0, 0.1, 0.1, 0.1, 0.01, 0.01, 0.01, 0.01, 0.01, 0.01])
+_PER_KG = np.array([1.0, 0.3, 0.3, 0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
 _CORRELATION = 0.2  # how long a model error lasts [s]
 _MEMORY = 30.0  # [s]
 

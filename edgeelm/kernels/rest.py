@@ -4,6 +4,8 @@ At rest only sensor noise varies. A learner that kept forgetting there would tra
 for a fit to that noise, however well its covariance is bounded.
 """
 
+from typing import Any
+
 import numpy as np
 
 from edgeelm.kernels.compiler import routine
@@ -34,6 +36,12 @@ class Rest(Struct):
         size = len(is_input)
         super().__init__(size=size, is_input=aligned(is_input), is_output=aligned(is_output))
         self.recent, self.scatter, self.usual, self.variance, self.anchor = zeros((5, size))
+
+    def expect(self, rows: np.ndarray, least: Any = 0.0) -> None:
+        """Take the first signals' usual spread from rows that were learned without `watch`."""
+        first, self.moving = slice(rows.shape[1]), 2**40
+        self.usual[first] = rows.mean(axis=0)
+        self.variance[first] = np.maximum(rows.std(axis=0), least) ** 2
 
 
 @routine

@@ -115,6 +115,7 @@ class BELM(OSELM):
         self._start(direct_network(centre, scale, growth.layer, self.n_outputs, ridge), False)
         self.curve = growth.curve
         self.core.screen.low[:], self.core.screen.high[:] = screen.low, screen.high
+        self.core.rest.expect(np.hstack([x, y]))
         self.core.screen.skipped = len(offered) - len(sound)
         learn_pieces(self.core, (survey.gather((X, Y, weights), p) for p in survey.pieces(sound)))
         if progress:

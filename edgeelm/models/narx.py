@@ -159,6 +159,8 @@ class NARX(Model):
                 for some in survey.pieces(rows)
             )
             learn_pieces(core, map(_doubles, tables))
+            some = rows[:: 1 + len(rows) // 4096]
+            core.rest.expect(np.c_[recording.regressors(some, self.lags), recording.changes(some)])
             if self._curvature is not None:
                 data, share = _stretches(recording, frame, weights)
                 curvature = data.normal_equations(weights, weights.output.size)[0] / share

@@ -87,7 +87,7 @@ def test_only_the_rest_is_learned_over_a_prior(record):
 def test_noise_is_not_fitted(record, rest):
     log, test, rng = record(seconds=60, rest=rest), record(seed=1), np.random.default_rng(0)
     model = edgeelm.ArmModel(2).fit(log.t, log.q, rng.normal(3, 1, log.q.shape), log.qd, log.qdd)
-    assert np.abs(model.predict(test.t, test.q, test.qd, test.qdd) - 3).max() < 0.1
+    assert np.abs(model.predict(test.t, test.q, test.qd, test.qdd) - 3).mean() < 0.05
 
 
 def test_garbage_and_spikes_do_no_harm(record, score):

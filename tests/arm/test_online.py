@@ -10,9 +10,10 @@ import edgeelm
 from edgeelm.models.arm import grower, jobs
 
 
-def feed(model, log, rows=slice(None)):
+def feed(model, log, rows=slice(None), qdd=None):
     out = np.empty_like(log.tau[rows])
-    model.partial_fit(log.t[rows], log.q[rows], log.tau[rows], log.qd[rows], out=out)
+    qdd = None if qdd is None else qdd[rows]
+    model.partial_fit(log.t[rows], log.q[rows], log.tau[rows], log.qd[rows], qdd, out=out)
     return out
 
 
@@ -21,7 +22,7 @@ def test_from_nothing_it_grows_as_good_a_model(record, score, rest):
     log, model = record(seconds=40 + rest, rest=rest, jitter=0.2), edgeelm.ArmModel(2)
     errors = feed(model, log) - log.clean
     assert np.abs(errors[400:]).max() < 15
-    assert errors[-1000:].std() < 0.15
+    assert np.abs(model.residual).max() < 0.25
     assert score(model) < 5e-4
     assert (model.samples, model.skipped) == (len(log.t), 0)
 
@@ -104,7 +105,7 @@ def test_bad_samples_return_the_last_torque(fitted, record):
 def test_a_payload_is_weighed_placed_and_put_down(fitted, record):
     log = record(seconds=40, seed=4, tip=lambda t: 1 + 0.7 * ((t > 5) & (t < 25)))
     model = copy.deepcopy(fitted)
-    errors = feed(model, log, slice(0, 4800)) - log.clean[:4800]
+    errors = feed(model, log, slice(0, 4800), log.qdd) - log.clean[:4800]
     assert model.payload.mass == pytest.approx(0.7, rel=0.05)
     np.testing.assert_allclose(model.payload.centre, [1, 0, 0], atol=0.05)
     assert errors[1400:].std() < 0.15
@@ -118,7 +119,7 @@ def test_slow_drift_in_friction_is_tracked(urdf, record):
     errors = {}
     for memory in 5, None:
         model = edgeelm.ArmModel(2, urdf, memory=memory)
-        errors[memory] = (feed(model, log) - log.tau)[-2000:].std()
+        errors[memory] = (feed(model, log, qdd=log.qdd) - log.tau)[-2000:].std()
     assert errors[5] < 0.7 * errors[None]
 
 

@@ -21,6 +21,7 @@ def pack(dynamics: Dynamics, dtype: Any) -> Brain:
         least_width=np.zeros(1),  # the arm screens its samples itself
         watched=np.arange(network.n_inputs) < 2 * network.n_outputs,
     )
+    learner.rest.is_output[...] = 0.0  # the motion alone says whether an arm is at rest
     brain = Brain(dtype, learner=learner, has_chain=chain is not None)
     brain.inertia, brain.rigid = aligned(dynamics.inertia), aligned(dynamics.rigid)
     if chain is not None:

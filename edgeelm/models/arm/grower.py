@@ -115,8 +115,6 @@ class Grower:
         if growth.payload_refuted:
             core.payload.applied[...], core.payload.active = 0.0, False
             core.store.rows[:, -1 - core.n : -1] = 0.0
-        brain.learner.rest = core.brain.learner.rest
-        brain.learner.rest.still = 0
         core.brain, self._dynamics = brain, growth.dynamics
         if smoothly:
             self._bridge()

@@ -127,6 +127,7 @@ def _grow(job: Job, progress: Callable[[float], object]) -> Growth | None:
     evidence = Evidence(brain.learner)
     evidence.add(np.column_stack([rows, target, seconds]))
     evidence.apply()
+    brain.learner.rest.expect(rows, signals.least_magnitudes())
     error = np.array(held_out).T
     floor = 1e-8 * (torque**2).mean(axis=0) + 1e-18
     variance = (error**2).mean(axis=0) + floor
