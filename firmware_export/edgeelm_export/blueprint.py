@@ -1,0 +1,108 @@
+"""Any model as the plain arrays that a board needs: what both back ends read."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import ExportError
+from edgeelm.features.chain import Chain
+from edgeelm.features.network import Network
+from edgeelm.kernels.learner import Learner
+from edgeelm.kernels.screen import Screen
+from edgeelm.models.arm import ArmModel
+from edgeelm.models.base import Signal
+from edgeelm.models.narx import NARX
+from edgeelm.models.online import OnlineModel
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Reads a model, and never changes what it predicts.
+
+    Attributes:
+        kind: "static", "narx" or "arm".
+        inputs: An arm's are q, qd, qdd and, if it uses one, the prior.
+        learner: Holds the covariance factors and the state of the rest watch.
+        screen: The range of the rows that the learner has seen.
+        memory: In samples, or in seconds for an arm; infinite to forget nothing.
+    """
+
+    model: Any
+    kind: str
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    network: Network
+    learner: Learner
+    screen: Screen
+    memory: float
+
+    @classmethod
+    def of(cls, model: Any) -> "Blueprint":
+        if not isinstance(model, ArmModel | NARX | OnlineModel):
+            raise ExportError(f"Expected an edgeelm model, not a {type(model).__name__}.")
+        inputs, outputs, memory = model.inputs, model.outputs, model.memory or math.inf
+        if isinstance(model, ArmModel):
+            if model.uses_prior:
+                inputs += tuple(Signal(f"prior{j + 1}", s.unit) for j, s in enumerate(outputs))
+            parts = model.dynamics.network, model.core.brain.learner, model.core.screen
+            return cls(model, "arm", inputs, outputs, *parts, memory)
+        kind, inner = ("narx", model.inner) if isinstance(model, NARX) else ("static", model)
+        network = inner.network
+        if inner.core.autoscaling and not network.scale.any():
+            raise ExportError(
+                "This model does not know its inputs' ranges yet, and a board does not rescale "
+                "them. Let it learn some samples, or call calibrate(), before exporting."
+            )
+        return cls(model, kind, inputs, outputs, network, inner.core, inner.core.screen, memory)
+
+    @property
+    def n_learned(self) -> list[int]:
+        """How many of each block's nodes go on learning."""
+        return [len(block.prior) for block in self.network.blocks]
+
+    @property
+    def input_type(self) -> type:
+        """float32, unless an input varies so little about its centre that this would blur it."""
+        offsets = np.abs(self.network.centre * self.network.scale)
+        return np.float64 if self.kind == "static" and offsets.max() > 100 else np.float32
+
+    @property
+    def screened(self) -> slice:
+        """The part of `screen` that a board fills: an arm may have no prior."""
+        return slice(len(self.inputs) + len(self.outputs) if self.kind == "arm" else None)
+
+    @property
+    def watched(self) -> np.ndarray:
+        """Which of the network's inputs and outputs tell whether the stream is at rest."""
+        return np.flatnonzero(self.learner.rest.is_input + self.learner.rest.is_output)
+
+    @cached_property
+    def chain(self) -> Chain | None:
+        return self.model.dynamics.chain if self.kind == "arm" else None
+
+    @cached_property
+    def bodies(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pairs of (links, 10) parameters and a mask on the joints; their torques add up."""
+        if self.chain is None:
+            return []
+        dynamics = self.model.dynamics
+        inertia = dynamics.inertia.reshape(-1, 10)
+        payload = np.zeros_like(inertia)
+        payload[self.chain.tool] = self.model.core.payload.applied
+        pairs = (inertia + payload, dynamics.rigid), (payload, 1 - dynamics.rigid)
+        return [(parameters, mask) for parameters, mask in pairs if parameters.any() and mask.any()]
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """32 bits that stand for all that a board cannot change, so that its state finds home."""
+        network = self.network
+        arrays = [network.centre, network.scale, *(np.ravel(p) for p, _ in self.bodies)]
+        arrays += [a for layer in network.layers for a in (layer.weights, layer.bias)]
+        for block, size in zip(network.blocks, self.n_learned, strict=True):
+            arrays += [block.nodes, block.prior, block.weights[:, size:]]
+        digest = hashlib.sha256(b"".join(np.asarray(a, "<f8").tobytes() for a in arrays))
+        return int.from_bytes(digest.digest()[:4], "little")

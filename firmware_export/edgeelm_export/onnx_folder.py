@@ -1,0 +1,56 @@
+"""The files of an ONNX export."""
+
+import io
+import json
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeelm.kernels import derivatives
+from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.board import run
+from edgeelm_export.graphs import arm, pipelines
+from edgeelm_export.vectors import Vectors
+
+
+def half_windows(plan: Blueprint) -> list[float]:
+    """How long half an arm's derivative window lasts [s], without and with measured speed."""
+    window = plan.model.core.window
+    least = derivatives._LEAST_WITHOUT, derivatives._LEAST_WITH_SPEED
+    return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
+
+
+def _metadata(plan: Blueprint) -> dict[str, str]:
+    facts: dict[str, Any] = {"kind": plan.kind, "fingerprint": plan.fingerprint}
+    for side, signals in ("input", plan.inputs), ("output", plan.outputs):
+        facts[f"{side}_names"], facts[f"{side}_units"] = zip(*signals, strict=True)
+    if plan.kind == "arm":
+        facts["joint_names"], facts["half_windows"] = plan.model.joint_names, half_windows(plan)
+        facts["plausible"], facts["most_reach"] = arm.PLAUSIBLE, derivatives.MOST_REACH
+    return {key: json.dumps(value) for key, value in facts.items()}
+
+
+def _archive(**arrays: Any) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
+    metadata, learning = _metadata(plan), pipelines.learning(plan)
+    board = resources.files("edgeelm_export.board")
+    return {
+        "model.onnx": pipelines.inference(plan).finish(metadata),
+        "learn.onnx": learning.finish(metadata),
+        "start.npz": _archive(fingerprint=plan.fingerprint, **learning.initial),
+        "vectors.npz": _archive(**asdict(vectors)),
+        **{name: (board / name).read_bytes() for name in ("run.py",)},
+    }
+
+
+def answers(folder: Path, vectors: Vectors) -> tuple[np.ndarray, np.ndarray]:
+    """What the export in `folder` predicts for the vectors, frozen and while learning."""
+    return run.answers(folder, asdict(vectors), "cpu")

@@ -1,0 +1,119 @@
+"""Test rows over a model's working range, with the Python model's own answers."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edgeelm_export.blueprint import Blueprint
+
+ROWS = 256
+_PERIOD = 0.01  # of an arm's rows [s]
+_STRETCH = 16  # rows
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Tables of `ROWS` rows.
+
+    Attributes:
+        x: The inputs.
+        known: The outputs that a NARX model is told, and NaN where it runs free.
+        frozen: What the frozen model predicts.
+        measured: The outputs of a slightly different plant.
+        weight: Of each row: 1, or an arm's sample period.
+        learning: What the model predicts while it learns `measured`.
+        spread: Each output's standard deviation, in which differences are counted.
+    """
+
+    x: np.ndarray
+    known: np.ndarray
+    frozen: np.ndarray
+    measured: np.ndarray
+    weight: float
+    learning: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, plan: Blueprint) -> "Vectors":
+        rng, model = np.random.default_rng(0), plan.model
+        known = np.full((ROWS, len(plan.outputs)), np.nan)
+        if plan.kind == "arm":
+            x = _motion(plan, rng)
+            q, qd, qdd, *prior = np.hsplit(x, x.shape[1] // model.n_joints)
+            frozen = model.predict(None, q, qd, qdd, prior=prior[0] if prior else None)
+        elif plan.kind == "narx":
+            x = _inputs(plan, rng)[np.arange(ROWS) // _STRETCH]
+            told = np.arange(ROWS) // (2 * _STRETCH) % 2 == 1
+            known[told] = model.free_run(x)[told]
+            frozen = model.predict(x, known)
+        else:
+            x = _inputs(plan, rng)
+            frozen = model.predict(x)
+        spread = _spread(plan, frozen)
+        drift = np.linspace(0, 1, ROWS)[:, None]
+        measured = (model.free_run(x) if plan.kind == "narx" else frozen) + 0.3 * spread * drift
+        learning = _learn(plan, x, measured)
+        weight = _PERIOD if plan.kind == "arm" else 1.0
+        return cls(x, known, frozen, measured, weight, learning, spread)
+
+
+def _spread(plan: Blueprint, frozen: np.ndarray) -> np.ndarray:
+    """The model's outputs may vary less than the plant's, or not at all."""
+    n, seen = len(plan.outputs), (plan.screen.high - plan.screen.low).clip(0)
+    seen = seen[3 * n : 4 * n] if plan.kind == "arm" else seen[-n:]
+    floor = np.maximum(0.1 * seen, 1e-3 * np.abs(frozen).mean(axis=0))
+    spread = np.maximum(frozen.std(axis=0), floor)
+    return np.where(spread > 0, spread, 1.0)
+
+
+def _inputs(plan: Blueprint, rng: np.random.Generator) -> np.ndarray:
+    n, network = len(plan.inputs), plan.network
+    reach = np.divide(1, network.scale[:n], out=np.zeros(n), where=network.scale[:n] > 0)
+    low, high = network.centre[:n] - reach, network.centre[:n] + reach
+    if plan.screen.passed > 1 and not network.layers:
+        low, high = plan.screen.low[:n], plan.screen.high[:n]
+    return low + (high - low) * rng.beta(2, 2, (ROWS, n))
+
+
+def _motion(plan: Blueprint, rng: np.random.Generator) -> np.ndarray:
+    """Short moves that begin at samples which the arm has stored."""
+    n, core, count = len(plan.outputs), plan.model.core, ROWS // _STRETCH
+    starts = rng.normal(0, 0.5, (count, 4 * n))
+    if core.store.count >= count:
+        stored = core.store.rows[np.linspace(0, core.store.count - 1, count).astype(int)]
+        starts = stored[:, np.r_[: 3 * n, core.n_signals - n : core.n_signals]].astype(float)
+    q, qd, qdd, prior = np.hsplit(np.repeat(starts, _STRETCH, axis=0), 4)
+    t = _PERIOD * (np.arange(ROWS) % _STRETCH)[:, None]
+    qdd = qdd * (1 - t / (_PERIOD * _STRETCH))
+    columns = q + t * (qd + t * qdd / 2), qd + t * qdd, qdd, prior
+    return np.hstack(columns)[:, : len(plan.inputs)]
+
+
+def board_twin(plan: Blueprint) -> Any:
+    """A copy of the model that does only what a board does: no growth, rescaling or monitor."""
+    model = copy.deepcopy(plan.model).unfreeze()
+    if plan.kind != "arm":
+        inner = model.new_run().inner if plan.kind == "narx" else model
+        inner._fix_scaling()
+        inner.core.rest.still = inner.core.screen.n_held = 0
+        return model
+    core = model.core
+    core.tend_at_time = core.tend_at_progress = math.inf
+    core.monitor.armed = False
+    core.brain.learner.rest.still = core.screen.n_held = core.window.count = 0
+    for track in core.measured, core.delayed, core.desired:
+        track.signals[: core.n], track.offset[...] = np.nan, 0.0
+    return model
+
+
+def _learn(plan: Blueprint, x: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    model = board_twin(plan)
+    if plan.kind != "arm":
+        return np.array([model.step(*row) for row in zip(x, measured, strict=True)])
+    model.core.window.period, out = _PERIOD, np.empty_like(measured)
+    q, qd, qdd, *prior = np.hsplit(x, x.shape[1] // model.n_joints)
+    model.partial_fit(None, q, measured, qd, qdd, prior=prior[0] if prior else None, out=out)
+    return out
