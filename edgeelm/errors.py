@@ -21,5 +21,9 @@ class RobotError(EdgeELMError, ValueError):
     """A robot description cannot be read, or does not fit the data."""
 
 
+class StreamError(EdgeELMError):
+    """A stream cannot be opened, understood or kept."""
+
+
 class ExportError(EdgeELMError):
     """A model cannot be exported, or its export does not match it."""

@@ -192,7 +192,7 @@ def test_a_saved_model_resumes_bit_for_bit(model, tmp_path):
 
 
 def test_a_file_with_the_wrong_lags_is_refused(model, tmp_path):
-    file.write(tmp_path / "model", {**model._content(), "lags": 9})
+    file.write(tmp_path / "model", {**model.snapshot(), "lags": 9})
     with pytest.raises(ModelFileError, match="damaged"):
         edgeelm.load(tmp_path / "model")
 

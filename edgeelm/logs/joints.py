@@ -72,7 +72,7 @@ def assemble(
     among = None if by_name or mapping.joints else _arm_joints(table, matcher, need_torque, notes)
     layout = matcher.layout(joints, need_torque, among)
     notes += layout.notes
-    torque_names = _torque_names(layout)
+    torque_names = name_torques(layout)
     signals = layout.signals
     if not need_torque:
         signals.pop("tau", None)
@@ -132,7 +132,8 @@ def _arm_joints(table: Table, matcher: Matcher, need_torque: bool, notes: list[s
     return joints
 
 
-def _torque_names(layout: Layout) -> tuple[str, ...]:
+def name_torques(layout: Layout) -> tuple[str, ...]:
+    """What a model of these joints calls its outputs."""
     names = []
     for place, joint in enumerate(layout.joint_names):
         channel = layout.signals["tau"][place] if "tau" in layout.signals else None

@@ -46,9 +46,10 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that is needed to resume bit for bit, replacing any old file atomically."""
-        file.write(path, self._content())
+        file.write(path, self.snapshot())
 
-    def _content(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, Any]:
+        """A quick copy as plain data, which `edgeelm.models.file.write` saves from any thread."""
         kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__name__ in _MODULES)
         return {"kind": kind, "inputs": self.inputs, "outputs": self.outputs, **self._dump()}
 
@@ -60,7 +61,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copies and pickles must not share the pointers that the kernels use.
-        return rebuild, (self._content(),)
+        return rebuild, (self.snapshot(),)
 
 
 def rebuild(content: dict[str, Any]) -> Any:

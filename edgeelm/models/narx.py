@@ -285,7 +285,7 @@ class NARX(Model):
             "lags": self.lags,
             "auto": self._given is None,
             "seed": self._seed,
-            "inner": self.inner._content(),
+            "inner": self.inner.snapshot(),
             "signals": np.array([self.start, self._widths]),
             "curve": list(self.curve.items()),
             "frame": self._frame and asdict(self._frame),
