@@ -33,6 +33,7 @@ class Grower:
         self._job: jobs.Job | None = None
         self._future: Future | None = None
         self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
+        self.postpone: Callable[[bool], bool] = bool
         self._bridge = bind(kernels.bridge, core)
         self._schedule()
 
@@ -86,7 +87,7 @@ class Grower:
         future = self._future or self._launch()
         stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
         # Only a caller far ahead of the stream's own clock has time to wait.
-        if not future.done() and wall > stream / 2:
+        if self.postpone(not future.done() and wall > stream / 2):
             core.tend_at_time = core.elapsed + 0.05
             return None
         if future.exception() is not None:

@@ -283,6 +283,14 @@ class ArmModel(Model):
         self._grower.grow_now(True, progress)
         return self
 
+    def postpone_growth(self, decide: Callable[[bool], bool] = bool) -> None:
+        """Overrule whether a growth that is due is waited for, or put off by 50 ms.
+
+        `decide` is told whether `step` would put it off, and returns whether to. The same answers
+        on the same samples give the same model.
+        """
+        self._grower.postpone = decide
+
     def freeze(self) -> "ArmModel":
         """Stop learning: `step` then only predicts."""
         self.core.frozen = True
