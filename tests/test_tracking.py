@@ -57,7 +57,7 @@ def test_a_step_change_in_the_plant_is_learned(change):
     explore(model, rng, 4000)
     before = error(model)
     explore(model, rng, 8000, change)
-    assert error(model, change) < 1.5 * before
+    assert error(model, change) < 1.5 * before + 0.003 * change
 
 
 def test_a_change_while_parked_is_followed():

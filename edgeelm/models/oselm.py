@@ -28,7 +28,8 @@ class OSELM(OnlineModel):
         n_hidden: Random nodes. More fit finer detail; a step costs their number squared.
         activation: "tanh", "sigmoid", "sine", "relu" or "rbf".
         direct_links: Also regress on the inputs themselves and a constant.
-        ridge: Penalty on the squared weights. Raising it smooths the fit.
+        ridge: Penalty on the hidden nodes' squared weights. Raising it smooths the fit. By
+            default it grows with `n_inputs`, as data covers ever less of a larger space.
         memory: Roughly how many samples are remembered. None forgets nothing, and equals batch
             ridge regression.
         dtype: "float64", or "float32" for about twice the speed on large models.
@@ -43,7 +44,7 @@ class OSELM(OnlineModel):
         *,
         activation: str = "tanh",
         direct_links: bool = True,
-        ridge: float = 1e-2,
+        ridge: float | None = None,
         memory: float | None = None,
         dtype: Any = "float64",
         seed: int = 0,
@@ -54,8 +55,9 @@ class OSELM(OnlineModel):
         activation = checks.choice("activation", activation, ACTIVATIONS)
         rng = np.random.default_rng(checks.count("seed", seed, 2**64, least=0))
         values = np.arange(0 if direct_links else 1 + n_inputs, 1 + n_inputs + n_hidden)
-        # An offset in y is no sign of a rough function, so the constant is barely penalised.
-        prior = checks.positive("ridge", ridge) * np.where(values == 0, 1e-4, 1.0)
+        ridge = min(n_inputs**2 / 100, 10.0) if ridge is None else checks.positive("ridge", ridge)
+        # An offset or a slope is no sign of a rough function, so those are penalised less.
+        prior = ridge * np.select([values == 0, values <= n_inputs], [1e-5, 0.1], 1.0)
         layer = random_layer(activation, n_inputs, n_hidden, rng)
         block = Block.over(values, n_outputs, prior)
         network = Network(np.zeros(n_inputs), np.zeros(n_inputs), _LIMIT, (layer,), (block,))

@@ -13,12 +13,12 @@ from edgeelm.kernels.select import eliminate
 from edgeelm.kernels.structs import padded
 
 FOLDS = 5
-_ROUNDS = 3
+_SEARCHES = 2  # independent ones, averaged: each alone leans on the luck of its candidates
 _CANDIDATES = 600  # new ones in each round
-_MEMBERS = 3  # for each fold
+_MEMBERS = 2  # for each fold
 _SHARE = 0.4  # of the candidates, that one member may choose from
 _MOST = 50  # grown nodes in one member
-_BASE_RIDGE, _GROWN_RIDGE = 1e-4, 5e-3  # relative to a node's own energy
+_BASE_RIDGE, _GROWN_RIDGE = 1e-4, 1.5e-2  # relative to a node's own energy
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def _committee(
             error = error - h[:, chosen] @ path.astype(np.float32) / _MEMBERS
         errors.append(error)
     error = np.concatenate(errors)
-    # A node has to buy something, or noise alone would decide the size.
-    stop = int(((error**2).sum(axis=0) * (1 + 5e-4 * np.arange(error.shape[1]))).argmin())
+    # Absolute errors, so that no one bad stretch decides; and a node has to buy something.
+    stop = int((np.abs(error).sum(axis=0) * (1 + 2.5e-4 * np.arange(error.shape[1]))).argmin())
 
     weights, held_out = np.zeros(size), np.empty(len(rows))
     for chosen, path in members:
@@ -102,29 +102,58 @@ def _committee(
     held_out[order] = error[:, stop] / root
     importance = np.abs(weights) * np.sqrt(gram.diagonal() / mass)
     weights[0] += offset - weights @ mean
+    return _ranked(nodes, n_base, weights, importance, held_out)
+
+
+def _ranked(
+    nodes: list[Node],
+    n_base: int,
+    weights: np.ndarray,
+    importance: np.ndarray,
+    held_out: np.ndarray,
+) -> JointFit:
     ranked = n_base + np.argsort(-importance[n_base:], kind="stable")
     kept = np.concatenate([np.arange(n_base), ranked[weights[ranked] != 0]])
     return JointFit([nodes[i] for i in kept], n_base, weights[kept], importance[kept], held_out)
 
 
-def grow_joint(
-    signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, seed: int
+def _search(
+    signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, rng: random.Random
 ) -> JointFit:
-    """Fit `target` on rows of signals in time order, searching ever nearer the useful nodes."""
-    rng, member_rng = random.Random(f"{seed} {joint}"), np.random.default_rng([seed, joint])
-    proposer = Proposer(signals, rows, joint, rng)
+    """One committee on random candidates, then another on those near the nodes that it chose."""
+    proposer, member_rng = (
+        Proposer(signals, rows, joint, rng),
+        np.random.default_rng(rng.getrandbits(64)),
+    )
     base = arm_nodes.base_nodes(signals, joint)
     if rows[:, signals.load(joint)].any():
         base.append(arm_nodes.load_node(signals, joint))
-    pool, row_weights = [proposer.fresh() for _ in range(_CANDIDATES)], np.ones(len(rows))
-    for turn in range(_ROUNDS):
-        nodes = list(dict.fromkeys([*base, *proposer.simple(), *pool]))
-        fit = _committee(nodes, len(base), signals, rows, target, row_weights, member_rng)
-        if turn == _ROUNDS - 1 or (turn and len(fit.nodes) == len(base)):
-            break
-        odds = (np.sqrt(fit.importance[1:]) + 1e-30).tolist()
-        parents = rng.choices(fit.nodes[1:], odds, k=_CANDIDATES * 4 // 5)
-        pool = [*fit.nodes, *map(proposer.near, parents)]
-        pool += [proposer.fresh() for _ in range(_CANDIDATES // 5)]
-        row_weights = _robust_weights(fit.held_out)
-    return fit
+
+    def choose(known: list[Node], n_fresh: int, row_weights: np.ndarray) -> JointFit:
+        fresh = (proposer.fresh() for _ in range(n_fresh))
+        nodes = list(dict.fromkeys([*base, *proposer.simple(), *known, *fresh]))
+        return _committee(nodes, len(base), signals, rows, target, row_weights, member_rng)
+
+    fit = choose([], _CANDIDATES, np.ones(len(rows)))
+    odds = (np.sqrt(fit.importance[1:]) + 1e-30).tolist()
+    near = map(proposer.near, rng.choices(fit.nodes[1:], odds, k=_CANDIDATES * 4 // 5))
+    return choose([*fit.nodes, *near], _CANDIDATES // 5, _robust_weights(fit.held_out))
+
+
+def grow_joint(
+    signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, seed: int
+) -> JointFit:
+    """Fit `target` on rows of signals in time order."""
+    rng, fits = random.Random(f"{seed} {joint}"), []
+    for _ in range(_SEARCHES):
+        fits.append(_search(signals, rows, target, joint, rng))
+        if len(fits[0].nodes) == fits[0].n_base:
+            break  # nothing is left to find
+    place = {node: i for i, node in enumerate(dict.fromkeys(n for fit in fits for n in fit.nodes))}
+    weights, importance = np.zeros((2, len(place)))
+    for fit in fits:
+        where = [place[node] for node in fit.nodes]
+        weights[where] += fit.weights / len(fits)
+        importance[where] += fit.importance
+    held_out = np.mean([fit.held_out for fit in fits], axis=0)
+    return _ranked(list(place), fits[0].n_base, weights, importance, held_out)
