@@ -25,8 +25,40 @@ Columns = Annotated[
         help='Names the log\'s columns, units and gains, as in "t=1 q=2-7 tau=14-19"; or a file.',
     ),
 ]
+Inputs = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Input columns of a plant that is no arm.")
+]
+Outputs = Annotated[str | None, typer.Option(metavar="C,D", help="Its output columns.")]
+Lags = Annotated[
+    str | None,
+    typer.Option(metavar="auto|N", help="Also read this many past inputs and outputs (NARX)."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the random choices.")]
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def lags(text: str | None) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    if not text.isdecimal() or int(text) < 1:
+        raise InputError(f"--lags takes auto or a whole number from 1 up, not {text!r}.")
+    return int(text)
+
+
+def is_arm(model: object, robot: object, inputs: object, outputs: object, lags: object) -> bool:
+    """Whether the options, and the model to go on from, are an arm's. Refuses a mixture."""
+    from edgeelm.models.arm import ArmModel
+
+    if model is not None and (robot or lags):
+        raise InputError("--from keeps that model's robot and lags. Leave --robot and --lags out.")
+    arm = isinstance(model, ArmModel) or (model is None and not (inputs or outputs or lags))
+    if (robot and not arm) or (arm and (inputs or outputs)):
+        raise InputError("--inputs, --outputs and --lags are for plants that are not arms.")
+    return arm
 
 
 def check_output(output: Path, *inputs: Path | str | None, model: bool = False) -> None:

@@ -17,6 +17,15 @@ _CELLS_PER_WRITE = 500_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def header_line(names: Sequence[str]) -> bytes:
+    """The first line of a CSV file."""
+    header = io.StringIO()
+    csv.writer(header).writerow(
+        f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name for name in names
+    )
+    return header.getvalue().removesuffix("\r\n").encode() + b"\n"
+
+
 def write_table(path: str | os.PathLike[str], names: Sequence[str], values: ArrayLike) -> None:
     """Write `values` (rows, len(names)) as CSV, gzipped when `path` ends in .gz.
 
@@ -28,17 +37,13 @@ def write_table(path: str | os.PathLike[str], names: Sequence[str], values: Arra
     table = np.asarray(values, dtype=np.float64)
     if not len(names) or table.ndim != 2 or table.shape[1] != len(names):
         raise InputError(f"values must have one column for each of {names}; got {table.shape}.")
-    header = io.StringIO()
-    csv.writer(header).writerow(
-        f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name for name in names
-    )
     zipped = os.fspath(path).lower().endswith(".gz")
     step = max(1, _CELLS_PER_WRITE // len(names))
     with (
         replacing(path) as raw,
         gzip.GzipFile("", "wb", 1, raw, mtime=0) if zipped else nullcontext(raw) as file,
     ):
-        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+        file.write(header_line(names))
         for start in range(0, len(table), step):
             # Polars writes to memory, so that a full disk stays an ordinary OSError.
             text = io.BytesIO()
