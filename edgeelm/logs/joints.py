@@ -98,7 +98,7 @@ def assemble(
         blocks = {signal: block[ours] for signal, block in blocks.items()}
         t = None if t is None else t[ours]
     _blank_garbage(t, blocks, notes)
-    notes += _remarks(layout, blocks["q"])
+    notes += remark_on(layout, blocks["q"])
     q, others = blocks["q"], map(blocks.get, ("qd", "qdd", "tau", "prior"))
     qd, qdd, tau, prior = others
     names, unit = layout.joint_names, layout.torque_unit
@@ -208,7 +208,8 @@ def _blank_garbage(t: np.ndarray | None, blocks: dict[str, np.ndarray], notes: l
         notes.append(f"Rows with impossible values or times, not used: {absurd.sum()}.")
 
 
-def _remarks(layout: Layout, q: np.ndarray) -> list[str]:
+def remark_on(layout: Layout, q: np.ndarray) -> list[str]:
+    """What was converted, and what is suspicious about the positions."""
     remarks = []
     for signal, channels in layout.signals.items():
         if any(channel.scale != 1 or channel.offset for channel in channels):
