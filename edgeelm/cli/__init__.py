@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from edgeelm.cli import bench, export, info, learn, predict, simulate
+from edgeelm.cli import bench, export, info, learn, predict, simulate, stream
 from edgeelm.errors import EdgeELMError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 for command in (
     learn.learn,
     predict.predict,
+    stream.stream,
     export.export,
     info.info,
     simulate.simulate,

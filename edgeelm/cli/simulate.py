@@ -1,5 +1,6 @@
 """`edgeelm simulate` and `edgeelm excite`."""
 
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,8 @@ from edgeelm.errors import InputError
 _Robot = Annotated[
     str, typer.Argument(metavar="ROBOT", help="arm2, arm6, arm7, or a URDF, MJCF or scenario file.")
 ]
-_Output = Annotated[Path, typer.Option("--output", "-o", metavar="LOG", help="The CSV to write.")]
+_OUTPUT = typer.Option("--output", "-o", metavar="LOG", help="The CSV to write.")
+_Output = Annotated[Path, _OUTPUT]
 _PerJoint = Annotated[
     str | None, typer.Option(metavar="X[,X..]", help="One SI value, or one for each joint.")
 ]
@@ -24,17 +26,43 @@ def _write(output: Path, log: Any, *notes: str) -> None:
     terminal.note([*log.notes, f"Wrote {len(log.t)} rows to {output}.", *notes])
 
 
+def _serve(robot: str, seconds: float | None, seed: int, text: bool) -> None:
+    from edgeelm_sim import Simulation
+    from edgeelm_sim.device import Device
+
+    simulation = Simulation(robot, seed=seed)
+    simulation.scenario.ticks(seconds)
+    with closing(Device(simulation, text=text)) as device, suppress(KeyboardInterrupt):
+        typer.echo(device.path)
+        command = f"edgeelm stream {device.path} -o arm.elm --reply"
+        terminal.note([*simulation.arm.notes, f"The arm moves while the port is open: {command}"])
+        for trace in simulation.chunks(device, seconds):
+            source = "replies" if device.uses_replies else "its nominal model"
+            error = f"tracking error {1e3 * trace.rms_error():.2f} mrad"
+            terminal.note([f"{trace.t[-1]:.0f} s: {error}, with feed-forward from {source}"])
+
+
 def simulate(
     robot: _Robot,
-    output: _Output,
+    output: Annotated[Path | None, _OUTPUT] = None,
     seconds: Annotated[
         float | None, typer.Option(metavar="S", help="By default 60, or the scenario's own.")
     ] = None,
     seed: options.Seed = 0,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Play the arm as a serial device, and write no log.")
+    ] = False,
+    text: Annotated[
+        bool, typer.Option("--text", help="With --serve, send CSV lines and not binary frames.")
+    ] = False,
 ) -> None:
-    """Drive a simulated arm, and log what its sensors measure."""
+    """Drive a simulated arm, and log or send what its sensors measure."""
     import edgeelm_sim
 
+    if serve == (output is not None) or (text and not serve):
+        raise InputError("Give either -o LOG, or --serve with or without --text.")
+    if output is None:
+        return _serve(robot, seconds, seed, text)
     options.check_output(output, robot)
     with terminal.progress("Simulating") as advance:
         log = edgeelm_sim.simulate(robot, seconds=seconds, seed=seed, progress=advance)

@@ -1,0 +1,199 @@
+"""Join a stream's channels to an `ArmModel`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import LogError
+from edgeelm.logs.channels import Channel, scale_to_si
+from edgeelm.logs.formats import load_table, naming
+from edgeelm.logs.joints import assemble, name_torques, remark_on
+from edgeelm.logs.layout import WORDS, Layout, match_columns
+from edgeelm.logs.mapping import Mapping
+from edgeelm.logs.names import read_name
+from edgeelm.logs.units import split_unit
+from edgeelm.models.arm import ArmModel, jobs
+from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
+
+LATE = "growth_late"  # the column of a record that marks where a growth was put off
+_MOTION = ("q", "qd", "qdd")
+_LONG_NAMES = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
+
+
+class ArmLearner(Learner):
+    """`model` may be a function that makes one, once the joints' names are known.
+
+    When nobody waits for a reply, a growth that is due is always waited for, so the model depends
+    on the samples alone. Otherwise the samples at which it was put off are flagged.
+    """
+
+    def __init__(self, model: ArmModel | Callable[[Sequence[str]], ArmModel], reply: bool) -> None:
+        self.model = model if isinstance(model, ArmModel) else None
+        self._make: Any = model
+        self._replying = reply
+        self._signals: list[str] = []  # of `sample`, after the time
+        self._late: np.ndarray | None = None  # the flags of a record that is being replayed
+
+    def prepare(self) -> None:
+        jobs.submit(None)
+        ArmModel(1).partial_fit([0.0], [[0.0]], [[0.0]])  # loads the kernels
+
+    @property
+    def _joints(self) -> Sequence[str] | None:
+        return None if self.model is None else self.model.joint_names
+
+    def match(self, names: Sequence[str], mapping: Mapping, notes: list[str]) -> Match:
+        layout = match_columns(names, mapping, joints=self._joints)
+        notes += layout.notes
+        self._layout = layout
+        targets = _targets(names, layout) if self._replying else {}
+        layout = replace(layout, signals={**layout.signals, **targets})
+        order = self._adopt(layout)
+        return layout.t, [layout.signals[s][j] for s in self._signals for j in order]
+
+    def review(self) -> list[str]:
+        rows = self.history.between(0, min(self.history.count, 1000))
+        q, tau = rows[:, self._places["q"]], rows[:, self.measured]
+        notes = remark_on(self._layout, q[-1:])
+        if not tau.any():
+            notes.append("The torque has been zero throughout so far. Check that it is measured.")
+        if "qd" not in self._signals and q.any() and np.array_equal(q, q.round(2)):
+            notes.append(
+                "Positions come with two decimals, too coarse to derive speed and acceleration "
+                "well. Send more, as with Serial.print(q, 6)."
+            )
+        return notes
+
+    def read_log(self, path: Path, mapping: Mapping, notes: list[str]) -> np.ndarray:
+        with naming(path):
+            table = load_table(path, mapping.topic)
+            if LATE in table.names:
+                self._late = table.columns[table.names.index(LATE)]
+            log, layout = assemble(table, mapping, self._joints, need_torque=True)
+            order = self._adopt(layout)
+        notes += log.notes
+        t = np.arange(len(log.q)) / ASSUMED_RATE if log.t is None else log.t
+        return np.column_stack([t, *(getattr(log, signal)[:, order] for signal in self._signals)])
+
+    def _adopt(self, layout: Layout) -> list[int]:
+        """Check a layout against the model, made now if need be. Returns its joints' order."""
+        order = list(range(len(layout.joint_names)))
+        if self.model is None:
+            self.model = self._make(layout.joint_names)
+            order = [layout.joint_names.index(name) for name in self.model.joint_names]
+        model, unit = self.model, layout.torque_unit
+        used = model.samples or self._signals
+        if not used:
+            units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
+            names = name_torques(layout)
+            model.label(model.inputs, [(names[j], units[i]) for i, j in enumerate(order)])
+        if any(signal.unit not in (unit, "N" if unit == "Nm" else "") for signal in model.outputs):
+            raise LogError(
+                f"The stream has torque in {unit}, and the model in {model.outputs[0].unit}. "
+                "Convert it with tau.gain in --columns."
+            )
+        signals = [s for s in layout.signals if s != "prior" or model.uses_prior or not used]
+        needed = self._signals or ["prior"] * model.uses_prior
+        if lacking := [WORDS.get(signal, signal) for signal in needed if signal not in signals]:
+            raise LogError(f"The stream lacks the {lacking[0]} that the model has been using.")
+        if not self._signals:
+            self._start(signals)
+        return order
+
+    def _start(self, signals: list[str]) -> None:
+        model, n = self.model, self.model.n_joints
+        self._signals, self.needs_time = signals, not set(_MOTION) <= set(signals)
+        self._allocate(n * len(signals), n)
+        self._places = {s: slice(1 + n * i, 1 + n * (i + 1)) for i, s in enumerate(signals)}
+        self._parts = {signal: self.row[place] for signal, place in self._places.items()}
+        self._arguments = [self._parts.get(signal) for signal in ("q", "tau", "qd", "qdd")]
+        self._prior, self.measured = self._parts.get("prior"), self._places["tau"]
+        self._target = [self._parts[f"target {s}"] for s in _MOTION if f"target {s}" in signals]
+        if self._target:
+            self.reply, self.replies_with = np.zeros(n), "the feed-forward torque for the target"
+        self.columns = ["t", *(self._column(s, j) for s in signals for j in range(n))]
+        self._keep_torque_names()
+        self.columns += [LATE] * (self._replying or self._late is not None)
+        self._first_row, self._postponed = model.core.rows_seen, list[int]()
+        model.postpone_growth(self._postpone)
+
+    def _column(self, signal: str, joint: int) -> str:
+        name, unit = self.model.joint_names[joint], self.model.outputs[joint].unit
+        unit = f" [{unit}]" if signal == "tau" and unit not in ("Nm", "N") else ""
+        if name.isdecimal() or signal not in _LONG_NAMES:
+            return f"{signal.replace(' ', '_')}{joint + 1}{unit}"
+        return f"{name}/{_LONG_NAMES[signal]}{unit}"
+
+    def _keep_torque_names(self) -> None:
+        """Record torques under the model's own names, provided that they read back alike."""
+        columns = self.columns.copy()
+        columns[self.measured] = [signal.name for signal in self.model.outputs]
+        with suppress(LogError):
+            if _reading(columns) == _reading(self.columns):
+                self.columns = columns
+
+    def _postpone(self, late: bool) -> bool:
+        row = self.model.core.rows_seen - 1 - self._first_row
+        late = late and self._replying if self._late is None else bool(self._late[row] == 1)
+        if late:
+            self._postponed.append(row)
+        return late
+
+    def step(self) -> None:
+        model, row = self.model, self.row
+        model.step(row.item(0), *self._arguments, prior=self._prior, out=self.prediction)
+        if self._target:
+            model.torque(*self._target, prior=self._prior, out=self.reply)
+        row[len(self.sample)] = len(self._postponed)
+        self._postponed.clear()
+        self.history.add(row)
+
+    def steps(self, samples: np.ndarray) -> None:
+        if self._target or self.model.frozen:
+            return super().steps(samples)
+        rows, width = np.zeros((len(samples), len(self.row))), len(self.sample)
+        rows[:, :width] = samples
+        parts = {signal: rows[:, place] for signal, place in self._places.items()}
+        self.model.partial_fit(rows[:, 0], **parts, out=rows[:, width + 1 :])
+        rows[[row - self.history.count for row in self._postponed], width] = 1.0
+        self._postponed.clear()
+        return self.history.extend(rows)
+
+    def finish(self) -> bool:
+        self.model.postpone_growth()
+        return not self.model.frozen and bool(self.model.grow())
+
+
+def _reading(columns: Sequence[str]) -> object:
+    layout = match_columns(columns)
+    return (
+        layout.joint_names,
+        layout.torque_unit,
+        [(c.index, c.scale) for c in layout.signals["tau"]],
+    )
+
+
+def _targets(names: Sequence[str], layout: Layout) -> dict[str, tuple[Channel, ...]]:
+    """The commanded motion, if the stream holds all of it for each joint."""
+    meanings = list(map(read_name, names))
+    commands = {(m.signal, m.joint): i for i, m in enumerate(meanings) if m and m.commanded}
+    joints = [(q, getattr(meanings[q.index], "joint", "")) for q in layout.signals["q"]]
+    if not all((signal, joint) in commands for signal in _MOTION for _, joint in joints):
+        return {}
+    return {
+        f"target {signal}": tuple(_like(q, commands[signal, j], names, signal) for q, j in joints)
+        for signal in _MOTION
+    }
+
+
+def _like(position: Channel, index: int, names: Sequence[str], signal: str) -> Channel:
+    """A target is in its own unit if it states one, and otherwise in the position's."""
+    name, scale = names[index], position.scale
+    unit = split_unit(name)[1]
+    if unit:
+        scale = scale_to_si(name, signal, unit, None) * np.sign(scale)
+    return Channel(index, name, unit, scale, position.offset if signal == "q" else 0.0)

@@ -1,0 +1,108 @@
+"""From bytes to rows, in whichever wire format the device speaks."""
+
+from collections.abc import Callable, Iterator
+from heapq import merge
+
+from edgeelm.streams import binary, columns, points
+from edgeelm.streams.frames import Splitter
+from edgeelm.streams.parser import Candidate, Events, Parser
+
+_MOST_HELD = 2**20  # bytes; holds the frames of the second before a device repeats its names
+_MOST_TEXT = 2**15  # of those, how many are searched for lines at a time
+_EAGER = 4096  # up to this many, every new byte is worth another search
+
+
+def _as_lines(data: bytes) -> bytes:
+    return data.replace(b"\r", b"\n")
+
+
+class Decoder:
+    """Holds bytes until their format shows, and looks again whenever rows stop coming.
+
+    Args:
+        fits: Whether a parser's channels are the ones wanted. Banners and logs can look like data.
+
+    Attributes:
+        parser: The one in use, if any.
+        held: The bytes since the last row, or the latest megabyte of them.
+    """
+
+    def __init__(self, fits: Callable[[Parser], bool] = lambda parser: True) -> None:
+        self._fits = fits
+        self.parser: Parser | None = None
+        self.held = bytearray()
+        self._splitter = Splitter(b"\n", 0)
+        self._headers: dict[int, tuple[str, ...]] = {}
+        self._unsearched = 0
+
+    def feed(self, data: bytes) -> Iterator[tuple[Parser, Events]]:
+        """The rows that `data` completes. With no data, only look again at what is held."""
+        yield from self._parse(data)
+        due = not data or 4 * self._unsearched > min(len(self.held), _MOST_TEXT) - _EAGER
+        if self._unsearched and due:
+            yield from self._search(final=False)
+
+    def finish(self) -> Iterator[tuple[Parser, Events]]:
+        """What is left at the end. An unfinished line may have lost digits, so it is not read."""
+        yield from self._search(final=self.parser is None)
+        if self.parser is not None:
+            cut = b"?" if self._splitter.rest else b""
+            events: Events = []
+            self.parser.parse([self._splitter.rest[:-1] + cut], events)
+            self.parser.close_gap(events)
+            yield self.parser, events
+
+    def interrupt(self) -> None:
+        """Say that the link broke, so that the halves of two lines are not read as one."""
+        self._splitter.rest = b"?"
+        self.held.clear()
+
+    def _parse(self, data: bytes) -> Iterator[tuple[Parser, Events]]:
+        parser, used = self.parser, 0
+        if parser is not None:
+            pieces = self._splitter.feed(_as_lines(data) if parser.separator == b"\n" else data)
+            events: Events = []
+            used = parser.parse(pieces, events)
+            if used or parser.outdated:
+                self.held[:] = parser.separator.join([*pieces[used:], self._splitter.rest])
+                if self.held:  # as it came, in case it is the start of a frame
+                    self.held[-len(data) :] = data[-len(self.held) :]
+                self._unsearched = len(self.held) if any(pieces[used:]) else 0
+                self.parser = None if parser.outdated else parser
+                if events:
+                    yield parser, events
+                return
+        self.held += data
+        self._unsearched += len(data)
+        del self.held[:-_MOST_HELD]
+
+    def _search(self, final: bool) -> Iterator[tuple[Parser, Events]]:
+        while found := self._recognise(final):
+            self.parser, data = found
+            self._splitter = Splitter(self.parser.separator, self.parser.longest)
+            self.held.clear()
+            yield from self._parse(data)
+            if len(self.held) >= len(data) or not self._unsearched:
+                break
+        self._unsearched = 0
+
+    def _recognise(self, final: bool) -> tuple[Parser, bytes] | None:
+        held = bytes(self.held)
+        pieces = held.split(b"\0")
+        if chosen := self._choose(binary.candidates(pieces[:-1])):
+            return chosen.parser, b"\0".join(pieces[chosen.start :])
+        skipped = max(len(held) - self._unsearched - _MOST_TEXT, 0)
+        lines = _as_lines(held[skipped:]).split(b"\n")
+        whole = lines[:-1]
+        in_text = columns.candidates(whole, self._headers, final), points.candidates(whole, final)
+        if chosen := self._choose(merge(*in_text, key=lambda candidate: candidate.start)):
+            return chosen.parser, b"\n".join(lines[chosen.start :])
+        return None
+
+    def _choose(self, candidates: Iterator[Candidate]) -> Candidate | None:
+        present = self.parser and (self.parser.format, sorted(self.parser.names))
+        for candidate in candidates:
+            parser = candidate.parser
+            if (parser.format, sorted(parser.names)) != present and self._fits(parser):
+                return candidate
+        return None

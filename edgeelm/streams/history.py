@@ -1,0 +1,28 @@
+"""The latest samples and predictions, written by the loop and read by the recorder and the view."""
+
+import numpy as np
+
+_VALUES = 2**19
+
+
+class History:
+    """A ring of rows. `count` rises only once a row is complete."""
+
+    def __init__(self, width: int) -> None:
+        self.size, self.count = max(_VALUES // width, 4096), 0
+        self._rows = np.full((self.size, width), np.nan)
+
+    def add(self, row: np.ndarray) -> None:
+        self._rows[self.count % self.size] = row
+        self.count += 1
+
+    def extend(self, rows: np.ndarray) -> None:
+        start = self.count % self.size
+        fitting = min(len(rows), self.size - start)
+        self._rows[start : start + fitting] = rows[:fitting]
+        self._rows[: len(rows) - fitting] = rows[fitting:]
+        self.count += len(rows)
+
+    def between(self, start: int, stop: int) -> np.ndarray:
+        """A copy of the rows with these numbers."""
+        return self._rows[np.arange(start, stop) % self.size]

@@ -1,0 +1,201 @@
+"""The loop over a link: bytes in, samples to the learner, and replies out."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from edgeelm.errors import LogError, StreamError
+from edgeelm.logs.clock import check_arm_time
+from edgeelm.logs.mapping import Mapping
+from edgeelm.logs.names import listed
+from edgeelm.streams import frames
+from edgeelm.streams.binary import FrameParser
+from edgeelm.streams.clocks import Clock, ColumnClock, CountingClock, FrameClock, Tally
+from edgeelm.streams.decoder import Decoder
+from edgeelm.streams.health import Health, unrecognised
+from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
+from edgeelm.streams.link import Link
+from edgeelm.streams.parser import Events, Parser, Row
+from edgeelm.streams.realtime import Latencies
+
+TRIAL = 16  # samples over which the clock is checked
+BATCH = 1024  # most samples learned at once
+_FEW = 8  # below this, one at a time is quicker, and allocates no arrays
+_GRACE = 3.0  # how long channels that do not fit may be a banner, or lack their header [s]
+
+
+def _reworded(message: str) -> str:
+    return message.replace("The log", "The stream").replace(" log's", " stream's")
+
+
+class Live:
+    """Feeds a learner from a link.
+
+    Args:
+        admit: Given how many samples are ready, returns how many of them to learn.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        learner: Learner,
+        mapping: Mapping,
+        reply: bool,
+        note: Callable[[str], None],
+        admit: Callable[[int], int],
+    ) -> None:
+        self._link, self._learner, self._mapping = link, learner, mapping
+        self._replying, self._note, self._admit = reply, note, admit
+        self.tally, self.latencies = Tally(), Latencies()
+        self._decoder = Decoder(self._fits)
+        self._parser: Parser | None = None
+        self._clock = Clock(self.tally, [])
+        self._notes: list[str] = []
+        self._misfits: dict[tuple[str, ...], LogError] = {}
+        self._misfit_since: float | None = None
+        self._misfit_at = 0.0
+        self._trial: list[float] = []
+        self._rows, self._reviewed = 0, False
+        self._ready_at = self._checked_at = self.heard_at = time.monotonic()
+        self._health = Health(link, note, self._checked_at)
+
+    def turn(self) -> float:
+        """Handle the next bytes, or 50 ms of silence, and return the time. EOFError at the end."""
+        arrival, data = self._link.read()
+        if data is None:
+            self._decoder.interrupt()
+        else:
+            self._take(self._decoder.feed(data), arrival)
+        if not data:
+            self._learn(self._clock.release(False), arrival)
+        now = time.monotonic()
+        if now - self._checked_at > 1.0:
+            self._check(now)
+        return now
+
+    def finish(self) -> None:
+        """Learn what was held back. Raises if the stream never gave a sample."""
+        self._take(self._decoder.finish(), time.monotonic())
+        self._learn(self._clock.release(True), time.monotonic())
+        if not self._rows:
+            raise self._failure()
+
+    def _check(self, now: float) -> None:
+        self._checked_at = now
+        if self._misfit_since and self._misfit_at - self._misfit_since > _GRACE:
+            raise self._failure()
+        missing = self.tally.lost + self.tally.garbled
+        self._health.check(now, self._rows, missing, self._decoder.held)
+
+    def _failure(self) -> StreamError:
+        """Why there are no samples: best told by the widest table that was of no use."""
+        if not self._misfits:
+            return StreamError(unrecognised(self._link, self._decoder.held))
+        message = str(self._misfits[max(self._misfits, key=len)])
+        return StreamError(_reworded(message))
+
+    def _fits(self, parser: Parser) -> bool:
+        if parser.names not in self._misfits:
+            try:
+                notes: list[str] = []
+                self._match: Match = self._learner.match(parser.names, self._mapping, notes)
+                self._notes += notes
+                return True
+            except LogError as error:
+                if len(self._misfits) < 100:
+                    self._misfits[parser.names] = error
+        # A banner comes once. Only channels that keep coming are the device's last word.
+        now = time.monotonic()
+        if self._misfit_since is None or now - self._misfit_at > _GRACE:
+            self._misfit_since = now
+        self._misfit_at = now
+        return False
+
+    def _begin(self, parser: Parser) -> None:
+        self._learn(self._clock.release(False), time.monotonic())
+        self._parser, (self._time, channels) = parser, self._match
+        self._clock = self._new_clock(parser)
+        self._index = np.array([-1] + [channel.index for channel in channels])
+        self._scale = np.array([1.0] + [channel.scale for channel in channels])
+        self._offset = np.array([0.0] + [channel.offset for channel in channels])
+        self._converts = bool((self._scale != 1).any() or self._offset.any())
+        framed = isinstance(parser, FrameParser)
+        self._raw = np.zeros(len(parser.names) + (3 if framed else 1))
+        self._encode = self._as_frame if framed else self._as_line
+        self._single = np.zeros(len(self._learner.reply), "<f4")
+        self._line = ",".join(["%.15g", *["%.7g"] * len(self._single)]).encode() + b"\n"
+        used = [channel.name for channel in (self._time, *channels) if channel]
+        self._note(f"Reading {parser.format}: {listed(used, 30)}.")
+        if self._replying:
+            self._note(f"Replying with {self._learner.replies_with}.")
+        self._ready_at = time.monotonic()
+
+    def _new_clock(self, parser: Parser) -> Clock:
+        rate = self._mapping.rate
+        if isinstance(parser, FrameParser):
+            if rate or "t" in self._mapping.signals:
+                raise StreamError("Frames carry their own time. Leave t and rate out of --columns.")
+            self._time = None
+            return FrameClock(self.tally, self._notes)
+        if self._time is not None:
+            return ColumnClock(self.tally, self._notes, self._time)
+        rate = rate or (None if self._learner.needs_time else ASSUMED_RATE)
+        return CountingClock(self.tally, self._notes, rate)
+
+    def _take(self, batches: Iterator[tuple[Parser, Events]], arrival: float) -> None:
+        for parser, events in batches:
+            if parser is not self._parser:
+                self._begin(parser)
+            if events:
+                self._misfit_since, self.heard_at = None, arrival
+                self._learn(self._clock.stamp(events, arrival), arrival)
+            if not self._reviewed and self._rows >= TRIAL:
+                self._reviewed = True
+                self._notes += self._learner.review()
+            while self._notes:
+                self._note(_reworded(self._notes.pop(0)))
+
+    def _learn(self, rows: list[Row], arrival: float) -> None:
+        if rows and self._rows < TRIAL:
+            self._try_clock(rows)
+        self._rows += len(rows)
+        learner, timed = self._learner, arrival > self._ready_at
+        for start in range(0, len(rows), BATCH):
+            batch = rows[start : start + self._admit(min(len(rows) - start, BATCH))]
+            if len(batch) >= _FEW and not self._replying:
+                learner.steps(self._convert(np.array(batch)[:, self._index]))
+                if timed:
+                    self.latencies.add(time.monotonic() - arrival, self._clock.period, len(batch))
+                continue
+            for row in batch:
+                self._raw[:] = row
+                self._convert(self._raw.take(self._index, out=learner.sample, mode="wrap"))
+                learner.step()
+                if self._replying:
+                    self._link.write(self._encode(row))
+                if timed:
+                    self.latencies.add(time.monotonic() - arrival, self._clock.period)
+
+    def _convert(self, samples: np.ndarray) -> np.ndarray:
+        if self._converts:
+            samples *= self._scale
+            samples += self._offset
+        return samples
+
+    def _try_clock(self, rows: list[Row]) -> None:
+        """Refuse a clock that would give wrong derivatives, such as milliseconds named `t`."""
+        self._trial += [row[-1] for row in rows[:200]]
+        if len(self._trial) >= TRIAL and self._time and self._learner.needs_time:
+            problems: list[str] = []
+            check_arm_time(np.array(self._trial), self._time, False, problems)
+            if problems:
+                raise StreamError(problems[0])
+
+    def _as_frame(self, row: Row) -> bytes:
+        self._single[...] = self._learner.reply
+        return frames.encode(frames.REPLY, int(row[-3]), int(row[-2]), self._single.tobytes())
+
+    def _as_line(self, row: Row) -> bytes:
+        key = self._learner.history.count - 1 if self._time is None else row[self._time.index]
+        return self._line % (key, *self._learner.reply.tolist())

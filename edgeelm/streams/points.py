@@ -1,0 +1,161 @@
+"""Rows from named values: the Serial Plotter's `a:1,b:2`, and Teleplot's `>a:time:1`.
+
+Nothing marks the end of a sample, so a row is complete when each name has come once.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from edgeelm.logs.names import read_name
+from edgeelm.streams.columns import number
+from edgeelm.streams.parser import LONGEST_LINE, Candidate, Events, Parser
+
+_LABELLED = re.compile(rb"[,;\s]*([^:,;\s][^:,;\t]{0,200}): *([^:,;\s]+)")
+_TELEPLOT = re.compile(rb">|[^:]*:[^:,\s]*(?::|\||\xc2\xa7)")
+_TO_SPACES = bytes.maketrans(b":,;", b"   ")
+_STAMP = "time [ms]"
+
+
+class _Points(NamedTuple):
+    """A name's values on one line. `stamps` is empty if they came without times."""
+
+    name: bytes
+    values: list[float]
+    stamps: list[float]
+
+
+def _teleplot(line: bytes) -> list[_Points]:
+    line, _, flags = line.removeprefix(b">").partition(b"|")
+    line, _, unit = line.partition("§".encode())
+    name, _, series = line.partition(b":")
+    try:
+        points = [list(map(float, point.split(b":"))) for point in series.split(b";")]
+    except ValueError:
+        return []
+    sizes = set(map(len, points))
+    if b"t" in flags or b"xy" in flags or b"_" in series or (sizes != {2} and points[1:]):
+        return []
+    name = name.partition(b",")[0] + (b" [%s]" % unit if unit else b"")
+    stamps = [point[0] for point in points] if sizes == {2} else []
+    return [_Points(name, [point[-1] for point in points], stamps)] if max(sizes) < 3 else []
+
+
+def _read(line: bytes) -> list[_Points]:
+    """The named values of a line; none if any part of it is garbled."""
+    if len(line) > LONGEST_LINE:
+        return []
+    if _TELEPLOT.match(line):
+        return _teleplot(line)
+    found, end = [], 0
+    while match := _LABELLED.match(line, end):
+        if (value := number(match[2])) is not None:
+            found.append(_Points(match[1].strip(), [value], []))
+        end = match.end()
+    return [] if line[end:].strip(b",; \t") else found
+
+
+def _is_clock(name: str) -> bool:
+    meaning = read_name(name)
+    return meaning is not None and meaning.signal == "t"
+
+
+class PointParser(Parser):
+    """`labels` are in the order of sending. Teleplot's own times become one more channel."""
+
+    def __init__(self, labels: list[bytes], stamped: bool, on_one_line: bool) -> None:
+        names = tuple(label.decode(errors="replace") for label in labels)
+        self._stamped = stamped and not any(map(_is_clock, names))
+        super().__init__((*names, _STAMP) if self._stamped else names)
+        self.format = "Serial Plotter lines" if on_one_line else "Teleplot lines"
+        self._labels, self._wanted, self._on_one_line = labels, set(labels), on_one_line
+        self._open: dict[bytes, _Points] = {}
+
+    def parse(self, pieces: list[bytes], events: Events) -> int:
+        used = 0
+        for index, line in enumerate(pieces):
+            before = len(events)
+            if line and not (self._on_one_line and self._whole(line, events)):
+                found = [points for points in _read(line) if points.name in self._wanted]
+                for points in found:
+                    self._add(points, events)
+                if self._on_one_line and not found and line.strip():
+                    is_sample = 2 * line.count(b":") >= len(self._labels)
+                    self._damaged += is_sample
+                    self._text += not is_sample
+            if len(events) > before:
+                used = index + 1
+        return used
+
+    def _whole(self, line: bytes, events: Events) -> bool:
+        """The quick way, for a line that holds just the expected labels."""
+        words = line.translate(_TO_SPACES).split() if len(line) <= LONGEST_LINE else []
+        if words[::2] != self._labels or len(words) % 2 or b"_" in b"".join(words[1::2]):
+            return False
+        try:
+            row = list(map(float, words[1::2]))
+        except ValueError:
+            return False
+        self._abandon()
+        self.close_gap(events)
+        events.append(row)
+        return True
+
+    def _abandon(self) -> None:
+        if self._open:
+            self._damaged += len(next(iter(self._open.values())).values)
+            self._open.clear()
+
+    def _add(self, points: _Points, events: Events) -> None:
+        if points.name in self._open or points.name == self._labels[0]:
+            self._abandon()
+        self._open[points.name] = points
+        if len(self._open) < len(self._labels):
+            return
+        series = [self._open[label] for label in self._labels]
+        columns, stamps = [one.values for one in series], series[0].stamps
+        if self._stamped:
+            columns.append(stamps)
+        if len(set(map(len, columns))) > 1:
+            return self._abandon()
+        self._open.clear()
+        self.close_gap(events)
+        events += map(list, zip(*columns, strict=True))
+
+
+def _from_its_start(cycle: list[_Points]) -> list[bytes]:
+    """Turn one round of names, joined at any point, to begin where the device's sample does."""
+    labels = list(dict.fromkeys(points.name for points in cycle))
+    clocks = [i for i, label in enumerate(labels) if _is_clock(label.decode(errors="replace"))]
+    start = clocks[0] if clocks and clocks[0] < len(labels) - 1 else 0
+    if all(points.stamps for points in cycle):
+        steps = [b.stamps[0] - a.stamps[0] for a, b in pairwise(cycle[: len(labels) + 1])]
+        start = (steps.index(max(steps)) + 1) % len(labels) if max(steps, default=0) > 0 else 0
+    return labels[start:] + labels[:start]
+
+
+def candidates(lines: list[bytes], final: bool) -> Iterator[Candidate]:
+    """The names that keep coming. Those that come seldom belong to no sample."""
+    read = [(index, found) for index, line in enumerate(lines) if (found := _read(line))]
+    if not read:
+        return
+    counts = Counter(points.name for _, found in read for points in found)
+    lately = Counter(points.name for _, found in read[len(read) // 2 :] for points in found)
+    rounds = counts[lately.most_common(1)[0][0]]
+    if rounds < (2 if final else 3):
+        return
+    wanted = {name for name in lately if 2 * counts[name] > rounds}
+    # A first line that was cut begins with a name that begins no other line.
+    leading = Counter(found[0].name for _, found in read)
+    leaders = {name for name in wanted if 2 * leading[name] > rounds}
+    start = next((i for i, (_, found) in enumerate(read) if found[0].name in leaders), 0)
+    cycle = [points for _, found in read[start:] for points in found if points.name in wanted]
+    on_one_line = len(leaders) == 1
+    labels = list(dict.fromkeys(points.name for points in cycle))
+    if len(labels) > 1:
+        labels = labels if len(leaders) < len(labels) else _from_its_start(cycle)
+        stamped = all(points.stamps for points in cycle[: len(labels)]) and not on_one_line
+        first = next((index for index, found in read[start:] if found[0].name == labels[0]), 0)
+        yield Candidate(PointParser(labels, stamped, on_one_line), first)

@@ -1,0 +1,191 @@
+"""Where bytes come from: a serial port or pyserial URL, UDP, or standard input."""
+
+import os
+import select
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import serial
+
+from edgeelm.errors import StreamError
+
+_READ = 2**16
+_UDP_BUFFER = 2**22
+
+
+class Source:
+    """`read` raises EOFError at the end, and OSError if the device has gone but may come back."""
+
+    name: str
+    baud: int | None = None
+    patience = float("inf")  # how long a device that has gone is waited for [s]
+
+    def read(self, timeout: float) -> bytes:
+        """What has come, as soon as anything has; nothing after `timeout` seconds."""
+        raise NotImplementedError
+
+    def write(self, data: bytes) -> int:
+        """Send what fits without waiting, and return how many bytes that was."""
+        raise NotImplementedError
+
+    def open(self) -> None:
+        """Connect, or connect again after `close`."""
+
+    def close(self) -> None:
+        """Let go of the device."""
+
+
+def _ended(data: bytes) -> bytes:
+    """The end of a datagram or a file also ends its last line."""
+    return data if data.endswith((b"\n", b"\0")) else data + b"\n"
+
+
+class Pipe(Source):
+    """Standard input or a named pipe, with replies on standard output."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._last = path, b"\n"
+        self.name = "standard input" if path == "-" else path
+
+    def open(self) -> None:
+        self._file = os.dup(0) if self._path == "-" else os.open(self._path, os.O_RDONLY)
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def read(self, timeout: float) -> bytes:
+        if os.name == "posix" and not select.select([self._file], [], [], timeout)[0]:
+            return b""
+        data = os.read(self._file, _READ) or _ended(self._last)[1:]
+        if not data:
+            raise EOFError
+        self._last = data[-1:]
+        return data
+
+    def write(self, data: bytes) -> int:
+        # A file or a pipe should get every reply, so this one does wait.
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return len(data)
+
+
+class Udp(Source):
+    """Listens on loopback unless a host is named. Replies go to whoever sent last."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            port = int(parts.netloc) if parts.netloc.isdecimal() else parts.port
+            host = "127.0.0.1" if parts.netloc.isdecimal() else parts.hostname or "127.0.0.1"
+        except ValueError:
+            port = None
+        if port is None or port > 65535:
+            raise StreamError(f"{url} names no port. Write it as udp://:47269 or udp://HOST:47269.")
+        self._address, self.name = (host, port), url
+        self._sender: Any = None
+
+    def open(self) -> None:
+        host = self._address[0]
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _UDP_BUFFER)
+        self._socket.setblocking(False)
+        self._socket.bind(self._address)
+        self.name = f"udp://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+
+    def read(self, timeout: float) -> bytes:
+        data = bytearray()
+        if select.select([self._socket], [], [], timeout)[0]:
+            with suppress(BlockingIOError, ConnectionError):
+                while len(data) < _READ:
+                    datagram, self._sender = self._socket.recvfrom(_READ)
+                    data += _ended(datagram)
+        return bytes(data)
+
+    def write(self, data: bytes) -> int:
+        return self._socket.sendto(data, self._sender)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Port(Source):
+    """Anything that pyserial opens. Devices and sockets are then read without it, in bulk."""
+
+    def __init__(self, url: str, baud: int) -> None:
+        self.name, self._is_socket = url, url.lower().startswith("socket://")
+        self.baud, self._baud = None if self._is_socket else baud, baud
+        self._direct = os.name == "posix" and (self._is_socket or "://" not in url)
+        # A pseudo-terminal never comes back: its name goes to the next program that opens one.
+        self._once = url.startswith("/dev/pts/")
+        if self._is_socket:
+            self.patience = 3.0
+        self._port: Any = None
+
+    def open(self) -> None:
+        port = serial.serial_for_url(
+            self.name, self._baud, timeout=0.01, exclusive=True, do_not_open=True
+        )
+        # Opening would throw away what has come already, which is often the header.
+        port.reset_input_buffer = port._reset_input_buffer = lambda: None
+        port.open()
+        self._port = port
+        if self._is_socket:
+            port._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        with suppress(ValueError, NotImplementedError, AttributeError):  # not every driver has it
+            port.set_low_latency_mode(True)
+
+    def read(self, timeout: float) -> bytes:
+        if not self._direct:
+            return self._port.read(self._port.in_waiting or 1)
+        descriptor = self._port.fileno()
+        try:
+            if not select.select([descriptor], [], [], timeout)[0]:
+                return b""
+            if data := os.read(descriptor, _READ):
+                return data
+        except BlockingIOError:
+            return b""
+        except OSError:
+            pass
+        raise EOFError if self._once else ConnectionError
+
+    def write(self, data: bytes) -> int:
+        return os.write(self._port.fileno(), data) if self._direct else self._port.write(data)
+
+    def close(self) -> None:
+        port, self._port = self._port, None
+        if port is not None:
+            with suppress(OSError):
+                port.close()
+
+
+def open_source(name: str, baud: int) -> Source:
+    """Open `-`, `udp://[HOST]:PORT`, a serial port or a pyserial URL."""
+    is_udp = name.lower().startswith("udp://")
+    is_pipe = name == "-" or Path(name).is_fifo()
+    source = Pipe(name) if is_pipe else Udp(name) if is_udp else Port(name, baud)
+    try:
+        source.open()
+    except (OSError, ValueError, OverflowError) as error:
+        raise StreamError(f"Cannot open {name}: {_explain(error, name)}") from None
+    return source
+
+
+def _explain(error: Exception, name: str) -> str:
+    from serial.tools.list_ports import comports
+
+    code = getattr(error, "errno", None)
+    cause = os.strerror(code) if code and code > 0 else str(error).rstrip(".")
+    if "://" in name:
+        return f"{cause}. Check the address, and that nothing else has taken it."
+    if isinstance(error.__context__, PermissionError):
+        return f"{cause}. On Linux, join its group (usermod -aG dialout $USER) and log in again."
+    if isinstance(error.__context__, BlockingIOError) or "busy" in cause:
+        return "another program has it open. Close that program, such as a serial monitor."
+    ports = ", ".join(port.device for port in comports()) or "none"
+    return f"{cause}. Give a log, a serial port (found: {ports}), udp://:PORT, a URL or -."
