@@ -1,4 +1,4 @@
-"""Time `ArmModel` and `edgeelm learn`, beside the BLAS step and boosted trees. Needs EDGEELM_DATA."""
+"""Time `ArmModel` and `learn`, beside the BLAS step and boosted trees. Needs EDGEELM_DATA."""
 
 import os
 import subprocess
@@ -15,9 +15,7 @@ from edgeelm import timing
 
 
 def steps():
-    print(
-        "| 7 joints, p50 / p99.9 in us | `step` | with `--robot` | `torque` | BLAS step, 256 features |"
-    )
+    print("| p50 / p99.9 in us | `step` | with `--robot` | `torque` | BLAS, 256 features |")
     print("|---" * 5 + "|")
     for arm in "panda", "wam", "baxter":  # growth is off, as a flat-out loop would wait for it
         log = read(arm, "train")

@@ -15,6 +15,7 @@ from edgeelm.kernels.network import PackedBlock, PackedLayer, PackedNetwork, nod
 from edgeelm.kernels.simd import VECTOR_BYTES
 from edgeelm.kernels.structs import aligned, padded, zeros
 
+_MOST_LEARNED = 16384
 _SPILL = 64  # a dense layer writes whole tiles, so up to this many values past its end
 
 
@@ -101,6 +102,7 @@ class Block:
         require(self.weights.ndim == 2 and self.weights.size, "a block has no weights")
         require(self.nodes.shape == (self.weights.shape[1], 3), "misshapen block")
         require(self.prior.ndim == 1 and 0 < len(self.prior) <= len(self.nodes), "misshapen prior")
+        require(len(self.prior) <= _MOST_LEARNED, "a block has too many nodes to learn")
         require((self.prior > 0).all(), "ridge must be positive")
 
     @classmethod

@@ -76,7 +76,7 @@ def is_break(before: Doubles, row: Doubles, n: int, period: float) -> bool:
 def reach_for(window: Window, period: float) -> float:
     """How many samples half a window should hold."""
     least = _LEAST_WITH_SPEED if window.has_speed else _LEAST_WITHOUT
-    return min(max(max(window.smoothing, least) / max(period, 1e-9), 2.0), MOST_REACH)
+    return min(max(2.0, max(least, window.smoothing) / max(1e-9, period)), MOST_REACH)
 
 
 @routine

@@ -78,7 +78,7 @@ def _committee(
     parts = list(zip(np.split(H, edges), np.split(y, edges), strict=True))
     grams = [h.T @ h for h, _ in parts]
     moments = [(t.astype(np.float32) @ h).astype(float) for h, t in parts]
-    gram, moment = np.add.reduce(grams), np.add.reduce(moments)
+    gram, moment = sum(grams[1:], grams[0]), sum(moments[1:], moments[0])
 
     # A node that is nearly flat on these rows must not get a weight that is huge elsewhere.
     energy = gram.diagonal() + mass * (0.2 * arm_nodes.magnitudes(nodes, signals, rows)) ** 2

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -102,11 +103,11 @@ class Grower:
         return self._schedule()
 
     def grow_now(self, tracking: bool, progress: Callable[[float], object] | None) -> None:
-        """Grow on everything stored, in this thread."""
+        """Grow on everything stored, and wait for it."""
         from edgeelm.models.arm.growth import grow
 
         if self._core.store.count >= FEWEST_ROWS:
-            growth = grow(self._new_job(tracking), progress)
+            growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
             if growth is not None:
                 self._adopt(*self._prepare(growth), smoothly=False)
         self._schedule()

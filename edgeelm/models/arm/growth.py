@@ -1,6 +1,7 @@
 """Grow an arm's dynamics from the rows in its store."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -77,13 +78,16 @@ def _errors(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> np.ndar
     return torque - rigid - dynamics.network.outputs_at(rows)
 
 
-def grow(job: Job, progress: Callable[[float], object] | None = None) -> Growth | None:
+def grow(
+    job: Job, progress: Callable[[float], object] | None = None, threads: int = 1
+) -> Growth | None:
     """New dynamics, or None if they would be no better. The same job gives the same result."""
-    with threadpool_limits(1):  # the matrices are too small to share out
-        return _grow(job, progress or (lambda share: None))
+    # The matrices are too small to share out, so each thread takes whole joints.
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        return _grow(job, progress or (lambda share: None), pool)
 
 
-def _grow(job: Job, progress: Callable[[float], object]) -> Growth | None:
+def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Growth | None:
     n = job.incumbent.network.n_outputs
     signals = Signals(n)
     table = _without_strays(job.rows.astype(float), signals)
@@ -100,9 +104,8 @@ def _grow(job: Job, progress: Callable[[float], object]) -> Growth | None:
     rigid = (left < _HELPFUL).astype(float)
     rows, rigid_torque = with_rigid_load(stored, chain, inertia, rigid)
     target, joints, held_out = torque - rigid_torque, [], []
-    for joint in range(n):
-        progress((joint + 2) / (n + 2))
-        fit = grow_joint(signals, rows, target[:, joint], joint, job.seed)
+    for fit in pool.map(lambda j: grow_joint(signals, rows, target[:, j], j, job.seed), range(n)):
+        progress((len(joints) + 3) / (n + 2))
         sizes = nodes.magnitudes(fit.nodes[: fit.n_base + _LEARNED], signals, rows)
         joints.append((fit.nodes, fit.weights, _PRIOR_SECONDS * (0.3 * sizes) ** 2))
         held_out.append(fit.held_out)
