@@ -7,19 +7,20 @@ from edgeelm.errors import EdgeELMError
 
 if TYPE_CHECKING:
     from edgeelm import jit
-    from edgeelm.models.arm import ArmModel
+    from edgeelm.models.arm import ArmModel, Compensator
     from edgeelm.models.base import load
     from edgeelm.models.belm import BELM
     from edgeelm.models.narx import NARX
     from edgeelm.models.oselm import OSELM
     from edgeelm.models.rls import RLS
 
-__all__ = ["BELM", "NARX", "OSELM", "RLS", "ArmModel", "EdgeELMError", "jit", "load"]
+__all__ = ["BELM", "NARX", "OSELM", "RLS", "ArmModel", "Compensator", "EdgeELMError", "jit", "load"]
 
 # Numba takes a third of a second to import, which `edgeelm --help` should not pay.
 _HOMES = {
     "ArmModel": "models.arm",
     "BELM": "models.belm",
+    "Compensator": "models.arm",
     "NARX": "models.narx",
     "OSELM": "models.oselm",
     "RLS": "models.rls",

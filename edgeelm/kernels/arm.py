@@ -10,9 +10,9 @@ from edgeelm.kernels.compiler import kernel, routine
 from edgeelm.kernels.derivatives import Window, is_plausible, push
 from edgeelm.kernels.hysteresis import advance
 from edgeelm.kernels.learner import Learner, absorb
-from edgeelm.kernels.monitor import Monitor, review
+from edgeelm.kernels.monitor import Monitor, allow_for_lag, review
 from edgeelm.kernels.network import evaluate
-from edgeelm.kernels.payload import Payload, torque_of
+from edgeelm.kernels.payload import Payload, take_row, torque_of
 from edgeelm.kernels.rigid import Links, fill_regressor
 from edgeelm.kernels.screen import Screen, judge, released
 from edgeelm.kernels.simd import copy, dot, pointer, shift
@@ -86,11 +86,11 @@ class Arm(Struct):
         *("tend_at_time", "tend_at_progress"),
     )
 
-    def __init__(self, brain: Brain, memory: float) -> None:
+    def __init__(self, brain: Brain, memory: float, payload_links: int) -> None:
         n, n_signals = brain.learner.network.n_outputs, brain.learner.network.n_inputs
         super().__init__(brain.dtype, n=n, n_signals=n_signals, memory=memory, brain=brain)
         self.window, self.monitor, self.store = Window(n), Monitor(n), Store(n, n_signals)
-        self.payload = Payload(n, self.dtype)
+        self.payload = Payload(n, payload_links, self.dtype)
         self.screen = Screen(np.repeat([1.0, 1.0, 10.0, 0.0, 0.0], n), 5 * n + 1)
         self.measured, self.delayed, self.desired = (Track(n, n_signals) for _ in range(3))
         self.sample, self.wanted = zeros((2, 5 * n + 1))
@@ -109,10 +109,10 @@ def _predict(arm: Arm, signals: Doubles, prior: Doubles, out: Doubles) -> None:
         fill_regressor(brain.links, signals, shift(signals, n), shift(signals, 2 * n))
         for j in range(n):
             row = shift(brain.links.regressor, j * brain.links.width)
-            for i in range(10):
-                payload.regressor[16 * j + i] = row[10 * brain.tool + i]
             load[j] += brain.rigid[j] * dot(brain.inertia, row, 10 * n)
-            load[j] += torque_of(payload, payload.applied, j)
+            if payload.active or arm.monitor.alarmed:
+                take_row(payload, j, row, brain.tool)
+                load[j] += torque_of(payload, payload.applied, j)
     evaluate(brain.learner.network, signals, brain.learner.work, brain.learner.fit)
     for j in range(n):
         out[j] = load[j] + brain.learner.fit[j]
@@ -130,6 +130,23 @@ def _fade(arm: Arm, track: Track) -> None:
     for j in range(arm.n):
         track.torque[j] += track.offset[j]
         track.offset[j] = track.offset[j] * kept if abs(track.offset[j]) > 1e-12 else 0.0
+
+
+@routine
+def _bridge(arm: Arm, track: Track) -> None:
+    """Start an output from where it was left before the model changed."""
+    if not np.isnan(track.signals[0]):
+        _predict(arm, track.signals, shift(track.row, 4 * arm.n), track.offset)
+        for j in range(arm.n):
+            track.offset[j] = track.torque[j] - track.offset[j]
+
+
+@routine
+def _bridge_desired(arm: Arm) -> None:
+    _bridge(arm, arm.desired)
+    if arm.rows_seen - arm.desired_at > _FADE / arm.window.period:  # no loop is using it
+        for j in range(arm.n):
+            arm.desired.offset[j] = 0.0
 
 
 @routine
@@ -151,11 +168,9 @@ def _learn(arm: Arm, row: Doubles, dt: float) -> None:
     for j in range(n):
         arm.residual[j] = row[3 * n + j] - arm.delayed.torque[j]
         signals[arm.n_signals + j] = row[3 * n + j] - signals[arm.n_signals - n + j]
-    if arm.frozen:
-        return
     progress = pace(arm.store, row, n, dt)
-    weighs = arm.brain.has_chain != 0 and arm.brain.weighs != 0
-    if review(arm.monitor, arm.payload, weighs, arm.residual, row[5 * n], dt, progress):
+    weighs = arm.brain.has_chain != 0 and arm.brain.weighs != 0 and not arm.frozen
+    if review(arm.monitor, arm.payload, weighs, arm.residual, row, dt, progress) and not arm.frozen:
         signals[arm.n_signals + n] = dt
         learner.memory = max(arm.memory / dt, 2.0)
         absorb(learner, signals, np.bool_(True))
@@ -174,6 +189,9 @@ def step(arm: Arm, online: bool) -> bool:
     dt = min(max(window.period, 1e-6), 10.0)
     arm.elapsed += dt
     count = judge(arm.screen, delayed.row) if ready else 0
+    changes = arm.payload.changes
+    if online and ready:
+        allow_for_lag(arm.monitor, window)
     if online and not (count == 1 and window.has_speed and window.has_acceleration):
         _follow(arm, measured, measured.row)
     else:
@@ -189,6 +207,8 @@ def step(arm: Arm, online: bool) -> bool:
     if count == 1 and window.has_speed and window.has_acceleration:
         copy(measured.torque, delayed.torque, n)
     _fade(arm, measured)
+    if arm.payload.changes != changes:
+        _bridge_desired(arm)
     return arm.elapsed >= arm.tend_at_time or arm.store.progress >= arm.tend_at_progress
 
 
@@ -205,15 +225,8 @@ def torque(arm: Arm) -> None:
 @kernel(_nrt=False)
 def bridge(arm: Arm) -> None:
     """After a change of brain, start each output that is in use from where the old one left it."""
-    n = arm.n
-    for track in (arm.measured, arm.desired):
-        if not np.isnan(track.signals[0]):
-            _predict(arm, track.signals, shift(track.row, 4 * n), track.offset)
-            for j in range(n):
-                track.offset[j] = track.torque[j] - track.offset[j]
-    if arm.rows_seen - arm.desired_at > _FADE / arm.window.period:
-        for j in range(n):
-            arm.desired.offset[j] = 0.0
+    _bridge(arm, arm.measured)
+    _bridge_desired(arm)
 
 
 @kernel(nogil=True)

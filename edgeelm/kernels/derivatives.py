@@ -147,6 +147,12 @@ def _gauge_noise(window: Window, middle: Doubles) -> None:
         window.smoothing = min(span / 2, _LONGEST)
 
 
+@routine(forceinline=True)
+def middle_row(window: Window) -> Doubles:
+    """The middle of a full window, with `reach` rows on each side of it."""
+    return shift(window.rows, (window.newest + _RING - window.reach) * window.stride)
+
+
 @routine
 def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     """Take a plausible row. `now` gets it completed; if True, `delayed` gets one to learn from."""

@@ -1,79 +1,185 @@
 """Watch the error before each update, and tell a passing contact from a lasting change.
 
-The error is smoothed twice: briefly to catch contacts, and for longer to catch small loads. Each
-is compared with its own usual size. Nothing is learned while either is out of bounds. If that
+The error is measured against its usual size three ways: as it is, briefly smoothed to catch
+contacts, and smoothed for longer to catch small loads. Nothing is learned during an alarm. If it
 lasts and a payload explains it, the payload is applied; if it outlasts that, the arm has changed.
 """
 
 import numpy as np
 
 from edgeelm.kernels.compiler import routine
-from edgeelm.kernels.payload import Payload, believe, follow, refine, suspect
+from edgeelm.kernels.derivatives import Window, middle_row
+from edgeelm.kernels.payload import (
+    Payload,
+    believe,
+    follow,
+    is_physical,
+    put_down,
+    suspect,
+    torque_of,
+    try_out,
+)
 from edgeelm.kernels.simd import shift
 from edgeelm.kernels.structs import Doubles, Struct, padded, zeros
 
-_SMOOTHING = (0.008, 0.25)  # [s]
-_THRESHOLD = (7.0, 5.0)  # in usual errors
-_HABIT = 30.0  # progress over which the usual error is averaged
-_PAYLOAD_AFTER, _CHANGE_AFTER = 0.75, 3.0  # [s]
+_RAW, _BRIEF, _LONG = range(3)
+_SMOOTHING = (0.0, 0.005, 0.25)  # [s]
+_THRESHOLD = (16.0, 16.0, 8.0)  # in usual errors, as the root of the sum of the joints' squares
+_SLIDING = 0.08  # slower joints have friction that is harder to predict [rad/s or m/s]
+# In the store's progress: before the first alarm, and over which the usual error is averaged.
+_MATURE, _HABIT = 25.0, 30.0
+_ONSET = 0.03  # for this long, derivatives mix samples from before and after a change [s]
+_CALM, _PAYLOAD_AFTER, _CHANGE_AFTER = 0.1, 0.75, 3.0  # [s]
 
 
 class Monitor(Struct):
-    """Arrays of two rows hold the brief and the longer smoothing."""
+    """Arrays of three rows hold the raw error and its two smoothings."""
 
     n: int
     stride: int
-    armed: bool
+    armed: bool  # False lets every sample through
+    travelled: float
+    earlier: Doubles  # the two errors before this one
+    steady: Doubles  # the median of the three, which no single spike moves
+    doubt: Doubles  # how much of the error may be the lag of the derived acceleration
+    sure: Doubles  # `steady`, less that
     smoothed: Doubles
-    usual: Doubles  # mean square of `smoothed`
-    variance: Doubles  # mean square of the error itself
+    slowness: Doubles  # the share of `smoothed` that came from slow motion
+    usual_sliding: Doubles  # mean squares of `smoothed`
+    usual_slow: Doubles
+    usual: Doubles  # at the present speeds
+    relearning: Doubles  # for each row, seconds left for which a changed arm is simply learned
     alarmed: bool
+    touching: bool  # whether the alarm is large enough to be a contact
     lasted: float
-    unexplained: float  # recent error with and without the suspected payload
-    surprise: float
-    relearning: float  # seconds left for which a changed arm is simply learned
+    calm: float
+    surprise: float  # recent error as it is, with the suspected payload, and with none
+    unexplained: float
+    unladen: float
     contacts: int
-    joint: int  # where and when the last alarm began
+    joint: int  # where and when the last contact began
     time: float
 
     saved = (
-        *("armed", "smoothed", "usual", "variance", "alarmed", "lasted", "unexplained"),
-        *("surprise", "relearning", "contacts", "joint", "time"),
+        *("travelled", "earlier", "smoothed", "slowness", "usual_sliding", "usual_slow"),
+        *("relearning", "alarmed", "touching", "lasted", "calm", "unexplained", "surprise"),
+        *("unladen", "contacts", "joint", "time"),
     )
 
     def __init__(self, n: int) -> None:
-        super().__init__(n=n, stride=padded(n), variance=zeros(n))
-        self.smoothed, self.usual = zeros((2, n)), zeros((2, n))
-        self.usual[...], self.variance[...] = 1.0, 1.0
+        super().__init__(n=n, stride=padded(n), earlier=zeros((2, n)), relearning=zeros(3))
+        self.armed = True
+        self.steady, self.doubt, self.sure = zeros((3, n))
+        self.smoothed, self.slowness = zeros((2, 3, n))
+        self.usual, self.usual_sliding, self.usual_slow = zeros((3, 3, n))
+        self.expect(np.ones(n), np.ones(n), 0.0)
+
+    def expect(self, variance: np.ndarray, lasting_variance: np.ndarray, travelled: float) -> None:
+        """Start from the errors of a fit to a log that made this much progress."""
+        self.usual_sliding[...] = variance, variance, lasting_variance
+        self.usual_slow[...] = 4 * self.usual_sliding
+        self.travelled = travelled
+
+    @property
+    def watching(self) -> bool:
+        """Whether a contact would be flagged."""
+        return self.armed and self.travelled >= _MATURE and not self.relearning[_BRIEF]
+
+
+@routine(forceinline=True)
+def _median(a: float, b: float, c: float) -> float:
+    return min(max(a, min(b, c)), max(b, c))
 
 
 @routine
-def _worst(monitor: Monitor, errors: Doubles, dt: float, progress: float) -> tuple[float, int]:
-    """The largest smoothed error as a share of its threshold, and its joint."""
-    worst, joint = 0.0, 0
-    rate = min(progress / (1.0 if monitor.relearning > 0.0 else _HABIT), 1.0)
-    bound = np.inf if monitor.relearning > 0.0 else 9.0
-    for kind in range(2):
-        smoothed = shift(monitor.smoothed, kind * monitor.stride)
-        usual = shift(monitor.usual, kind * monitor.stride)
-        share = dt / (dt + _SMOOTHING[kind])
-        for j in range(monitor.n):
-            smoothed[j] += share * (errors[j] - smoothed[j])
-            ratio = smoothed[j] ** 2 / usual[j]
-            if ratio > worst * _THRESHOLD[kind] ** 2:
-                worst, joint = ratio / _THRESHOLD[kind] ** 2, j
-            usual[j] = max(usual[j] * (1.0 + rate * (min(ratio, bound) - 1.0)), 1e-18)
+def allow_for_lag(monitor: Monitor, window: Window) -> None:
+    """A derived acceleration answers to the torque of its whole window, not of the middle alone."""
+    n, reach, doubt = monitor.n, window.reach, monitor.doubt
+    middle = shift(middle_row(window), 3 * n)
+    for j in range(n):
+        doubt[j] = 0.0
+    if window.has_acceleration:
+        return
+    scale = 3.0 / ((reach + 1) * (4 * (reach + 1) ** 2 - 1))
+    for i in range(-reach, reach + 1):
+        torque, weight = shift(middle, i * window.stride), scale * ((reach + 1) ** 2 - i * i)
+        for j in range(n):
+            doubt[j] += weight * (torque[j] - middle[j])
+
+
+@routine
+def _despike(monitor: Monitor, errors: Doubles) -> None:
+    last, older = monitor.earlier, shift(monitor.earlier, monitor.stride)
     for j in range(monitor.n):
-        change = min(errors[j] ** 2, bound * monitor.variance[j]) - monitor.variance[j]
-        monitor.variance[j] = max(monitor.variance[j] + rate * change, 1e-18)
-    return np.sqrt(worst), joint
+        monitor.steady[j] = steady = _median(errors[j], last[j], older[j])
+        doubt = monitor.doubt[j] if abs(monitor.doubt[j]) < 1e12 else 0.0
+        monitor.sure[j] = _median(steady, errors[j] + doubt, 0.0)
+        older[j], last[j] = last[j], errors[j]
+
+
+@routine
+def _gauge(
+    monitor: Monitor, kind: int, errors: Doubles, speeds: Doubles, dt: float, progress: float
+) -> tuple[float, int]:
+    """One row's error as a share of its threshold, and the joint that adds most to it."""
+    row = kind * monitor.stride
+    smoothed, slowness = shift(monitor.smoothed, row), shift(monitor.slowness, row)
+    sliding, slow = shift(monitor.usual_sliding, row), shift(monitor.usual_slow, row)
+    # A young model improves quickly, and its thresholds have to keep up.
+    habit, bound = min(0.2 + monitor.travelled / 8, _HABIT), 9.0
+    if monitor.relearning[kind] > 0.0:
+        habit, bound = 1.0, np.inf
+        monitor.relearning[kind] = max(monitor.relearning[kind] - dt, 0.0)
+    rate = 0.0 if monitor.touching else min(progress / habit, 0.5)
+    share, total, worst, joint = dt / (dt + _SMOOTHING[kind]), 0.0, 0.0, 0
+    for j in range(monitor.n):
+        smoothed[j] += share * (errors[j] - smoothed[j])
+        slowness[j] += share * ((1.0 if abs(speeds[j]) < _SLIDING else 1e-9) - slowness[j])
+        usual = sliding[j] + slowness[j] * (slow[j] - sliding[j])
+        ratio = smoothed[j] ** 2 / usual
+        total += ratio
+        if ratio > worst:
+            worst, joint = ratio, j
+        monitor.usual[row + j] = usual
+        change = rate * (min(ratio, bound) - 1.0)
+        # A joint that is seldom slow, or seldom sliding, borrows from its other state.
+        sliding[j] = max(sliding[j] * (1.0 + change * max(1.0 - slowness[j], 0.02)), 1e-12)
+        slow[j] = max(slow[j] * (1.0 + change * max(slowness[j], 0.2)), sliding[j])
+    heeded = monitor.travelled >= _MATURE and monitor.relearning[kind] == 0.0
+    return np.sqrt(total) / _THRESHOLD[kind] if heeded else 0.0, joint
 
 
 @routine
 def _stand_down(monitor: Monitor) -> None:
-    monitor.alarmed = False
-    for i in range(2 * monitor.stride):
+    monitor.alarmed = monitor.touching = False
+    for i in range(3 * monitor.stride):
         monitor.smoothed[i] = 0.0
+    for i in range(2 * monitor.stride):
+        monitor.earlier[i] = 0.0
+
+
+@routine
+def _weigh(monitor: Monitor, payload: Payload, dt: float) -> bool:
+    """Take an alarm's next sample. If a change of payload now explains it, make that change."""
+    n, errors, variance = monitor.n, monitor.steady, monitor.usual
+    share, surprise, unladen = dt / (dt + 0.1), 0.0, 0.0
+    for j in range(n):
+        surprise += errors[j] ** 2 / variance[j]
+        unladen += (errors[j] + torque_of(payload, payload.applied, j)) ** 2 / variance[j]
+    left = try_out(payload, errors, variance, shift(variance, _LONG * monitor.stride), n, dt)
+    monitor.surprise += share * (surprise - monitor.surprise)
+    monitor.unexplained += share * (left - monitor.unexplained)
+    monitor.unladen += share * (unladen - monitor.unladen)
+    if monitor.lasted < _PAYLOAD_AFTER or monitor.surprise < 3.0 * n:
+        return False
+    explained = n + 0.1 * (monitor.surprise - n)
+    if monitor.unladen < min(explained, 2.0 * monitor.unexplained + n):
+        put_down(payload)
+    elif monitor.unexplained < explained and is_physical(payload):
+        believe(payload)
+    else:
+        return False
+    return True
 
 
 @routine
@@ -82,40 +188,45 @@ def review(
     payload: Payload,
     weighs: bool,
     errors: Doubles,
-    t: float,
+    row: Doubles,
     dt: float,
     progress: float,
 ) -> bool:
-    """Whether the sample may be learned. With `weighs`, the payload's regressor is filled."""
-    n = monitor.n
-    worst, joint = _worst(monitor, errors, dt, progress)
-    monitor.relearning = max(monitor.relearning - dt, 0.0)
-    if not monitor.armed or monitor.relearning > 0.0:
+    """Whether a row with these errors may be learned. With `weighs`, the regressor is filled."""
+    if not monitor.armed:
         return True
-    if not monitor.alarmed and worst > 1.0:
-        monitor.alarmed, monitor.joint, monitor.time = True, joint, t
-        monitor.lasted = monitor.unexplained = monitor.surprise = 0.0
+    n, speeds = monitor.n, shift(row, monitor.n)
+    lasting = shift(monitor.usual, _LONG * monitor.stride)
+    monitor.travelled += progress
+    _despike(monitor, errors)
+    spike = _gauge(monitor, _RAW, errors, speeds, dt, progress)[0]
+    brief, joint = _gauge(monitor, _BRIEF, monitor.sure, speeds, dt, progress)
+    long = _gauge(monitor, _LONG, monitor.steady, speeds, dt, progress)[0]
+    touched = brief > 1.0 and not monitor.touching
+    if touched:
+        monitor.touching, monitor.joint, monitor.time = True, joint, row[5 * n]
         monitor.contacts += 1
+    if touched or (long > 1.0 and not monitor.alarmed):
+        monitor.alarmed = True
+        monitor.lasted = monitor.calm = monitor.unexplained = monitor.surprise = monitor.unladen = (
+            0.0
+        )
         suspect(payload)
+        return False
     if not monitor.alarmed:
-        if weighs and payload.active:
-            follow(payload, errors, monitor.variance, n, dt, progress)
-        return True
+        if weighs and payload.active and spike <= 1.0:
+            follow(payload, errors, monitor.usual, lasting, n, dt, progress)
+        return spike <= 1.0
 
     monitor.lasted += dt
-    share, surprise = dt / (dt + 0.1), 0.0
-    for j in range(n):
-        surprise += errors[j] ** 2 / monitor.variance[j]
-    left = refine(payload, payload.trial, errors, monitor.variance, n, dt) if weighs else surprise
-    monitor.surprise += share * (surprise - monitor.surprise)
-    monitor.unexplained += share * (left - monitor.unexplained)
-    if worst < 0.5 or (monitor.lasted > 0.3 and monitor.surprise < 2.0 * n):
+    monitor.calm = monitor.calm + dt if (brief if monitor.touching else long) < 0.5 else 0.0
+    if monitor.calm > _CALM:
         _stand_down(monitor)
-    elif monitor.lasted > _PAYLOAD_AFTER and monitor.unexplained - n < 0.2 * (monitor.surprise - n):
+    elif weighs and monitor.lasted > _ONSET and _weigh(monitor, payload, dt):
+        monitor.contacts -= monitor.touching
         _stand_down(monitor)
-        believe(payload)
-        monitor.contacts -= 1
-    elif monitor.lasted > _CHANGE_AFTER:
+    elif monitor.lasted > (_CHANGE_AFTER if monitor.touching else 2 * _PAYLOAD_AFTER):
+        for kind in range(_RAW if monitor.touching else _LONG, 3):
+            monitor.relearning[kind] = _CHANGE_AFTER
         _stand_down(monitor)
-        monitor.relearning = _CHANGE_AFTER
     return False

@@ -1,21 +1,30 @@
-"""Estimate the ten inertial parameters of whatever is added to the tool's link."""
+"""Estimate the ten inertial parameters of whatever is added to the tool's link.
+
+A chain that was found from torques has the right axes in slightly wrong places. A payload then
+shows in the links before the tool too, so their parameters follow the tool's, from the tip inwards.
+"""
 
 import numpy as np
 
 from edgeelm.kernels.compiler import routine
 from edgeelm.kernels.factor import Factor, assign, clear, restore_prior, sweep
 from edgeelm.kernels.simd import add_scaled, copy, dot, shift
-from edgeelm.kernels.structs import Doubles, Reals, Struct, zeros
+from edgeelm.kernels.structs import Doubles, Reals, Struct, padded, zeros
 
 # How far each parameter may be from zero for each kilogram that the mass may be.
 _PER_KG = np.array([1.0, 0.3, 0.3, 0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
-_CORRELATION = 0.2  # how long a model error lasts [s]
+_PER_KG_BEFORE = np.array([0.1, 0.05, 0.05, 0.05, 0.01, 0.01, 0.01, 0.01, 0.01, 0.01])
+_CORRELATION = 1.0  # how long the lasting part of a model error lasts [s]
 _MEMORY = 30.0  # [s]
+_TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
+_FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
 
 
 class Payload(Struct):
     """A Kalman filter whose estimate is only `applied` once the monitor believes in it."""
 
+    links: int
+    stride: int
     factor: Factor
     trial: Factor  # with `estimate`, the filter for a change that is only suspected
     estimate: Reals
@@ -23,7 +32,7 @@ class Payload(Struct):
     active: bool
     changes: int
     kilograms: float  # the mass that this arm might plausibly pick up
-    regressor: Reals  # a row of 16 for each joint
+    regressor: Reals  # a row for each joint
     size: float  # the applied torque's recent mean square, in units of the usual error
     travelled: float  # progress since it was applied
 
@@ -39,29 +48,53 @@ class Payload(Struct):
         "travelled",
     )
 
-    def __init__(self, n_joints: int, dtype: np.dtype) -> None:
-        super().__init__(dtype, kilograms=1.0)
-        self.factor, self.trial = Factor(_PER_KG**-2, dtype), Factor(_PER_KG**-2, dtype)
-        self.estimate, self.applied = zeros((2, 10), dtype)
-        self.regressor = zeros((n_joints, 10), dtype)
+    def __init__(self, n_joints: int, links: int, dtype: np.dtype) -> None:
+        super().__init__(dtype, links=links, stride=padded(10 * links), kilograms=1.0)
+        prior = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)]) ** -2
+        self.factor, self.trial = Factor(prior, dtype), Factor(prior, dtype)
+        self.estimate, self.applied = zeros((2, len(prior)), dtype)
+        self.regressor = zeros((n_joints, len(prior)), dtype)
+
+    def by_link(self, tool: int) -> np.ndarray:
+        """(joints, 10) what is applied to each link of a chain."""
+        parameters = np.zeros((len(self.regressor), 10))
+        parameters[tool - np.arange(self.links)] = self.applied.reshape(-1, 10)
+        return parameters
+
+
+@routine(forceinline=True)
+def take_row(payload: Payload, joint: int, row: Doubles, tool: int) -> None:
+    """Fill one joint's `regressor` from its row of the whole chain's."""
+    for link in range(payload.links):
+        target = shift(payload.regressor, joint * payload.stride + 10 * link)
+        source = shift(row, 10 * (tool - link))
+        for i in range(10):
+            target[i] = source[i]
 
 
 @routine(forceinline=True)
 def torque_of(payload: Payload, parameters: Reals, joint: int) -> float:
     """One joint's torque for a payload, at the motion now in `regressor`."""
-    return dot(parameters, shift(payload.regressor, 16 * joint), 10)
+    return dot(parameters, shift(payload.regressor, joint * payload.stride), payload.stride)
 
 
 @routine
 def suspect(payload: Payload) -> None:
     """Start a new estimate from the applied one."""
     clear(payload.trial)
-    copy(payload.estimate, payload.applied, 10)
+    copy(payload.estimate, payload.applied, payload.stride)
 
 
 @routine
-def refine(
-    payload: Payload, factor: Factor, errors: Doubles, variance: Doubles, n: int, dt: float
+def _refine(
+    payload: Payload,
+    factor: Factor,
+    errors: Doubles,
+    variance: Doubles,
+    lasting: Doubles,
+    n: int,
+    dt: float,
+    memory: float,
 ) -> float:
     """Learn from errors under `applied`. Returns what the estimate left, in usual variances."""
     left = 0.0
@@ -71,37 +104,67 @@ def refine(
     for j in range(n):
         error = errors[j] + torque_of(payload, payload.applied, j)
         error -= torque_of(payload, payload.estimate, j)
-        weight = min(dt / _CORRELATION, 1.0) * payload.kilograms**2 / variance[j]
-        inflation = 1.0 + dt / _MEMORY if j == 0 else 1.0
-        spread = sweep(factor, shift(payload.regressor, 16 * j), weight, inflation, 0)
-        add_scaled(payload.estimate, factor.gain, weight * error / (1 + weight * spread), 10)
-    restore_prior(factor, max(_MEMORY / dt, 2.0))
+        weight = payload.kilograms**2 / max(variance[j], lasting[j] * _CORRELATION / dt)
+        inflation = 1.0 + dt / memory if j == 0 else 1.0
+        spread = sweep(factor, shift(payload.regressor, j * payload.stride), weight, inflation, 0)
+        step = weight * error / (1 + weight * spread)
+        add_scaled(payload.estimate, factor.gain, step, factor.size)
+    restore_prior(factor, max(memory / dt, 2.0))
     return left
+
+
+@routine
+def try_out(
+    payload: Payload, errors: Doubles, variance: Doubles, lasting: Doubles, n: int, dt: float
+) -> float:
+    """Refine the suspected payload. Returns the error that it leaves, in usual variances."""
+    return _refine(payload, payload.trial, errors, variance, lasting, n, dt, _TRIAL_MEMORY)
+
+
+@routine
+def is_physical(payload: Payload) -> bool:
+    """Whether the suspected change has the mass to account for its moment."""
+    new, old = payload.estimate, payload.applied
+    moment = np.sqrt((new[1] - old[1]) ** 2 + (new[2] - old[2]) ** 2 + (new[3] - old[3]) ** 2)
+    return moment < _FARTHEST * max(abs(new[0]), abs(old[0]))
 
 
 @routine
 def believe(payload: Payload) -> None:
     """Apply the estimate, and go on refining it."""
-    copy(payload.applied, payload.estimate, 10)
+    copy(payload.applied, payload.estimate, payload.stride)
     assign(payload.factor, payload.trial)
     payload.changes += 1
     payload.active, payload.size, payload.travelled = True, 0.0, 0.0
 
 
 @routine
+def put_down(payload: Payload) -> None:
+    """Go back to the bare arm."""
+    payload.changes += 1
+    payload.active = False
+    for i in range(payload.stride):
+        payload.applied[i] = 0.0
+
+
+@routine
 def follow(
-    payload: Payload, errors: Doubles, variance: Doubles, n: int, dt: float, progress: float
+    payload: Payload,
+    errors: Doubles,
+    variance: Doubles,
+    lasting: Doubles,
+    n: int,
+    dt: float,
+    progress: float,
 ) -> None:
     """Refine an applied payload, and drop one that motion has shown to be no more than noise."""
-    copy(payload.estimate, payload.applied, 10)
-    refine(payload, payload.factor, errors, variance, n, dt)
-    copy(payload.applied, payload.estimate, 10)
+    copy(payload.estimate, payload.applied, payload.stride)
+    _refine(payload, payload.factor, errors, variance, lasting, n, dt, _MEMORY)
+    copy(payload.applied, payload.estimate, payload.stride)
     size = 0.0
     for j in range(n):
         size += torque_of(payload, payload.applied, j) ** 2 / variance[j]
     payload.travelled += progress
     payload.size += (size - payload.size) * progress / min(payload.travelled + 1e-12, 10.0)
     if payload.travelled > 5.0 and payload.size < n:
-        payload.active = False
-        for i in range(10):
-            payload.applied[i] = 0.0
+        put_down(payload)

@@ -91,8 +91,7 @@ class Blueprint:
             return []
         dynamics = self.model.dynamics
         inertia = dynamics.inertia.reshape(-1, 10)
-        payload = np.zeros_like(inertia)
-        payload[self.chain.tool] = self.model.core.payload.applied
+        payload = self.model.core.payload.by_link(self.chain.tool)
         pairs = (inertia + payload, dynamics.rigid), (payload, 1 - dynamics.rigid)
         return [(parameters, mask) for parameters, mask in pairs if parameters.any() and mask.any()]
 

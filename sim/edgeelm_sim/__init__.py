@@ -1,6 +1,7 @@
 """A manipulator simulator to test the learners on."""
 
 from edgeelm_sim.controllers import ComputedTorque, Feedback, GravityPD, SlotineLi, TrueModel
+from edgeelm_sim.learning import Learning
 from edgeelm_sim.recording import Recording, excite, simulate
 from edgeelm_sim.scenario_file import load_scenario, robot_path
 from edgeelm_sim.sensors import Measurement
@@ -25,6 +26,7 @@ __all__ = [
     "Fault",
     "Feedback",
     "GravityPD",
+    "Learning",
     "Limits",
     "Measurement",
     "Motion",

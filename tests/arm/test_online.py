@@ -33,7 +33,7 @@ def test_it_learns_at_once_without_growth(record):
 
 
 def test_steps_batches_and_resumed_runs_agree_bit_for_bit(record, tmp_path):
-    log, stepped, resumed = record(seconds=9), edgeelm.ArmModel(2), edgeelm.ArmModel(2)
+    log, stepped, resumed = record(seconds=14), edgeelm.ArmModel(2), edgeelm.ArmModel(2)
     expected = [stepped.step(*row) for row in zip(log.t, log.q, log.tau, log.qd, strict=True)]
     outputs = []
     for start in range(0, len(log.t), 333):
@@ -45,7 +45,7 @@ def test_steps_batches_and_resumed_runs_agree_bit_for_bit(record, tmp_path):
 
 
 def test_a_swap_does_not_jump_the_feed_forward(record):
-    log, model, wanted, swaps = record(seconds=6, noise=0), edgeelm.ArmModel(2), [], []
+    log, model, wanted, swaps = record(seconds=14, noise=0), edgeelm.ArmModel(2), [], []
     for i, row in enumerate(zip(log.t, log.q, log.tau, log.qd, log.qdd, strict=True)):
         brain = model.core.brain
         model.step(*row)
@@ -57,7 +57,7 @@ def test_a_swap_does_not_jump_the_feed_forward(record):
 
 
 def test_a_live_loop_never_waits_for_growth(record, monkeypatch):
-    log, never, now = record(seconds=8), Future(), [0.0]
+    log, never, now = record(seconds=14), Future(), [0.0]
     never.exception = never.result = lambda: pytest.fail("the step waited")
     launched = []
     monkeypatch.setattr(jobs, "submit", lambda job, *_: launched.append(job) or never)

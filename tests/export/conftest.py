@@ -93,7 +93,9 @@ def _arm(name, rng):
     if name == "arm_tree":  # a payload, and a joint that the rigid body does not explain
         grower, mask = model._grower, np.array([1.0, 1, 0, 1])
         grower._dynamics, model.core.brain.rigid[:] = replace(grower._dynamics, rigid=mask), mask
-        model.core.payload.applied[:] = [0.3, 0.02, 0, 0.03, 0.01, 0, 0.01, 0, 0.002, 0.01]
+        payload = model.core.payload
+        payload.applied[:10] = [0.3, 0.02, 0, 0.03, 0.01, 0, 0.01, 0, 0.002, 0.01]
+        payload.applied[10:], payload.active = 0.01, True
     return model, rows
 
 

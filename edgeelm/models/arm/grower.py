@@ -9,8 +9,6 @@ from concurrent.futures import Future
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-
 from edgeelm.features.arm.dynamics import Dynamics
 from edgeelm.kernels import arm as kernels
 from edgeelm.kernels.compiler import bind
@@ -19,7 +17,10 @@ from edgeelm.models.arm.brain import pack
 
 FEWEST_ROWS = 30
 # In units of the store's progress, which is one to three a second for a moving arm.
-_FIRST_GROWTH, _GROWTH_FACTOR, _LONGEST_WAIT, _MATURE = 2.0, 1.6, 1000.0, 20.0
+# A network grown any sooner predicts new motion worse than the untrained one does.
+_FIRST_GROWTH, _LONGEST_WAIT = 12.0, 1000.0
+_SOON, _LATER = 1.2, 2.0  # the next growth's progress over this one's, if it paid and if not
+_PAYS = 0.8  # share of the squared error that a growth may leave and still have paid
 _SWAP_DELAY = 2.0  # seconds of the stream from starting a growth to using it
 
 
@@ -44,9 +45,9 @@ class Grower:
         network = self._dynamics.network.as_learned(self._core.brain.learner.network)
         return replace(self._dynamics, network=network)
 
-    def _schedule(self) -> None:
+    def _schedule(self, factor: float = _SOON) -> None:
         progress = self._core.store.progress
-        due = max(_FIRST_GROWTH, min(_GROWTH_FACTOR * progress, progress + _LONGEST_WAIT))
+        due = max(_FIRST_GROWTH, min(factor * progress, progress + _LONGEST_WAIT))
         self._core.tend_at_progress = due if self.online else math.inf
         self._core.tend_at_time, self._job, self._future = math.inf, None, None
 
@@ -93,14 +94,15 @@ class Grower:
             return None
         if future.exception() is not None:
             logging.getLogger("edgeelm").warning("Growth failed: %r", future.exception())
-        elif core.payload.changes != self._job.payload_changes:
-            # The result knows nothing of the new payload, so ask again.
-            self._job = None
-            return self.tend()
         elif future.result() and not core.frozen:
             growth, brain = future.result()
+            same_chain = (self.has_robot or self._job.carrying) and not growth.payload_refuted
+            if core.payload.changes != self._job.payload_changes and not same_chain:
+                self._job = None  # the new payload would mean nothing to this result, so ask again
+                return self.tend()
             self._adopt(growth, brain, smoothly=True)
-        return self._schedule()
+            return self._schedule(_SOON if growth.error_left < _PAYS else _LATER)
+        return self._schedule(_LATER)
 
     def grow_now(self, tracking: bool, progress: Callable[[float], object] | None) -> None:
         """Grow on everything stored, and wait for it."""
@@ -110,10 +112,13 @@ class Grower:
             growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
             if growth is not None:
                 self._adopt(*self._prepare(growth), smoothly=False)
+                if not tracking:  # the monitor has seen none of these rows
+                    errors = growth.variance, growth.lasting_variance
+                    self._core.monitor.expect(*errors, self._core.store.progress)
         self._schedule()
 
     def _adopt(self, growth: jobs.Growth, brain: kernels.Brain, smoothly: bool) -> None:
-        core, monitor = self._core, self._core.monitor
+        core = self._core
         if growth.payload_refuted:
             core.payload.applied[...], core.payload.active = 0.0, False
             core.store.rows[:, -1 - core.n : -1] = 0.0
@@ -121,14 +126,6 @@ class Grower:
         if smoothly:
             self._bridge()
         core.payload.kilograms = max(growth.typical_torque / 10, 1e-3)
-        usual = np.array([growth.variance, growth.lasting_variance])
-        if monitor.armed:
-            np.minimum(monitor.usual, usual, out=monitor.usual)
-            np.minimum(monitor.variance, growth.variance, out=monitor.variance)
-        else:
-            monitor.usual[...], monitor.variance[...] = usual, growth.variance
-            monitor.smoothed[...] = 0.0
-            monitor.armed = core.store.progress >= _MATURE
 
     def dump(self) -> dict[str, Any]:
         """The settings, the dynamics, and any growth under way."""

@@ -14,7 +14,7 @@ from edgeelm.features.arm.inertia import RigidProblem, fit_inertia
 from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
 from edgeelm.models.arm.brain import pack
-from edgeelm.models.arm.jobs import Growth, Job
+from edgeelm.models.arm.jobs import MOST_INFERRED_JOINTS, Growth, Job
 from edgeelm.models.information import Evidence
 
 _LEARNED = 12  # grown nodes of each joint whose weights go on learning online
@@ -22,7 +22,6 @@ _PRIOR_SECONDS = 2.0  # the least information that each of those weights keeps
 _GEOMETRY_ROWS = 300
 # Shares of a joint's variance that a chain may leave: to be used, and to weigh payloads on.
 _HELPFUL, _RIGID_ENOUGH = 0.9, 0.02
-_MOST_INFERRED_JOINTS = 10
 
 
 def _payload_is_real(
@@ -48,7 +47,7 @@ def _rigid_part(
 ) -> tuple[Chain | None, np.ndarray, np.ndarray]:
     """The best chain, its parameters, and the share of each joint's variance that it leaves."""
     n, chains = signals.n_joints, [] if chain is None else [chain]
-    if infer and n <= _MOST_INFERRED_JOINTS and len(rows) >= _GEOMETRY_ROWS // 2:
+    if infer and n <= MOST_INFERRED_JOINTS and len(rows) >= _GEOMETRY_ROWS // 2:
         some = np.unique(np.linspace(0, len(rows) - 1, _GEOMETRY_ROWS).astype(int))
         chains.append(infer_chain(RigidProblem(signals, rows[some], torque[some])))
     fits = [(c, *fit_inertia(RigidProblem(signals, rows, torque), c)) for c in chains]
@@ -113,7 +112,8 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
 
     errors = _errors(dynamics, stored, torque)
     ratios = ((errors**2).sum(axis=0) + 1e-30) / ((before**2).sum(axis=0) + 1e-30)
-    if np.log(ratios).sum() > 0 and job.tracking and not refuted:
+    error_left = float(np.exp(np.log(ratios).mean()))
+    if error_left > 1 and job.tracking and not refuted:
         return None
 
     # Start the covariance as the stored rows would have left it. On a stream the weights follow
@@ -137,4 +137,4 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
     brain.learner.squared_error[...] = variance * brain.learner.mass
     lasting = np.maximum((error[1:] * error[:-1]).mean(axis=0), 0.05 * variance)
     typical = np.abs(torque).mean(axis=0).max()
-    return Growth(dynamics, brain.state(), variance, lasting, typical, refuted)
+    return Growth(dynamics, brain.state(), variance, lasting, typical, refuted, error_left)

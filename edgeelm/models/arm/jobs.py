@@ -15,6 +15,8 @@ import numpy as np
 
 from edgeelm.features.arm.dynamics import Dynamics
 
+MOST_INFERRED_JOINTS = 10  # beyond this, no kinematics are sought without a robot file
+
 
 @dataclass(frozen=True)
 class Job:
@@ -41,6 +43,7 @@ class Growth:
     lasting_variance: np.ndarray  # the part that is not white noise
     typical_torque: float
     payload_refuted: bool  # the stored rows are explained as well without any
+    error_left: float  # squared error over that of the dynamics before, in a typical joint
 
 
 class _Worker:

@@ -17,6 +17,7 @@ from edgeelm.kernels.compiler import bind
 from edgeelm.models import checks
 from edgeelm.models.arm.brain import pack
 from edgeelm.models.arm.grower import FEWEST_ROWS, Grower
+from edgeelm.models.arm.jobs import MOST_INFERRED_JOINTS
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.base import Model, Signal
 
@@ -29,6 +30,13 @@ class Payload(NamedTuple):
 
     mass: float
     centre: np.ndarray
+
+
+class Contact(NamedTuple):
+    """The joint that felt a contact most at its start, from 0, and when, on the samples' clock."""
+
+    joint: int
+    time: float
 
 
 class ArmModel(Model):
@@ -83,7 +91,8 @@ class ArmModel(Model):
         self.n_joints = n = dynamics.network.n_outputs
         self._memory = None if memory is None else checks.positive("memory", memory)
         brain = pack(dynamics, checks.precision(dtype))
-        self.core = core = kernels.Arm(brain, self._memory or math.inf)
+        inferred = not growth["has_robot"] and n <= MOST_INFERRED_JOINTS
+        self.core = core = kernels.Arm(brain, self._memory or math.inf, n if inferred else 1)
         seed = checks.count("seed", seed, 2**64, least=0)
         self._grower = Grower(core, dynamics, seed=seed, **growth)
         self._q, self._qd, self._qdd, self._tau, self._prior = core.sample[:-1].reshape(5, n)
@@ -173,6 +182,11 @@ class ArmModel(Model):
         if getattr(q, "ndim", 1) == 2:
             torques = self.predict(None, q, qd, qdd, prior=prior)
             return torques if out is None else checks.deliver(torques, out)
+        self._want(q, qd, qdd, prior)
+        self._torque()
+        return checks.deliver(self.core.desired.torque, out)
+
+    def _want(self, q: Any, qd: Any, qdd: Any, prior: Any) -> None:
         if (prior is not None) != self._uses_prior:
             self._check_prior(prior is not None)
         self._stage("q", self._wanted[0], q)
@@ -180,8 +194,6 @@ class ArmModel(Model):
         self._stage("qdd", self._wanted[2], qdd)
         if prior is not None:
             self._stage("prior", self._wanted[4], prior)
-        self._torque()
-        return checks.deliver(self.core.desired.torque, out)
 
     def predict(
         self,
@@ -292,7 +304,7 @@ class ArmModel(Model):
         self._grower.postpone = decide
 
     def freeze(self) -> "ArmModel":
-        """Stop learning: `step` then only predicts."""
+        """Stop learning: `step` then only predicts, and flags contacts."""
         self.core.frozen = True
         return self
 
@@ -322,6 +334,22 @@ class ArmModel(Model):
             return Payload(0.0, np.zeros(3))
         centre = np.linalg.solve(chain.tool_frame, [*np.divide(moment, mass), 1.0])
         return Payload(mass, centre[:3])
+
+    @property
+    def contact(self) -> Contact | None:
+        """The contact that is going on now, if any. This is no certified safety function."""
+        monitor = self.core.monitor
+        return Contact(monitor.joint, monitor.time) if monitor.touching else None
+
+    @property
+    def contacts(self) -> int:
+        """How many contacts there have been. One that turns out to be a payload is taken off."""
+        return self.core.monitor.contacts
+
+    @property
+    def watching(self) -> bool:
+        """Whether a contact would be flagged: not early on, nor for 3 s after a lasting change."""
+        return self.core.monitor.watching
 
     @property
     def dynamics(self) -> Dynamics:

@@ -1,0 +1,34 @@
+"""The learner in the loop."""
+
+import numpy as np
+
+from edgeelm.models.arm import ArmModel, Compensator
+from edgeelm_sim.controllers import GravityPD
+from edgeelm_sim.sensors import Measurement
+from edgeelm_sim.simulation import Desired, Simulation
+
+
+class Learning(GravityPD):
+    """PD feedback plus a `Compensator` that falls back to the nominal model's gravity.
+
+    Args:
+        model: By default a new one, which is given the robot file.
+
+    Attributes:
+        model, compensator: The correction is limited to half of each drive's torque limit.
+    """
+
+    def __init__(self, simulation: Simulation, model: ArmModel | None = None) -> None:
+        super().__init__(simulation)
+        arm = simulation.arm
+        self.model = model or ArmModel(len(arm.names), arm.path, joint_names=arm.names)
+        self.compensator = Compensator(self.model, arm.torque_limit / 2)
+        self._out = np.empty(len(arm.names))
+
+    def __call__(self, measured: Measurement, desired: Desired) -> np.ndarray:
+        if measured.fresh:
+            self.model.step(measured.t, measured.q, measured.tau, measured.qd, out=self._out)
+        torque = self.feedback(measured, desired)
+        gravity = self.nominal.torque(self.feedback.q)
+        torque += self.compensator.torque(*desired, prior=gravity, out=self._out)
+        return torque
