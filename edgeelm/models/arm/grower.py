@@ -35,7 +35,7 @@ class Grower:
         self._job: jobs.Job | None = None
         self._future: Future | None = None
         self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
-        self.postpone: Callable[[bool], bool] = bool
+        self.postpone: Callable[[bool], bool] | None = None
         self._bridge = bind(kernels.bridge, core)
         self._schedule()
 
@@ -89,7 +89,8 @@ class Grower:
         future = self._future or self._launch()
         stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
         # Only a caller far ahead of the stream's own clock has time to wait.
-        if self.postpone(not future.done() and wall > stream / 2):
+        unready = not future.done()
+        if self.postpone(unready) if self.postpone else unready and wall > stream / 2:
             core.tend_at_time = core.elapsed + 0.05
             return None
         if future.exception() is not None:

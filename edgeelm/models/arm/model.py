@@ -295,11 +295,11 @@ class ArmModel(Model):
         self._grower.grow_now(True, progress)
         return self
 
-    def postpone_growth(self, decide: Callable[[bool], bool] = bool) -> None:
+    def postpone_growth(self, decide: Callable[[bool], bool] | None) -> None:
         """Overrule whether a growth that is due is waited for, or put off by 50 ms.
 
-        `decide` is told whether `step` would put it off, and returns whether to. The same answers
-        on the same samples give the same model.
+        `decide` is told whether the growth is still running, and returns whether to put it off.
+        The same answers on the same samples give the same model. None restores `step`'s own rule.
         """
         self._grower.postpone = decide
 
