@@ -97,10 +97,11 @@ def stream(
     as_json: options.Json = False,
 ) -> None:
     """Learn from a live device or a replayed log, until it ends or you press Ctrl-C."""
-    from edgeelm.streams.link import Link, is_log
+    from edgeelm.streams.link import Link
+    from edgeelm.streams.sources import is_log, is_pipe
 
     _check_output(output, start)
-    replies_on_stdout = reply and (source == "-" or Path(source).is_fifo())
+    replies_on_stdout = reply and is_pipe(source)
     if replies_on_stdout and as_json:
         raise InputError("Replies to a pipe go to standard output, as --json does. Choose one.")
     # The link is opened first, and holds what comes while the model loads.

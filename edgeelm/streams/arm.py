@@ -27,16 +27,17 @@ _LONG_NAMES = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": 
 class ArmLearner(Learner):
     """`model` may be a function that makes one, once the joints' names are known.
 
-    When nobody waits for a reply, a growth that is due is always waited for, so the model depends
-    on the samples alone. Otherwise the samples at which it was put off are flagged.
+    A growth that is due but unfinished is waited for if the source can wait. Otherwise it is put
+    off, and the sample is flagged. Samples that come with such flags repeat those decisions.
     """
 
-    def __init__(self, model: ArmModel | Callable[[Sequence[str]], ArmModel], reply: bool) -> None:
+    def __init__(
+        self, model: ArmModel | Callable[[Sequence[str]], ArmModel], reply: bool, can_wait: bool
+    ) -> None:
         self.model = model if isinstance(model, ArmModel) else None
         self._make: Any = model
-        self._replying = reply
+        self._replying, self._can_wait, self._flagged = reply, can_wait, False
         self._signals: list[str] = []  # of `sample`, after the time
-        self._late: np.ndarray | None = None  # the flags of a record that is being replayed
 
     def prepare(self) -> None:
         jobs.submit(None)
@@ -52,8 +53,9 @@ class ArmLearner(Learner):
         self._layout = layout
         targets = _targets(names, layout) if self._replying else {}
         layout = replace(layout, signals={**layout.signals, **targets})
-        order = self._adopt(layout)
-        return layout.t, [layout.signals[s][j] for s in self._signals for j in order]
+        order = self._adopt(layout, names)
+        channels = [layout.signals[signal][j] for signal in self._signals for j in order]
+        return layout.t, channels + ([Channel(names.index(LATE), LATE)] if self._flagged else [])
 
     def review(self) -> list[str]:
         rows = self.history.between(0, min(self.history.count, 1000))
@@ -71,15 +73,15 @@ class ArmLearner(Learner):
     def read_log(self, path: Path, mapping: Mapping, notes: list[str]) -> np.ndarray:
         with naming(path):
             table = load_table(path, mapping.topic)
-            if LATE in table.names:
-                self._late = table.columns[table.names.index(LATE)]
+            names = table.names.copy()
+            flags = [table.columns[names.index(LATE)]] if LATE in names else []
             log, layout = assemble(table, mapping, self._joints, need_torque=True)
-            order = self._adopt(layout)
+            order = self._adopt(layout, names)
         notes += log.notes
         t = np.arange(len(log.q)) / ASSUMED_RATE if log.t is None else log.t
-        return np.column_stack([t, *(getattr(log, signal)[:, order] for signal in self._signals)])
+        return np.column_stack([t, *(getattr(log, s)[:, order] for s in self._signals), *flags])
 
-    def _adopt(self, layout: Layout) -> list[int]:
+    def _adopt(self, layout: Layout, columns: Sequence[str]) -> list[int]:
         """Check a layout against the model, made now if need be. Returns its joints' order."""
         order = list(range(len(layout.joint_names)))
         if self.model is None:
@@ -100,7 +102,10 @@ class ArmLearner(Learner):
         needed = self._signals or ["prior"] * model.uses_prior
         if lacking := [WORDS.get(signal, signal) for signal in needed if signal not in signals]:
             raise LogError(f"The stream lacks the {lacking[0]} that the model has been using.")
+        if self._flagged and LATE not in columns:
+            raise LogError(f"The stream has lost its column {LATE}. Replay one record at a time.")
         if not self._signals:
+            self._flagged = LATE in columns
             self._start(signals)
         return order
 
@@ -117,8 +122,11 @@ class ArmLearner(Learner):
             self.reply, self.replies_with = np.zeros(n), "the feed-forward torque for the target"
         self.columns = ["t", *(self._column(s, j) for s in signals for j in range(n))]
         self._keep_torque_names()
-        self.columns += [LATE] * (self._replying or self._late is not None)
-        self._first_row, self._postponed = model.core.rows_seen, list[int]()
+        self._flag = len(self.sample)
+        self.sample = self.row[: self._flag + self._flagged]
+        self.columns += [LATE] * (self._flagged or not self._can_wait)
+        self._first_row, self._learning = model.core.rows_seen, self.row[None]
+        self._one_row = self._learning
         model.postpone_growth(self._postpone)
 
     def _column(self, signal: str, joint: int) -> str:
@@ -136,35 +144,32 @@ class ArmLearner(Learner):
             if _reading(columns) == _reading(self.columns):
                 self.columns = columns
 
-    def _postpone(self, late: bool) -> bool:
-        row = self.model.core.rows_seen - 1 - self._first_row
-        late = late and self._replying if self._late is None else bool(self._late[row] == 1)
-        if late:
-            self._postponed.append(row)
-        return late
+    def _postpone(self, unready: bool) -> bool:
+        row = self._learning[self.model.core.rows_seen - 1 - self._first_row - self.history.count]
+        if not self._flagged:
+            row[self._flag] = unready and not self._can_wait
+        return bool(row[self._flag] == 1)
 
     def step(self) -> None:
         model, row = self.model, self.row
         model.step(row.item(0), *self._arguments, prior=self._prior, out=self.prediction)
         if self._target:
             model.torque(*self._target, prior=self._prior, out=self.reply)
-        row[len(self.sample)] = len(self._postponed)
-        self._postponed.clear()
         self.history.add(row)
+        row[self._flag] = 0.0
 
     def steps(self, samples: np.ndarray) -> None:
         if self._target or self.model.frozen:
             return super().steps(samples)
-        rows, width = np.zeros((len(samples), len(self.row))), len(self.sample)
-        rows[:, :width] = samples
+        self._learning = rows = np.zeros((len(samples), len(self.row)))
+        rows[:, : len(self.sample)] = samples
         parts = {signal: rows[:, place] for signal, place in self._places.items()}
-        self.model.partial_fit(rows[:, 0], **parts, out=rows[:, width + 1 :])
-        rows[[row - self.history.count for row in self._postponed], width] = 1.0
-        self._postponed.clear()
+        self.model.partial_fit(rows[:, 0], **parts, out=rows[:, self._flag + 1 :])
+        self._learning = self._one_row
         return self.history.extend(rows)
 
     def finish(self) -> bool:
-        self.model.postpone_growth()
+        self.model.postpone_growth(None)
         return not self.model.frozen and bool(self.model.grow())
 
 

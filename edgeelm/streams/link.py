@@ -2,20 +2,13 @@
 
 import time
 from collections import deque
-from pathlib import Path
 from threading import Event, Lock, Thread
 
-from edgeelm.streams.sources import Source, open_source
+from edgeelm.streams.sources import open_source
 
 MOST_BACKLOG = 2**22  # bytes; past it the sender waits, or the system drops data and loss shows
 _STALLED, _RETRY_EVERY, _QUIET = 0.02, 0.2, 0.05  # [s]
 _CHUNK_COST = 200  # bytes that a waiting chunk takes beyond its own
-
-
-def is_log(source: str) -> bool:
-    """Whether a source is a file to replay, and not something to listen to."""
-    path = Path(source)
-    return source != "-" and (path.is_file() or path.is_dir())
 
 
 class Link:
@@ -34,7 +27,7 @@ class Link:
     """
 
     def __init__(self, name: str, baud: int = 115200) -> None:
-        self.source: Source = open_source(name, baud)
+        self.name, self.source = name, open_source(name, baud)
         self.received = self.backlog = self.unsent = self.reconnects = 0
         self.gone_since: float | None = None
         self._waiting: deque[tuple[float, bytes | None]] = deque()

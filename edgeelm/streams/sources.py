@@ -164,11 +164,19 @@ class Port(Source):
                 port.close()
 
 
+def is_pipe(name: str) -> bool:
+    return name == "-" or Path(name).is_fifo()
+
+
+def is_log(name: str) -> bool:
+    """Whether a source is a file to replay, and not something to listen to."""
+    return name != "-" and (Path(name).is_file() or Path(name).is_dir())
+
+
 def open_source(name: str, baud: int) -> Source:
     """Open `-`, `udp://[HOST]:PORT`, a serial port or a pyserial URL."""
     is_udp = name.lower().startswith("udp://")
-    is_pipe = name == "-" or Path(name).is_fifo()
-    source = Pipe(name) if is_pipe else Udp(name) if is_udp else Port(name, baud)
+    source = Pipe(name) if is_pipe(name) else Udp(name) if is_udp else Port(name, baud)
     try:
         source.open()
     except (OSError, ValueError, OverflowError) as error:

@@ -20,10 +20,11 @@ from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import Model
 from edgeelm.streams.arm import ArmLearner
 from edgeelm.streams.learner import Learner
-from edgeelm.streams.link import Link, is_log
+from edgeelm.streams.link import Link
 from edgeelm.streams.live import BATCH, TRIAL, Live
 from edgeelm.streams.plant import PlantLearner
 from edgeelm.streams.realtime import punctual
+from edgeelm.streams.sources import is_log, is_pipe
 from edgeelm.streams.storage import Checkpoints, Recorder
 
 _RECENT = 1000  # samples over which the error is shown
@@ -99,14 +100,16 @@ class Stream:
     ) -> None:
         self._source = source if isinstance(source, Link) else os.fspath(source)
         self._mapping, self._baud, self._reply = parse_mapping(columns), baud, reply
-        if reply and isinstance(self._source, str) and is_log(self._source):
+        name = source.name if isinstance(source, Link) else os.fspath(source)
+        self._log = Path(name) if is_log(name) else None
+        if reply and self._log:
             raise InputError("A log takes no replies. Leave --reply out, or use `edgeelm predict`.")
         if output and record and Path(output).resolve() == Path(record).resolve():
             raise InputError("--record and --output name the same file. Choose two names.")
         self._learner: Learner = (
             PlantLearner(model)
             if isinstance(model, Model) and not isinstance(model, ArmModel)
-            else ArmLearner(model, reply)
+            else ArmLearner(model, reply, can_wait=is_log(name) or is_pipe(name))
         )
         self.notes: deque[str] = deque(maxlen=200)
         self._recorder = None if record is None else Recorder(Path(record), self.notes.append)
@@ -154,8 +157,8 @@ class Stream:
                     stack.callback(keeper.close)
             with self._stopping_on_signals():
                 try:
-                    if isinstance(self._source, str) and is_log(self._source):
-                        self._replay(Path(self._source), pace, priority, core)
+                    if self._log:
+                        self._replay(self._log, pace, priority, core)
                     else:
                         self._listen(wait, priority, core)
                 except Exception:

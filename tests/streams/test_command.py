@@ -17,7 +17,6 @@ from typer.testing import CliRunner
 import edgeelm
 from edgeelm.cli import app
 from edgeelm.errors import EdgeELMError
-from edgeelm.models.arm.grower import Grower
 from edgeelm.streams import Stream
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -83,26 +82,17 @@ def test_a_record_replays_to_the_same_file(command, pendulum, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_growth_that_came_late_replays_as_late(plug, start, pendulum, tmp_path, monkeypatch):
-    launch = Grower._launch
-
-    def as_if_long_ago(grower):
-        future = launch(grower)
-        grower._launched = grower._launched[0], -np.inf
-        return future
-
-    port = plug()
-    live = Stream(port.path, output=tmp_path / "live", record=tmp_path / "log", reply=True)
-    with monkeypatch.context() as patch:
-        patch.setattr(Grower, "_launch", as_if_long_ago)
-        run = start(live, samples=2500)
-        port.send(csv(pendulum[:1500]))
-        time.sleep(2)
-        port.send(csv(pendulum[1500:2500], ""))
-        run.result(120)
-    assert np.loadtxt(tmp_path / "log", delimiter=",", skiprows=1)[:, -1].any()
-    Stream(tmp_path / "log", output=tmp_path / "again").run()
-    assert (tmp_path / "live").read_bytes() == (tmp_path / "again").read_bytes()
+def test_a_growth_that_came_late_replays_as_late(plug, start, command, pendulum, tmp_path):
+    port, log = plug(), tmp_path / "log"
+    run = start(Stream(port.path, output=tmp_path / "live", record=log), samples=2500)
+    port.send(csv(pendulum[:1500]))
+    time.sleep(2)
+    port.send(csv(pendulum[1500:2500], ""))
+    run.result(120)
+    assert np.loadtxt(log, delimiter=",", skiprows=1)[:, -1].any()
+    Stream(log, output=tmp_path / "replayed").run()
+    result_of(command("stream", "-", "-o", "piped", "--json"), log.read_bytes())
+    assert len({(tmp_path / name).read_bytes() for name in ("live", "replayed", "piped")}) == 1
 
 
 @pytest.mark.slow
