@@ -11,12 +11,15 @@ import numpy as np
 from edgeelm.errors import ExportError
 from edgeelm.features.chain import Chain
 from edgeelm.features.network import Network
+from edgeelm.kernels import derivatives
 from edgeelm.kernels.learner import Learner
 from edgeelm.kernels.screen import Screen
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import Signal
 from edgeelm.models.narx import NARX
 from edgeelm.models.online import OnlineModel
+
+PLAUSIBLE = (1e6, 1e4, 1e6, 1e9)  # bounds on an arm's q, qd, qdd and prior
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,13 @@ class Blueprint:
     def watched(self) -> np.ndarray:
         """Which of the network's inputs and outputs tell whether the stream is at rest."""
         return np.flatnonzero(self.learner.rest.is_input + self.learner.rest.is_output)
+
+    @property
+    def half_windows(self) -> list[float]:
+        """How long half an arm's derivative window lasts [s], without and with measured speed."""
+        window = self.model.core.window
+        least = derivatives._LEAST_WITHOUT, derivatives._LEAST_WITH_SPEED
+        return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
 
     @cached_property
     def chain(self) -> Chain | None:

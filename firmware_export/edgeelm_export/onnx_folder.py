@@ -10,17 +10,10 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels import derivatives
-from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
 from edgeelm_export.board import run
-from edgeelm_export.graphs import arm, pipelines
+from edgeelm_export.graphs import pipelines
 from edgeelm_export.vectors import Vectors
-
-
-def half_windows(plan: Blueprint) -> list[float]:
-    """How long half an arm's derivative window lasts [s], without and with measured speed."""
-    window = plan.model.core.window
-    least = derivatives._LEAST_WITHOUT, derivatives._LEAST_WITH_SPEED
-    return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
 
 
 def _metadata(plan: Blueprint) -> dict[str, str]:
@@ -28,8 +21,8 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
     for side, signals in ("input", plan.inputs), ("output", plan.outputs):
         facts[f"{side}_names"], facts[f"{side}_units"] = zip(*signals, strict=True)
     if plan.kind == "arm":
-        facts["joint_names"], facts["half_windows"] = plan.model.joint_names, half_windows(plan)
-        facts["plausible"], facts["most_reach"] = arm.PLAUSIBLE, derivatives.MOST_REACH
+        facts["joint_names"], facts["half_windows"] = plan.model.joint_names, plan.half_windows
+        facts["plausible"], facts["most_reach"] = PLAUSIBLE, derivatives.MOST_REACH
     return {key: json.dumps(value) for key, value in facts.items()}
 
 
@@ -51,6 +44,6 @@ def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
     }
 
 
-def answers(folder: Path, vectors: Vectors) -> tuple[np.ndarray, np.ndarray]:
-    """What the export in `folder` predicts for the vectors, frozen and while learning."""
-    return run.answers(folder, asdict(vectors), "cpu")
+def differences(folder: Path) -> list[float]:
+    """Run the self-test in `folder`."""
+    return run.differences(folder, "cpu")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-BACK_ENDS = pytest.mark.parametrize("to", ["onnx"])
+BACK_ENDS = pytest.mark.parametrize("to", ["onnx", "c"])
 
 
 def assert_same(found, expected, tolerance=1e-3):

@@ -290,32 +290,31 @@ def replay(model: Model, log: Columns, free_run: int = 0, learn: bool = False) -
     return np.concatenate(runs)
 
 
+def heading(name: str) -> str:
+    """A spreadsheet would run some names as formulas."""
+    return "'" * name.lstrip(" ").startswith(tuple("=+-@\t\r")) + name
+
+
 def write_table(path: Path, names: List[str], table: np.ndarray) -> None:
-    # A spreadsheet would run these names as formulas.
-    names = ["'" * name.lstrip(" ").startswith(tuple("=+-@\t\r")) + name for name in names]
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     path.parent.mkdir(parents=True, exist_ok=True)
     with opener(str(path), "wt", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(names)
+        csv.writer(file, lineterminator="\n").writerow(map(heading, names))
         np.savetxt(file, table, "%.9g", ",")
 
 
-def difference(found: np.ndarray, expected: np.ndarray, spread: np.ndarray) -> float:
-    """The worst output's RMS difference, in its standard deviations."""
-    return float(np.sqrt((((found - expected) / spread) ** 2).mean(axis=0)).max())
-
-
-def answers(folder: Any, vectors: Any, provider: str) -> Tuple[np.ndarray, np.ndarray]:
-    """The predictions for the test vectors, frozen and while learning."""
-    frozen = Model(folder, provider).run(vectors["x"], vectors["known"])
-    return frozen, Learner(folder).run(vectors["x"], vectors["measured"], float(vectors["weight"]))
+def differences(folder: Path, provider: str) -> List[float]:
+    """On the test vectors, frozen and while learning: as `TOLERANCES` counts them."""
+    with np.load(str(folder / "vectors.npz"), allow_pickle=False) as vectors:
+        frozen = Model(folder, provider).run(vectors["x"], vectors["known"])
+        learning = Learner(folder).run(vectors["x"], vectors["measured"], vectors["weight"])
+        errors = np.array([frozen - vectors["frozen"], learning - vectors["learning"]])
+        return np.sqrt(((errors / vectors["spread"]) ** 2).mean(axis=1)).max(axis=1).tolist()
 
 
 def self_test(folder: Path, provider: str) -> None:
-    vectors = dict(np.load(str(folder / "vectors.npz"), allow_pickle=False))
-    for (mode, tolerance), found in zip(TOLERANCES.items(), answers(folder, vectors, provider)):
-        error = difference(found, vectors[mode], vectors["spread"])
-        print(f"{mode}: differs by {error:.1e} of a standard deviation; {tolerance:g} is allowed")
+    for (mode, tolerance), error in zip(TOLERANCES.items(), differences(folder, provider)):
+        print(f"{mode}: {error:.2e} of a standard deviation; {tolerance:g} is allowed")
         if not error <= tolerance:
             raise Mistake("The self-test failed. Try --provider cpu, or copy the folder again.")
     print(f"passed on onnxruntime {onnxruntime.__version__}")

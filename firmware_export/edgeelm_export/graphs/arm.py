@@ -7,10 +7,8 @@ import numpy as np
 from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
 from edgeelm.kernels.hysteresis import LEAP, PLAYS, SLIDING
-from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
-
-PLAUSIBLE = (1e6, 1e4, 1e6, 1e9)  # bounds on q, qd, qdd and the prior
 
 
 def initial_state(n: int) -> dict[str, np.ndarray]:

@@ -1,0 +1,171 @@
+"""The files of a C export, and of the Arduino library around the same two."""
+
+import csv
+import io
+import math
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import ExportError
+from edgeelm.features.network import Network
+from edgeelm.kernels import derivatives, hysteresis, rest, screen
+from edgeelm.kernels.network import LARGEST
+from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
+from edgeelm_export.board.run import TOLERANCES, heading
+from edgeelm_export.footprint import GROUP, Footprint, padded
+from edgeelm_export.text import render
+from edgeelm_export.vectors import Vectors
+
+_CONSTANTS = {
+    "LARGEST": LARGEST,
+    "PLAUSIBLE": PLAUSIBLE,
+    "MOST_REACH": derivatives.MOST_REACH,
+    "PLAYS": hysteresis.PLAYS,
+    "PER_PLAY": np.reciprocal(hysteresis.PLAYS),
+    "LEAP": hysteresis.LEAP,
+    "SLIDING": hysteresis.SLIDING,
+    "PATIENCE": screen.PATIENCE,
+    "REACH": screen._REACH,
+    "WARM_UP": screen._WARM_UP,
+    "DRIFT": rest._DRIFT,
+    "QUIET": rest._QUIET,
+}
+_TAKEN = ("replay", "self_test", "math", "string", "stdio", "stdlib", "stdint", "stdbool", "ctype")
+
+
+def _layers(network: Network) -> list[dict[str, Any]]:
+    layers, offset = [], 1 + network.n_inputs
+    for layer in network.layers:
+        fields = {**vars(layer), "size": layer.size, "dense": layer.dense, "offset": offset}
+        if layer.dense:
+            weights, bias = layer.affine()
+            table = np.pad(np.vstack([bias, weights]), ((0, 0), (0, padded(layer) - layer.size)))
+            fields["table"] = table.reshape(len(table), -1, GROUP).swapaxes(0, 1).ravel()
+        layers.append({**fields, "padded": padded(layer)})
+        offset += layer.size
+    return layers
+
+
+def _blocks(plan: Blueprint) -> list[dict[str, Any]]:
+    blocks, firsts = [], np.zeros(4, int)
+    for block, factor in zip(plan.network.blocks, plan.learner.factors, strict=True):
+        size, outputs = factor.size, len(block.weights)
+        places = size, outputs, *firsts.tolist()
+        blocks.append({"places": places, "axis": factor.next_axis, "due": factor.resets_due})
+        firsts += outputs, size, outputs * size, size * (size - 1) // 2
+    return blocks
+
+
+def _fixed(network: Network) -> dict[str, np.ndarray]:
+    """Each output's nodes that do not learn."""
+    nodes, weights = [], []
+    for block in network.blocks:
+        for row in block.weights:
+            kept = len(block.prior) + np.flatnonzero(row[len(block.prior) :])
+            nodes.append(block.nodes[kept])
+            weights.append(row[kept])
+    ends = np.cumsum([len(row) for row in weights])
+    return {"nodes": np.concatenate(nodes), "weights": np.concatenate(weights), "ends": ends}
+
+
+def _start(plan: Blueprint) -> list[np.ndarray]:
+    """The arrays of the struct `learned`."""
+    weights = [block.weights[:, : len(block.prior)].ravel() for block in plan.network.blocks]
+    diagonal = [factor.diagonal for factor in plan.learner.factors]
+    upper = [f.upper.T[np.tri(f.size, k=-1, dtype=bool)] for f in plan.learner.factors]
+    return [
+        part if len(part) else np.zeros(1) for part in map(np.hstack, (weights, diagonal, upper))
+    ]
+
+
+def _columns(plan: Blueprint) -> list[str]:
+    """The names that `replay` looks for in a log."""
+    if plan.kind != "arm":
+        return [signal.name for signal in plan.inputs + plan.outputs] + ["t", "time"]
+    n, kinds = len(plan.outputs), ["q", "qd", "qdd", *["prior"] * plan.model.uses_prior, "tau"]
+    return [f"{kind}{j + 1}" for kind in kinds for j in range(n)] + ["t", "q0", f"q{n + 1}"]
+
+
+def _cell(name: str) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow([heading(name)])
+    return text.getvalue().removesuffix("\r\n")
+
+
+def _context(plan: Blueprint, name: str) -> dict[str, Any]:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,30}", name) or name.lower() in _TAKEN:
+        raise ExportError(
+            f"{name!r} cannot name a C model. Use a word of your own, of up to 31 letters, digits "
+            "and underscores."
+        )
+    network, size, wide = plan.network, Footprint(plan), plan.input_type is np.float64
+    if size.values > 2**15:
+        raise ExportError("This model has over 32,768 inputs and units. Export it to ONNX.")
+    still = plan.learner.rest
+    watched = np.column_stack([still.recent, still.scatter, still.usual, still.variance])
+    seen = plan.screen.low[plan.screened], plan.screen.high[plan.screened]
+    return {
+        "name": name,
+        "NAME": name.upper(),
+        "plan": plan,
+        "network": network,
+        "size": size,
+        "constants": _CONSTANTS,
+        "arm": plan.kind == "arm",
+        "narx": plan.kind == "narx",
+        "prior": plan.kind == "arm" and plan.model.uses_prior,
+        "lags": plan.model.lags if plan.kind == "narx" else 0,
+        "forgets": plan.memory < math.inf,
+        "scaled": network.centre.any() or (network.scale != 1).any(),
+        "gathered": size.gathered,
+        "input": "double" if wide else "float",
+        "n_outputs": network.n_outputs,
+        "activations": {layer.activation for layer in network.layers},
+        "layers": _layers(network),
+        "blocks": _blocks(plan),
+        "learned_nodes": np.concatenate([b.nodes[: len(b.prior)] for b in network.blocks]),
+        "priors": np.concatenate([block.prior for block in network.blocks]),
+        "fixed": _fixed(network),
+        "start": _start(plan),
+        "seen": np.nan_to_num(seen, posinf=0, neginf=0),
+        "watched": watched[plan.watched],
+        "columns": _columns(plan),
+        "headings": [_cell(signal.name) for signal in plan.outputs],
+        "tolerances": TOLERANCES,
+    }
+
+
+def files(plan: Blueprint, vectors: Vectors, name: str) -> dict[str, bytes]:
+    context = {**_context(plan, name), "vectors": vectors}
+    templates = "model.h", "model.c", "replay.c", "self_test.c", "Makefile", "README.md"
+    return {path.replace("model", name): render(f"c/{path}", **context) for path in templates}
+
+
+def as_library(plan: Blueprint, c_files: dict[str, bytes], name: str) -> dict[str, bytes]:
+    context = _context(plan, name)
+    paths = "library.properties", "README.md", "examples/Learn/Learn.ino"
+    library = {path: render(f"arduino/{Path(path).name}", **context) for path in paths}
+    return library | {f"src/{path}": c_files[path] for path in (f"{name}.h", f"{name}.c")}
+
+
+def differences(folder: Path, name: str) -> list[float]:
+    """Build and run the self-test in `folder`."""
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    command = [*compiler, "-std=c99", "-o", "self_test.exe", "self_test.c", f"{name}.c", "-lm"]
+    try:
+        subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        report = subprocess.run([folder / "self_test.exe"], capture_output=True, text=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = (getattr(error, "stderr", "") or str(error)).strip().splitlines()[0]
+        raise ExportError(
+            f"A C export is built and checked before it is written, and that failed: {cause}. "
+            "Install a C compiler for this computer, or name one in the variable CC."
+        ) from None
+    found = dict(re.findall(r"(\w+): (\S+)", report))
+    return [float(found.get(mode, "nan")) for mode in TOLERANCES]

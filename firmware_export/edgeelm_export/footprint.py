@@ -1,0 +1,121 @@
+"""How much memory a model takes in C. Every number in its state is four bytes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeelm.features.arm.signals import Signals
+from edgeelm.features.network import Layer
+from edgeelm.kernels.derivatives import MOST_REACH
+from edgeelm.kernels.hysteresis import PLAYS
+from edgeelm_export.blueprint import Blueprint
+
+GROUP = 8  # a dense layer's units are summed this many at a time
+_USUAL_PERIOD = 1e-3  # the window has room for a loop this fast, or for the log's if faster [s]
+
+
+def padded(layer: Layer) -> int:
+    return layer.size + -layer.size % GROUP * layer.dense
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Lengths of the C model's arrays, and its sizes in bytes."""
+
+    plan: Blueprint
+
+    @property
+    def learned(self) -> int:
+        return sum(self.plan.n_learned)
+
+    @property
+    def weights(self) -> int:
+        return sum(len(block.weights) * len(block.prior) for block in self.plan.network.blocks)
+
+    @property
+    def upper(self) -> int:
+        return max(1, sum(size * (size - 1) // 2 for size in self.plan.n_learned))
+
+    @property
+    def values(self) -> int:
+        network = self.plan.network
+        sizes = [layer.size for layer in network.layers]
+        starts = 1 + network.n_inputs + np.cumsum([0, *sizes])
+        ends = [start + padded(layer) for start, layer in zip(starts, network.layers, strict=False)]
+        return int(max(starts[-1], *ends, 0))
+
+    @property
+    def gathered(self) -> bool:
+        """Whether the learned nodes need an array of their own."""
+        blocks = self.plan.network.blocks
+        return len(blocks) > 1 or not blocks[0].consecutive
+
+    @property
+    def screened(self) -> int:
+        return len(self.plan.screen.low[self.plan.screened])
+
+    @property
+    def hysteresis(self) -> int:
+        return len(PLAYS) * Signals(len(self.plan.outputs)).n_axes
+
+    @property
+    def ring_row(self) -> int:
+        return len(self.plan.inputs) + 1
+
+    @property
+    def most_reach(self) -> int:
+        period = max(min(self.plan.model.core.window.period, _USUAL_PERIOD), 1e-9)
+        return min(round(max(self.plan.half_windows) / period), MOST_REACH)
+
+    @property
+    def fastest_rate(self) -> int:
+        return round(self.most_reach / max(self.plan.half_windows))
+
+    @property
+    def state(self) -> int:
+        plan, n = self.plan, len(self.plan.outputs)
+        words = 5 + self.weights + (2 + self.gathered) * self.learned + self.upper
+        words += 2 * self.screened + self.values
+        if plan.memory < math.inf:
+            words += 3 + 5 * len(plan.watched) + 3 * len(plan.n_learned)
+        if plan.kind == "arm":
+            words += 11 + 6 * n + 2 * self.hysteresis + (2 * self.most_reach + 1) * self.ring_row
+        elif plan.kind == "narx":
+            words += 5 + 2 * (len(plan.inputs) + n) + plan.network.n_inputs
+        else:
+            words += n
+        return 4 * words
+
+    @property
+    def stack(self) -> int:
+        """The arrays on the deepest path of calls, and an allowance for the compiler's own use."""
+        n = len(self.plan.outputs)
+        if self.plan.kind != "arm":
+            return 256 + 4 * (self.plan.network.n_inputs + 3 * n)
+        rigid = 400 + 108 * n if self.plan.bodies else 0
+        return 384 + 36 * n + rigid + 8 * (2 * self.most_reach + 1)
+
+    @property
+    def ram(self) -> int:
+        return self.state + self.stack
+
+    @property
+    def tables(self) -> int:
+        plan, network, n = self.plan, self.plan.network, len(self.plan.outputs)
+        total = 4 * (1 + self.weights + self.learned + self.upper + 3 * self.screened)
+        total += 32 * len(network.blocks) + 6 * self.learned * self.gathered + 4 * n
+        total += 10 * sum(np.count_nonzero(b.weights[:, len(b.prior) :]) for b in network.blocks)
+        for layer in network.layers:
+            rows = 1 + len(layer.affine()[0])
+            total += 4 * rows * padded(layer) if layer.dense else 10 * layer.size
+        if plan.memory < math.inf:
+            total += 4 * self.learned + 16 * len(plan.watched)
+        if plan.kind == "arm":
+            return int(total + 20 + n * (56 + 44 * len(plan.bodies)) * bool(plan.bodies))
+        return int(total + 12 * network.n_inputs + 8 * n)
+
+    @property
+    def code(self) -> int:
+        """A bound, for GCC at -O2."""
+        return 10_000 if self.plan.kind == "arm" else 4000
