@@ -20,6 +20,7 @@ for command in (
     predict.predict,
     stream.stream,
     export.export,
+    export.adopt,
     info.info,
     simulate.simulate,
     simulate.excite,

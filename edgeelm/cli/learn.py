@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edgeelm.cli import options, terminal
+from edgeelm.cli import export, options, terminal
 from edgeelm.errors import InputError
 
 
@@ -25,6 +25,8 @@ def learn(
     outputs: options.Outputs = None,
     lags: options.Lags = None,
     columns: options.Columns = None,
+    ram: export.Ram = None,
+    instructions: export.Instructions = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -33,6 +35,7 @@ def learn(
     from edgeelm.models.base import load
     from edgeelm.models.scores import nmse, rmse
 
+    ram_bytes = export.parse_bytes(ram)
     options.check_output(output, model=True)
     if report is not None:
         options.check_output(report, *logs, test, robot)
@@ -54,6 +57,11 @@ def learn(
             model = arms.learn(logs, robot, columns, seed, advance)
         else:
             result = arms.learn_more(model, logs, columns, advance)
+    if ram or instructions:
+        from edgeelm_export import cost, shrink
+
+        model = shrink(model, ram_bytes=ram_bytes, instructions=instructions)
+        result |= cost(model)
     model.save(output)
 
     result = {"samples": model.samples - before[0], "skipped": model.skipped - before[1], **result}

@@ -9,10 +9,12 @@ from edgeelm.errors import ExportError
 from edgeelm_export import c_folder, onnx_folder
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.run import TOLERANCES
+from edgeelm_export.budget import cost, shrink
 from edgeelm_export.folder import write
+from edgeelm_export.learned import adopt
 from edgeelm_export.vectors import Vectors
 
-__all__ = ["export"]
+__all__ = ["adopt", "cost", "export", "shrink"]
 
 
 def export(

@@ -1,5 +1,6 @@
 """Any model as the plain arrays that a board needs: what both back ends read."""
 
+import copy
 import hashlib
 import math
 from dataclasses import dataclass
@@ -61,6 +62,13 @@ class Blueprint:
                 "them. Let it learn some samples, or call calibrate(), before exporting."
             )
         return cls(model, kind, inputs, outputs, network, inner.core, inner.core.screen, memory)
+
+    def copy(self) -> "Blueprint":
+        """Of a copy of the model, whose input scaling stays as a board has it."""
+        model = copy.deepcopy(self.model)
+        if self.kind != "arm":
+            (model.inner if self.kind == "narx" else model)._fix_scaling()
+        return Blueprint.of(model)
 
     @property
     def n_learned(self) -> list[int]:

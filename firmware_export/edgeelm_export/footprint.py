@@ -104,8 +104,8 @@ class Footprint:
     def tables(self) -> int:
         plan, network, n = self.plan, self.plan.network, len(self.plan.outputs)
         total = 4 * (1 + self.weights + self.learned + self.upper + 3 * self.screened)
-        total += 32 * len(network.blocks) + 6 * self.learned * self.gathered + 4 * n
-        total += 10 * sum(np.count_nonzero(b.weights[:, len(b.prior) :]) for b in network.blocks)
+        total += 8 + 32 * len(network.blocks) + 6 * self.learned * self.gathered + 4 * n
+        total += 10 * sum(b.weights[:, len(b.prior) :].size for b in network.blocks)
         for layer in network.layers:
             rows = 1 + len(layer.affine()[0])
             total += 4 * rows * padded(layer) if layer.dense else 10 * layer.size
@@ -114,6 +114,27 @@ class Footprint:
         if plan.kind == "arm":
             return int(total + 20 + n * (56 + 44 * len(plan.bodies)) * bool(plan.bodies))
         return int(total + 12 * network.n_inputs + 8 * n)
+
+    @property
+    def instructions(self) -> int:
+        """An estimate of the longest step on a Cortex-M4F, from counts under QEMU.
+
+        An arm's step learns one sample, with derivatives, and gives the torque for another.
+        """
+        plan, network, n = self.plan, self.plan.network, len(self.plan.outputs)
+        forward = 200 + 16 * network.n_inputs + 4 * self.weights + 14 * self.learned * self.gathered
+        forward += 15 * sum(b.weights[:, len(b.prior) :].size for b in network.blocks)
+        for layer in network.layers:
+            forward += padded(layer) * (40 + 3 * len(layer.sources) if layer.dense else 32)
+        sweeps = [6 * size**2 + 70 * size for size in plan.n_learned]
+        learning = sum(sweeps) + 7 * self.weights + 45 * self.screened
+        if plan.memory < math.inf:
+            crowded = len(sweeps) / 8 if plan.kind == "arm" else plan.n_learned[0] / 6 / plan.memory
+            learning += max(sweeps) * math.ceil(crowded) + 90 * len(plan.watched)
+        if plan.kind != "arm":
+            return forward + learning + 60 * network.n_inputs * (plan.kind == "narx")
+        forward += n * (400 + 200 * len(plan.bodies)) * bool(plan.bodies)
+        return 2 * forward + learning + (2 * self.most_reach + 1) * (60 + 10 * n) + 200 * n
 
     @property
     def code(self) -> int:

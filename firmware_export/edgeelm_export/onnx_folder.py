@@ -1,5 +1,7 @@
 """The files of an ONNX export."""
 
+import ast
+import inspect
 import io
 import json
 from dataclasses import asdict
@@ -10,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels import derivatives
+from edgeelm.streams import frames
 from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
 from edgeelm_export.board import run
 from edgeelm_export.graphs import pipelines
+from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
 
 
@@ -32,6 +36,20 @@ def _archive(**arrays: Any) -> bytes:
     return buffer.getvalue()
 
 
+def _frames() -> bytes:
+    """Our frame module for Python 3.6, which cannot read its annotations or import edgeelm."""
+    tree = ast.parse(inspect.getsource(frames))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+    source = ast.unparse(tree) + "\n"
+    return source.replace(
+        "from edgeelm.errors import InputError", "InputError = ValueError"
+    ).encode()
+
+
 def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
     metadata, learning = _metadata(plan), pipelines.learning(plan)
     board = resources.files("edgeelm_export.board")
@@ -40,7 +58,10 @@ def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
         "learn.onnx": learning.finish(metadata),
         "start.npz": _archive(fingerprint=plan.fingerprint, **learning.initial),
         "vectors.npz": _archive(**asdict(vectors)),
-        **{name: (board / name).read_bytes() for name in ("run.py",)},
+        **{name: (board / name).read_bytes() for name in ("run.py", "serve.py")},
+        "frames.py": _frames(),
+        "edgeelm.service": render("onnx/edgeelm.service"),
+        "README.md": render("onnx/README.md", plan=plan),
     }
 
 

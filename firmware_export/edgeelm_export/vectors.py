@@ -1,6 +1,5 @@
 """Test rows over a model's working range, with the Python model's own answers."""
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -94,10 +93,9 @@ def _motion(plan: Blueprint, rng: np.random.Generator) -> np.ndarray:
 
 def board_twin(plan: Blueprint) -> Any:
     """A copy of the model that does only what a board does: no growth, rescaling or monitor."""
-    model = copy.deepcopy(plan.model).unfreeze()
+    model = plan.copy().model.unfreeze()
     if plan.kind != "arm":
         inner = model.new_run().inner if plan.kind == "narx" else model
-        inner._fix_scaling()
         inner.core.rest.still = inner.core.screen.n_held = 0
         return model
     core = model.core

@@ -137,8 +137,6 @@ def exported(tmp_path_factory):
     def export(name, to):
         folder = tmp_path_factory.mktemp(f"{name}_{to}")
         edgeelm_export.export(_case(name).model, folder, to)
-        if to == "c":
-            subprocess.run(["make", "-s", "CFLAGS=-O0"], cwd=folder, check=True)
         return folder
 
     return export
@@ -159,7 +157,8 @@ def replay(tmp_path, monkeypatch):
 
     def run(folder, log, *options):
         out, options = tmp_path / "out.csv", list(map(str, options))
-        if (folder / "replay").exists():
+        if (folder / "replay.c").exists():
+            subprocess.run(["make", "-s", "CFLAGS=-O0"], cwd=folder, check=True)
             with log.open("rb") as source, out.open("wb") as target:
                 command = [folder / "replay", *options]
                 done = subprocess.run(command, stdin=source, stdout=target, stderr=subprocess.PIPE)

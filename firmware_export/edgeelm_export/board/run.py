@@ -24,7 +24,7 @@ import numpy as np
 import onnxruntime
 
 # RMS difference from the Python model, in standard deviations of an output.
-TOLERANCES = {"frozen": 1e-3, "learning": 2e-2}
+TOLERANCES = {"frozen": 1e-3, "learning": 5e-3}
 PROVIDERS = {"tensorrt": "Tensorrt", "cuda": "CUDA", "cpu": "CPU"}
 Columns = Dict[str, np.ndarray]
 
@@ -53,7 +53,7 @@ class Model:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         self.session = onnxruntime.InferenceSession(str(path), options, providers=chosen)
         metadata = self.session.get_modelmeta().custom_metadata_map
-        self.facts = {key: json.loads(value) for key, value in metadata.items()}
+        self.facts = {name: json.loads(value) for name, value in metadata.items()}
         self.kind, self.n_outputs = self.facts["kind"], len(self.facts["output_names"])
         self._feed = {
             port.name: np.zeros([1, *port.shape[1:]], "f8" if "double" in port.type else "f4")
@@ -142,7 +142,7 @@ def _number(cell: str) -> float:
         return np.nan
 
 
-def _key(name: str) -> str:
+def key(name: str) -> str:
     return name.strip().lstrip("'#").strip().lower()
 
 
@@ -153,8 +153,8 @@ def read_log(path: Path, first: str) -> Columns:
     opener: Any = gzip.open if zipped else open
     with opener(str(path), "rt", encoding="utf-8-sig", errors="replace") as file:
         for line, mark in ((text, m) for text in itertools.islice(file, 100) for m in ",;\t| "):
-            names = [_key(name) for name in next(csv.reader([line.strip()], delimiter=mark), [])]
-            if _key(first) in names:
+            names = [key(name) for name in next(csv.reader([line.strip()], delimiter=mark), [])]
+            if key(first) in names:
                 break
         else:
             raise Mistake(f"{path} has no column {first}. Give a CSV log in UTF-8, with a header.")
@@ -182,9 +182,9 @@ def read_log(path: Path, first: str) -> Columns:
 
 def _pick(log: Columns, names: List[str]) -> np.ndarray:
     for name in names:
-        if _key(name) not in log:
+        if key(name) not in log:
             raise Mistake(f"The log has no numbers in a column {name}. Add them.")
-    return np.column_stack([log[_key(name)] for name in names])
+    return np.column_stack([log[key(name)] for name in names])
 
 
 def wrapped(angle: np.ndarray) -> np.ndarray:
@@ -330,7 +330,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--learn", type=Path, metavar="FILE", help="learn, going on from and saving to this file")
     add("--learned", type=Path, metavar="FILE", help="predict, frozen, with what --learn saved")
     add("--serial", metavar="PORT", help="serve this port; needs pyserial")
-    add("--baud", type=int, default=921600, help="its speed (default: %(default)s)")
+    add("--baud", type=int, default=115200, help="its speed (default: %(default)s)")
     add("--provider", choices=["auto", *PROVIDERS], default="auto", help="where model.onnx runs")
     add("--self-test", action="store_true", help="compare with the Python model's answers")
     return parser

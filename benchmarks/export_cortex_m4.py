@@ -1,0 +1,53 @@
+"""Accuracy, instructions and memory of arms on an emulated Cortex-M4F, under several budgets.
+
+python benchmarks/export_cortex_m4.py DATA [ROBOT...]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import edgeelm
+from edgeelm.errors import ExportError
+from edgeelm.logs import JointLog, read_joints
+from edgeelm.models.scores import nmse
+from edgeelm_export import cost, shrink
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "firmware_export/boards/cortex_m4"))
+from emulator import Firmware
+
+BUDGETS = {
+    "none": {},
+    "--instructions 80000": {"instructions": 80_000},
+    "--instructions 40000": {"instructions": 40_000},
+    "--ram 9K": {"ram_bytes": 9 * 1024},
+}
+
+
+def measure(model: edgeelm.ArmModel, log: JointLog) -> str:
+    """On samples from all over the log, sent as if at 1 kHz so that the window is full length."""
+    with tempfile.TemporaryDirectory() as folder, Firmware(model, Path(folder)) as firmware:
+        rows = np.linspace(0, len(log.q) - 60, 5).astype(int)[:, None] + np.arange(60)
+        for tick, k in enumerate(rows.ravel()):
+            q, qd = log.q[k], log.qd[k]
+            firmware.step(tick / 1000, np.r_[q, qd, log.tau[k]], 0, np.r_[q, qd, log.qdd[k]])
+        ram = firmware.static_ram + firmware.stack
+        return f"{max(firmware.instructions):,.0f} | {ram:,} | {firmware.flash:,}"
+
+
+if __name__ == "__main__":
+    print("| arm | budget | nMSE | estimated | longest step | RAM | flash |")
+    for robot in sys.argv[2:] or ["ur10e"]:
+        train, test = (read_joints(f"{sys.argv[1]}/{robot}/{n}.csv.gz") for n in ("train", "test"))
+        whole = edgeelm.ArmModel(train.q.shape[1])
+        whole.fit(train.t, train.q, train.tau, train.qd, train.qdd)
+        for name, budget in BUDGETS.items():
+            try:
+                model = shrink(whole, **budget)
+            except ExportError:
+                continue
+            error = nmse(model.predict(test.t, test.q, test.qd, test.qdd), test.tau)
+            estimate = cost(model)["instructions"]
+            print(f"| {robot} | {name} | {error:.4f} | {estimate:,} | {measure(model, test)} |")

@@ -1,0 +1,142 @@
+"""Fit a model into a microcontroller's RAM and time.
+
+Fewer weights go on learning, which shrinks the covariance and changes no prediction. An arm also
+loses nodes, and the others take over their part.
+"""
+
+import bisect
+import functools
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import ExportError
+from edgeelm.features.arm.dynamics import with_rigid_load
+from edgeelm.features.network import Block, Layer, Network
+from edgeelm.features.select import select
+from edgeelm.models.base import rebuild
+from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.footprint import Footprint
+
+_WORTH_LEARNING = 6  # a joint's offset, inertia and friction matter more than its grown nodes
+_ENOUGH_NODES = 64  # for a joint: more buy little accuracy
+_RIDGE = 1e-3  # relative to a node's own energy
+
+
+def cost(model: Any) -> dict[str, int]:
+    """What the model's C export needs: state and stack, and an estimate of its longest step."""
+    size = Footprint(Blueprint.of(model))
+    return {"ram_bytes": size.ram, "instructions": size.instructions}
+
+
+def shrink(model: Any, *, ram_bytes: int | None = None, instructions: int | None = None) -> Any:
+    """The model if its `cost` is within the budget, and otherwise the largest part of it that is.
+
+    Raises:
+        ExportError: No part of it is that small.
+    """
+    budget = {"ram_bytes": ram_bytes, "instructions": instructions}
+
+    def too_large(candidate: Any) -> bool:
+        return any(
+            need > most
+            for key, need in cost(candidate).items()
+            if (most := budget[key]) is not None
+        )
+
+    if not too_large(model):
+        return model
+    plan = Blueprint.of(model).copy()
+    most, fewest = max(plan.n_learned), min(_WORTH_LEARNING, *plan.n_learned)
+    largest = max(len(block.nodes) for block in plan.network.blocks)
+    prunable = plan.kind == "arm" and plan.model.core.store.count > 0
+    least_nodes, enough = (fewest, min(_ENOUGH_NODES, largest)) if prunable else (largest, largest)
+    # Pairs of a block's nodes and the learned ones among them, from the smallest model up.
+    sizes = [(least_nodes, learned) for learned in range(1, fewest)]
+    sizes += [(nodes, fewest) for nodes in range(least_nodes, enough)]
+    sizes += [(enough, learned) for learned in range(fewest, most)]
+    sizes += [(nodes, most) for nodes in range(enough, largest + 1)]
+    pruning = functools.cache(functools.partial(_pruning, plan))
+
+    def sized(size: tuple[int, int]) -> Any:
+        nodes, learned = size
+        network = plan.network if nodes == largest else pruning(max(learned, fewest))(nodes)
+        return _with_network(plan, network, learned)
+
+    fitting = bisect.bisect(sizes, False, key=lambda size: too_large(sized(size)))
+    if not fitting:
+        least = cost(sized(sizes[0]))
+        raise ExportError(
+            f"This model needs at least {least['ram_bytes']} bytes of RAM and "
+            f"{least['instructions']} instructions a step. Raise the budget."
+        )
+    return sized(sizes[fitting - 1])
+
+
+def _pruning(plan: Blueprint, learned: int) -> Callable[[int], Network]:
+    """For any count, the nodes of each joint that best imitate all of them on the stored rows."""
+    network, dynamics, store = plan.network, plan.model.dynamics, plan.model.core.store
+    rows = store.rows[: store.count, : network.n_inputs].astype(float)
+    rows = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)[0]
+    rankings = []
+    for block in network.blocks:
+        H = replace(network, blocks=(block,)).nodes_at(rows)
+        gram, known = H.T @ H, min(learned, len(block.prior))
+        ridge = _RIDGE * (gram.diagonal() + 1e-3 * len(H))
+        ranked = select(gram, gram @ block.weights[0], len(gram), known=known, ridge=ridge)[0]
+        rankings.append((block, gram, ridge, np.append(np.arange(known), ranked)))
+
+    def pruned(count: int) -> Network:
+        blocks = []
+        for block, gram, ridge, ranked in rankings:
+            kept, dropped = ranked[:count], block.weights[0].copy()
+            dropped[kept] = 0
+            normal = gram[np.ix_(kept, kept)] + np.diag(ridge[kept])
+            weights = block.weights[:, kept] + np.linalg.solve(normal, gram[kept] @ dropped)
+            blocks.append(Block(block.nodes[kept], weights, block.prior[:learned]))
+        return _without_unused_units(replace(network, blocks=tuple(blocks)))
+
+    return pruned
+
+
+def _without_unused_units(network: Network) -> Network:
+    """For an arm's network, whose units read only its inputs."""
+    first = 1 + network.n_inputs
+    used = np.union1d(np.arange(first), np.concatenate([block.nodes for block in network.blocks]))
+    layers = []
+    for layer in network.layers:
+        kept, first = np.isin(first + np.arange(layer.size), used), first + layer.size
+        if kept.any():
+            sources = layer.sources if layer.dense else layer.sources[kept]
+            layers.append(
+                Layer(layer.activation, sources, layer.weights[..., kept], layer.bias[kept])
+            )
+    renumbered = (np.searchsorted(used, block.nodes).astype(np.int32) for block in network.blocks)
+    blocks = map(lambda b, nodes: replace(b, nodes=nodes), network.blocks, renumbered)
+    return replace(network, layers=tuple(layers), blocks=tuple(blocks))
+
+
+def _with_network(plan: Blueprint, network: Network, learned: int) -> Any:
+    """The model on a network that begins with the same nodes, of which so many learn."""
+    content = plan.model.snapshot()
+    blocks = tuple(replace(block, prior=block.prior[:learned]) for block in network.blocks)
+    inner = content["inner"] if plan.kind == "narx" else content
+    inner.get("dynamics", inner)["network"] = asdict(replace(network, blocks=blocks))
+    state, prefix = inner["state"], "brain/learner/" * (plan.kind == "arm")
+    for index, block in enumerate(blocks):
+        # The corner of U D U' is the first weights' covariance once the others are fixed.
+        factor, size = f"{prefix}factors/{index}/", len(block.prior)
+        for name, length in (
+            ("triangle", size * (size + 1) // 2),
+            ("diagonal", size),
+            ("gain", size),
+        ):
+            state[factor + name] = state[factor + name][:length]
+        state[factor + "next_axis"] = np.array(0)
+        state[f"{prefix}network/blocks/{index}/weights"] = block.weights
+    state[f"{prefix}rest/still"] = np.array(0)
+    if plan.kind == "narx":
+        content["curvature"] = None  # it is of all the weights
+    return rebuild(content)

@@ -1,0 +1,227 @@
+"""The exports on other compilers, processors and onnxruntimes. `.ci/boards` runs this file."""
+
+import importlib.util
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edgeelm
+import edgeelm_sim
+from edgeelm.logs import read_joints
+from edgeelm.models.scores import nmse
+from edgeelm_export import cost, export, shrink
+from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.footprint import Footprint
+from edgeelm_export.vectors import board_twin
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".venv-boards"
+STRICT = "-std=c99 -O2 -Wall -Wextra -pedantic -Werror -Wshadow -Wdouble-promotion"
+M4F = "-mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard"
+SOME = ["rls", "sine", "rbf", "offset", "narx", "arm", "arm_tree"]
+
+
+def run(command, *more, **options):
+    done = subprocess.run([*command.split(), *more], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(case, exported, tmp_path):
+    return shutil.copytree(exported(case.name, "c"), tmp_path / "c")
+
+
+@pytest.fixture
+def aarch64(need):
+    root = TOOLS / "aarch64"
+    need("qemu-aarch64", root / "usr/bin/python3.11")
+    paths = f"PYTHONPATH={root / 'wheels'}:{ROOT}"
+    options = ["-L", root, "-U", "OPENBLAS_CORETYPE", "-E", paths, root / "usr/bin/python3.11"]
+    return lambda *script, **more: run("qemu-aarch64 -cpu cortex-a72", *options, *script, **more)
+
+
+@pytest.fixture
+def emulator(need):
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    path = ROOT / "firmware_export/boards/cortex_m4/emulator.py"
+    spec = importlib.util.spec_from_file_location("emulator", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_numba_learns_correctly_with_neon(aarch64, tmp_path):
+    script = Path(__file__).with_name("on_aarch64.py")
+    report = json.loads(aarch64(script, env={"NUMBA_CACHE_DIR": tmp_path, "PATH": "/usr/bin"}))
+    assert report["machine"] == "aarch64"
+    assert report["difference"] < 1e-8
+    assert report["neon"] >= 12  # the three multiply-adds for each of a panel's four columns
+
+
+@pytest.mark.parametrize("name", ["sine", "narx", "arm_tree"])
+def test_the_graphs_run_on_aarch64(name, aarch64, exported):
+    assert "passed" in aarch64(exported(name, "onnx") / "run.py", "--self-test")
+
+
+def test_the_graphs_run_on_old_onnxruntimes(case, exported, need):
+    versions = {"1.15", "1.23"} | {path.name[12:] for path in TOOLS.glob("onnxruntime-*")}
+    for version in versions:
+        python = TOOLS / f"onnxruntime-{version}/bin/python"
+        need(python)
+        report = run("", python, exported(case.name, "onnx") / "run.py", "--self-test")
+        assert f"passed on onnxruntime {version}" in report
+
+
+@pytest.mark.parametrize("case", SOME, indirect=True)
+@pytest.mark.parametrize(
+    ("compiler", "qemu"),
+    [
+        ("gcc", ""),
+        ("aarch64-linux-gnu-gcc", "qemu-aarch64"),
+        ("arm-linux-gnueabihf-gcc", "qemu-arm"),
+    ],
+)
+def test_c_builds_without_a_warning_and_passes(compiler, qemu, source, need):
+    need(compiler, *qemu.split())
+    run(f"{compiler} {STRICT} -c model.c replay.c self_test.c", cwd=source)
+    run(f"{compiler} -static -o self_test self_test.o model.o -lm", cwd=source)
+    assert "passed" in run(f"{qemu} ./self_test", cwd=source)
+
+
+def test_c_has_no_globals_and_is_as_large_as_it_states(case, source, need):
+    need("arm-none-eabi-gcc", "g++")
+    size = Footprint(Blueprint.of(case.model))
+    run(f"arm-none-eabi-gcc {M4F} {STRICT} -fstack-usage -c model.c", cwd=source)
+    sections = re.findall(r"\.(\w+) +(\d+)", run("arm-none-eabi-size -A model.o", cwd=source))
+    sections = {name: int(length) for name, length in sections}
+    assert sections["data"] == sections["bss"] == 0
+    assert sections["text"] <= size.code
+    assert 0.7 * size.tables - 100 <= sections["rodata"] <= size.tables
+    called = set(run("arm-none-eabi-nm -uj model.o", cwd=source).split())
+    assert {name for name in called if "aeabi" not in name} <= {
+        "memcpy",
+        "memmove",
+        "memset",
+        "expf",
+    }
+    frames = re.findall(r":([a-z]\w+)\S*\t(\d+)", (source / "model.su").read_text())
+    calls = [int(depth) for name, depth in frames if name.startswith("model_")]
+    helpers = sorted(int(depth) for name, depth in frames if not name.startswith("model_"))
+    assert max(calls) + sum(helpers[-2:]) <= size.stack
+
+    (source / "user.cpp").write_text(
+        '#include "model.h"\nstatic_assert(sizeof(model_state) - MODEL_RAM_BYTES == 0, "");\n'
+        "int main() { static model_state model; model_init(&model); }\n"
+    )
+    run("g++ -Wall -Wextra -pedantic -Werror user.cpp -x c model.c", cwd=source)
+
+
+@pytest.mark.parametrize("case", SOME, indirect=True)
+def test_c_is_clean_under_the_sanitizers(case, source, write_log):
+    flags = "CFLAGS=-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    run("make replay test", flags, cwd=source)
+    rng, columns = np.random.default_rng(0), case.columns(2000)
+    for values in columns.values():
+        values[rng.integers(1, 2000, 12)] = [np.nan, np.inf, -1e39, 1e14, 9e5, 0] * 2
+    log = write_log({name: values for name, values in columns.items() if "qd" not in name})
+    text = log.read_text() + '1,2\n"unclosed\n' + "9" * 5000 + "\n" + "," * 500 + "x"
+    assert run("./replay --learn learned", cwd=source, input=text).count("\n") == 2005
+    assert np.isfinite(np.fromfile(source / "learned", "<f4")[1:]).all()
+
+
+def test_two_models_share_a_program(zoo, tmp_path):
+    export(zoo("arm").model, tmp_path, "c", name="left")
+    export(zoo("narx").model, tmp_path, "c", name="oven")
+    (tmp_path / "main.c").write_text(
+        '#include "left.h"\n#include "oven.h"\nleft_state a;\noven_state b;\n'
+        "int main(void) { left_init(&a); oven_init(&b); return 0; }\n"
+    )
+    assert not run(f"gcc {STRICT} main.c left.c oven.c", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["belm", "narx", "arm_one_joint"])
+def test_the_arduino_example_builds_and_an_avr_gets_the_right_answer(name, zoo, tmp_path, need):
+    need("arduino-builder", "simavr")
+    case, library, build = zoo(name), tmp_path / "libraries/model", tmp_path / "build"
+    export(shrink(case.model, ram_bytes=4096), library, "arduino")
+    build.mkdir()
+    builder = (
+        "arduino-builder -compile -hardware /usr/share/arduino/hardware -tools /usr/bin "
+        "-hardware /usr/share/arduino-builder -fqbn arduino:avr:mega:cpu=atmega2560 "
+        "-prefs compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ -libraries libraries"
+    )
+    run(builder, "-build-path", build, library / "examples/Learn/Learn.ino", cwd=tmp_path)
+
+    x = (
+        np.linspace(0.2, 0.7, 3)
+        if case.kind == "arm"
+        else case.rows(np.random.default_rng(3), 10)[0][0]
+    )
+    if case.kind == "arm":
+        call, expected = (
+            "model_torque(&m, x, x + 1, x + 2, y)",
+            case.model.predict(None, *x[:, None]),
+        )
+    elif case.kind == "narx":
+        call, expected = "model_predict(&m, x, NULL, y)", case.model.free_run([x])
+    else:
+        call, expected = "model_step(&m, x, x, y)", case.model.predict([x])
+    (tmp_path / "Check").mkdir()
+    (tmp_path / "Check/Check.ino").write_text(
+        "#include <model.h>\n#include <avr/sleep.h>\nmodel_state m;\n"
+        f"float x[] = {{{', '.join(map(str, x))}}}, y[MODEL_OUTPUTS];\n"
+        f"void setup() {{ Serial.begin(115200); model_init(&m); {call}; Serial.print('=');\n"
+        "Serial.println(y[0], 6); Serial.flush(); cli(); sleep_enable(); sleep_cpu(); }\n"
+        "void loop() {}\n"
+    )
+    run(builder, "-build-path", build, "Check/Check.ino", cwd=tmp_path)
+    command = ["simavr", "-m", "atmega2560", "-f", "16000000", build / "Check.ino.elf"]
+    shown = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, timeout=60)
+    assert float(re.search(r"=(-?\d+\.\d+)", shown)[1]) == pytest.approx(expected[0, 0], abs=1e-4)
+
+
+def test_the_firmware_tracks_better_than_pd(emulator):
+    simulation = edgeelm_sim.Simulation("arm6", seed=0)
+    trace = simulation.run(edgeelm_sim.GravityPD(simulation), 20)
+    q, qd, tau = np.hsplit(trace.measured[trace.fresh, 1:], 3)
+    model = edgeelm.ArmModel(6).fit(trace.measured[trace.fresh, 0], q, tau, qd)
+    result = emulator.closed_loop(shrink(model, instructions=80_000), "arm6", 1.5)
+    assert 3 * result["firmware error [mrad]"] < result["PD error [mrad]"]
+    assert 5000 < result["most instructions"] <= 80_000
+    assert result["RAM [bytes]"] <= 64 * 1024
+
+
+def test_a_cortex_m4_learns_as_python_does(emulator, zoo, tmp_path):
+    t, q, qd, qdd, tau = zoo("arm").rows(np.random.default_rng(7), 300)
+    twin, found, expected = board_twin(Blueprint.of(zoo("arm").model)), [], []
+    with emulator.Firmware(zoo("arm").model, tmp_path) as firmware:
+        for k, now in enumerate(t.round(6)):
+            found.append(
+                firmware.step(now, np.r_[q[k], qd[k], tau[k] + 3], 0, np.r_[q[k], qd[k], qdd[k]])
+            )
+            twin.step(now, q[k], tau[k] + 3, qd[k])
+            expected.append(twin.torque(q[k], qd[k], qdd[k]))
+    assert np.abs(expected - zoo("arm").model.predict(t, q, qd, qdd)).mean() > 0.1
+    assert (np.std(np.subtract(found, expected), axis=0) < 1e-3 * np.std(expected, axis=0)).all()
+
+
+def test_the_ur10e_fits_half_a_cortex_m4(emulator, data, tmp_path):
+    train, test = (read_joints(data / f"ur10e/{name}.csv.gz") for name in ("train", "test"))
+    model = edgeelm.ArmModel(6).fit(train.t, train.q, train.tau, train.qd, train.qdd)
+    model = shrink(model, ram_bytes=64 * 1024, instructions=80_000)
+    with emulator.Firmware(model, tmp_path) as firmware:
+        for k in range(1000, 1300):  # at 1 kHz, which fills the window of the derivatives
+            q, qd = test.q[k], test.qd[k]
+            firmware.step(k / 1000, np.r_[q, qd, test.tau[k]], 0, np.r_[q, qd, test.qdd[k]])
+        assert 0.75 < max(firmware.instructions) / cost(model)["instructions"] <= 1
+        assert firmware.static_ram + firmware.stack <= 64 * 1024
+    run("make", cwd=tmp_path)
+    log = run("zcat", data / "ur10e/test.csv.gz")
+    torque = np.loadtxt(run("./replay", cwd=tmp_path, input=log).splitlines()[1:], delimiter=",")
+    assert nmse(torque, test.tau) <= 0.08

@@ -1,0 +1,170 @@
+"""What an export holds, what it refuses, and how its programs read logs."""
+
+import ast
+import gzip
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from typer.testing import CliRunner
+
+import edgeelm
+from edgeelm.cli import app
+from edgeelm.errors import ExportError
+from edgeelm_export import c_folder, export
+from edgeelm_export.graphs import network
+
+BACK_ENDS = pytest.mark.parametrize("to", ["onnx", "c"])
+# Those of our operators that the parser of TensorRT 8.0 supports.
+TENSORRT = """Abs Add And Cast Clip Concat Cos Div Exp Floor Gather Gemm Greater Less MatMul Max Min
+Mul Not Or ReduceMax ReduceSum Relu Reshape Sigmoid Sin Slice Sub Tanh Transpose Where"""
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_graph_suits_old_runtimes_and_names_its_signals(case, exported):
+    model = onnx.load(exported(case.name, "onnx") / "model.onnx")
+    facts = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
+    assert (model.ir_version, [opset.version for opset in model.opset_import]) == (7, [13])
+    assert {node.op_type for node in model.graph.node} <= set(TENSORRT.split())
+    doubles = any(t.data_type == onnx.TensorProto.DOUBLE for t in model.graph.initializer)
+    assert doubles == (case.name == "offset")
+    outputs = zip(facts["output_names"], facts["output_units"], strict=True)
+    assert tuple(outputs) == case.model.outputs
+
+
+def test_an_arms_graph_takes_a_batch_and_holds_its_torque_on_bad_input(zoo, exported):
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(exported("arm", "onnx") / "model.onnx")
+    x = np.random.default_rng(0).normal(size=(3, 6)).astype("f4")
+    y, state = session.run(["y", "next_state"], {"x": x, "state": np.zeros((3, 25), "f4")})
+    expected = [zoo("arm").model.predict(None, *row.reshape(3, 1, 2))[0] for row in x]
+    np.testing.assert_allclose(y, expected, atol=1e-4)
+    again = session.run(["y", "next_state"], {"x": x * np.nan, "state": state})
+    np.testing.assert_array_equal(np.hstack(again), np.hstack([y, state]))
+
+
+def test_the_folder_runs_alone_on_a_gzipped_log(zoo, exported, write_log, predict, tmp_path):
+    folder, log = exported("arm", "onnx"), write_log(zoo("arm").columns(50), "log.csv.gz")
+    for script in folder.glob("*.py"):
+        ast.parse(script.read_text(), feature_version=(3, 6))
+        assert not re.search(r"(from|import) edgeelm", script.read_text())
+    command = [sys.executable, folder / "run.py", log, "-o"]
+    subprocess.run([*command, tmp_path / "out.csv"], check=True)
+    found = np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(found, predict(zoo("arm").model, log)[1], atol=1e-3)
+    refused = subprocess.run([*command, log], capture_output=True, text=True)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+    assert gzip.decompress(log.read_bytes()).startswith(b"t,q1")
+
+
+def test_the_command_replaces_an_export_and_nothing_else(zoo, tmp_path):
+    out = tmp_path / "out"
+    export(zoo("rls").model, out)
+    (out / "notes.txt").write_text("mine")
+    old = (out / "model.onnx").read_bytes()
+    zoo("belm").model.save(tmp_path / "m.elm")
+    result = CliRunner().invoke(app, ["export", str(tmp_path / "m.elm"), "-o", str(out), "--json"])
+    assert 0 < json.loads(result.stdout)["largest_difference"] < 1e-4
+    assert (out / "model.onnx").read_bytes() != old
+    assert (out / "notes.txt").read_text() == "mine"
+
+    (out / "edgeelm.service").write_text("edited")
+    before = contents(out)
+    with pytest.raises(ExportError, match=r"edgeelm\.service is not from an earlier export"):
+        export(zoo("rls").model, out)
+    with pytest.raises(ExportError, match="is a file"):
+        export(zoo("rls").model, out / "notes.txt")
+    assert contents(out) == before
+
+
+@BACK_ENDS
+def test_a_wrong_export_is_not_written(to, zoo, tmp_path, monkeypatch):
+    monkeypatch.setitem(network._OPERATORS, "tanh", "Sigmoid")
+    monkeypatch.setitem(c_folder._CONSTANTS, "SLIDING", 50.0)
+    with pytest.raises(ExportError, match="when frozen, the export differs"):
+        export(zoo("arm").model, tmp_path / "out", to)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_export_that_learns_wrongly_is_not_written(zoo, tmp_path, monkeypatch):
+    start = c_folder._start
+    monkeypatch.setattr(c_folder, "_start", lambda p: [start(p)[0], 3 * start(p)[1], start(p)[2]])
+    with pytest.raises(ExportError, match="when learning"):
+        export(zoo("belm").model, tmp_path, "c")
+
+
+def test_mistakes_name_their_fix(zoo, tmp_path, monkeypatch):
+    with pytest.raises(ExportError, match="calibrate"):
+        export(edgeelm.OSELM(2), tmp_path)
+    with pytest.raises(ExportError, match="onnx, c or arduino"):
+        export(zoo("rls").model, tmp_path, "tflite")
+    for name in "2fast", "a b", "../x", "replay", "x\n":
+        with pytest.raises(ExportError, match="cannot name"):
+            export(zoo("rls").model, tmp_path, "c", name=name)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.raises(ExportError, match="Install a C compiler"):
+        export(zoo("rls").model, tmp_path, "c")
+    assert not contents(tmp_path)
+
+
+@pytest.mark.slow
+@BACK_ENDS
+def test_untrained_and_tiny_models_export(to, tmp_path):
+    models = edgeelm.RLS(1), edgeelm.ArmModel(3), edgeelm.OSELM(1, 1, 1).calibrate([[0], [1]])
+    assert max(export(model, tmp_path, to) for model in models) < 1e-4
+
+
+@BACK_ENDS
+def test_hostile_names_stay_text(to, tmp_path, write_log, replay, predict):
+    inputs = ['a"); exit(7); /*', "*/ #error x ??/", "θ\\"]
+    outputs = ["=1+1, {{ 7 * 7 }} %s%n", 'b\\"??)']
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    model = edgeelm.RLS(3, 2).partial_fit(X, X[:, :2])
+    model.label([(name, "*/\n#error\\") for name in inputs], outputs)
+    export(model, tmp_path / "out", to)
+    log = write_log(dict(zip(inputs, X.T, strict=True)))
+    found, expected = replay(tmp_path / "out", log), predict(model, log)
+    assert found[0] == expected[0]
+    np.testing.assert_allclose(found[1], expected[1], atol=1e-5)
+
+
+@BACK_ENDS
+def test_logs_as_people_save_them(to, zoo, exported, write_log, replay):
+    folder, log = exported("arm", to), write_log(zoo("arm").columns(20))
+    text, expected = log.read_text(), replay(folder, log)[1]
+    header, first, *rest = text.splitlines()
+    variants = [
+        "\ufeff" + text.upper().replace("\n", "\r\n"),
+        "Run 7, left arm\n\n" + text.replace("\n", "\n\n") + ",,,\n",
+        text.replace(",", ";").replace(".", ","),
+        text.replace(",", "\t"),
+        text.replace(",", ", ").replace("\n", ",\n"),
+        '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
+        "\n".join([header, first, "# paused", header, *rest]),
+    ]
+    for variant in variants:
+        log.write_bytes(variant.encode())
+        np.testing.assert_array_equal(replay(folder, log)[1], expected)
+
+    log.write_text("\n".join([header, first, rest[0][:60], rest[1] + ",1", *rest[2:]]))
+    assert np.isnan(replay(folder, log)[1][:, 0]).nonzero()[0].tolist() == [1, 2]
+    mistakes = {
+        "no column q1": "",
+        "no rows": header,
+        "column qd2": text.replace("qd2", "other"),
+        "two columns called q2": text.replace("tau1", "q2"),
+        "joints q1 to q2": text.replace("tau1", "q3"),
+        "text under its header": "\n".join([header, ",".join(["deg"] * 9), first]),
+    }
+    for message, variant in mistakes.items():
+        log.write_text(variant)
+        with pytest.raises(RuntimeError, match=message):
+            replay(folder, log)

@@ -1,0 +1,105 @@
+"""Samples that come one at a time: through the C calls, and over a serial port."""
+
+import ctypes
+import os
+import pty
+import signal
+import subprocess
+import sys
+import tty
+
+import numpy as np
+import pytest
+
+from edgeelm.streams import frames
+from edgeelm_export import adopt
+from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.footprint import Footprint
+from edgeelm_export.vectors import board_twin
+
+GIVEN = pytest.mark.parametrize("given", [0, 1, 2], ids=["q", "qd", "qdd"])
+
+
+def live_rows(zoo, count=400):
+    t, q, qd, qdd, tau = zoo("arm").rows(np.random.default_rng(7), count)
+    t[250:] += 0.5
+    q[100, 0] = np.nan
+    return t.round(6), q, qd, qdd, 1.2 * tau + 1
+
+
+def assert_learned_alike(zoo, learned, twin):
+    model, held_out = zoo("arm").model, zoo("arm").rows(np.random.default_rng(8), 200)[:4]
+    found, expected, before = (m.predict(*held_out) for m in (adopt(model, learned), twin, model))
+    assert np.abs(found - expected).mean() < 0.02 * np.abs(expected - before).mean()
+
+
+@GIVEN
+def test_c_derives_motion_as_python_does(given, zoo, exported, tmp_path):
+    source, plan = exported("arm", "c") / "model.c", Blueprint.of(zoo("arm").model)
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "model.so", source], check=True)
+    library, size = ctypes.CDLL(str(tmp_path / "model.so")), Footprint(plan)
+    state, twin = ctypes.create_string_buffer(size.state), board_twin(plan)
+    t, q, *derivatives, tau = live_rows(zoo)
+    library.model_init(state)
+    for k, dt in enumerate(np.diff(t, prepend=0)):
+        parts = [q[k], tau[k], *(d[k] for d in derivatives[:given])]
+        twin.step(t[k], *parts)
+        arrays = [(ctypes.c_float * 2)(*part) for part in parts] + [None] * (2 - given)
+        library.model_learn(state, ctypes.c_float(dt), *arrays)
+    words = 1 + size.weights + size.learned + size.upper
+    (tmp_path / "learned").write_bytes(state.raw[: 4 * words])
+    assert_learned_alike(zoo, tmp_path / "learned", twin)
+    assert np.frombuffer(state.raw, "<u4")[words + 1] == 1  # skipped
+
+
+def converse(folder, columns, t, *options):
+    """Play a device on a pseudo-terminal. Returns the replies."""
+    device, port = pty.openpty()
+    tty.setraw(port)
+    command = [sys.executable, folder / "run.py", "--serial", os.ttyname(port), *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
+        assert server.stderr.readline().startswith(b"Serving")
+        os.close(port)  # so that reading fails, and does not hang, if the server ends
+        os.write(device, b"noise" + frames.encode_names(list(columns)))
+        reader, replies = frames.FrameReader(), []
+        try:
+            for k, row in enumerate(np.column_stack(list(columns.values()))):
+                micros = 2**32 - 10**6 + round(t[k] * 1e6)  # the clock wraps on the way
+                os.write(device, frames.encode_values(frames.SAMPLE, k, micros, row))
+                while len(replies) <= k:
+                    replies += reader.feed(os.read(device, 4096))
+        finally:
+            server.send_signal(signal.SIGTERM)
+        assert server.wait(20) == 0
+    os.close(device)
+    assert [reply.sequence for reply in replies] == list(range(len(t)))
+    return np.array([reply.values for reply in replies])
+
+
+def named(**parts):
+    return {f"{k}{j + 1}": part[:, j] for k, part in parts.items() for j in range(part.shape[1])}
+
+
+@GIVEN
+def test_a_served_arm_learns_as_python_does(given, zoo, exported, tmp_path):
+    t, q, qd, qdd, tau = live_rows(zoo)
+    derivatives = dict([("qd", qd), ("qdd", qdd)][:given])
+    columns, learned = named(tau=tau, q=q, **derivatives), tmp_path / "learned.npz"
+    replies = converse(exported("arm", "onnx"), columns, t, "--learn", learned)
+    twin, expected = board_twin(Blueprint.of(zoo("arm").model)), np.empty_like(tau)
+    twin.partial_fit(t, q, tau, **derivatives, out=expected)
+    assert np.abs(replies - expected).mean() < 0.01 * expected.std()
+    assert_learned_alike(zoo, learned, twin)
+
+
+def test_a_target_gets_its_feed_forward(zoo, exported):
+    t, q, qd, qdd, _ = zoo("arm").rows(np.random.default_rng(7), 50)
+    columns = named(q=0 * q, target_q=q, target_qd=qd, target_qdd=qdd)
+    replies = converse(exported("arm", "onnx"), columns, t)
+    np.testing.assert_allclose(replies, zoo("arm").model.predict(t, q, qd, qdd), atol=1e-3)
+
+
+def test_a_served_plant_is_predicted_one_step_ahead(zoo, exported):
+    U, Y = zoo("narx").rows(np.random.default_rng(7), 50)
+    replies = converse(exported("narx", "onnx"), named(y=Y, u=U), np.arange(50))
+    np.testing.assert_allclose(replies, zoo("narx").model.predict(U, Y), atol=1e-4)
