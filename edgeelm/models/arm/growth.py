@@ -103,8 +103,9 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
     rigid = (left < _HELPFUL).astype(float)
     rows, rigid_torque = with_rigid_load(stored, chain, inertia, rigid)
     target, joints, held_out = torque - rigid_torque, [], []
-    for fit in pool.map(lambda j: grow_joint(signals, rows, target[:, j], j, job.seed), range(n)):
-        progress((len(joints) + 3) / (n + 2))
+    fits = pool.map(lambda j: grow_joint(signals, rows, target[:, j], j, job.seed), range(n))
+    for done, fit in enumerate(fits, start=1):
+        progress((done + 2) / (n + 2))  # the rigid part took about as long as two joints
         sizes = nodes.magnitudes(fit.nodes[: fit.n_base + _LEARNED], signals, rows)
         joints.append((fit.nodes, fit.weights, _PRIOR_SECONDS * (0.3 * sizes) ** 2))
         held_out.append(fit.held_out)
