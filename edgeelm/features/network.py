@@ -4,6 +4,7 @@ Values are numbered: 0 is the constant 1, then come the scaled inputs, then each
 A node is a product of three values, and each output is a weighted sum of its block's nodes.
 """
 
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -193,11 +194,19 @@ class Network:
 
     def nodes_at(self, X: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """(rows, nodes) values of the first block's nodes, for finite rows of inputs."""
+        return next(self.node_batches(X, max(len(X), 1), dtype))[1]
+
+    def node_batches(
+        self, X: np.ndarray, rows: int, dtype: Any
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """`nodes_at` for this many rows at a time. Each batch overwrites the one before."""
         require(X.shape[1:] == (self.n_inputs,), f"expected rows of {self.n_inputs} inputs")
-        packed, out = self.pack(dtype), np.empty((len(X), len(self.blocks[0].nodes)), dtype)
+        packed, out = self.pack(dtype), np.empty((rows, len(self.blocks[0].nodes)), dtype)
         work, y = zeros(packed.work_size, dtype), np.empty(self.n_outputs)
-        node_rows(packed, np.ascontiguousarray(X, float), work, y, out)
-        return out
+        for start in range(0, max(len(X), 1), rows):
+            some = np.require(X[start : start + rows], float, ["C", "A", "W", "E"])
+            node_rows(packed, some, work, y, out[: len(some)])
+            yield slice(start, start + rows), out[: len(some)]
 
     def as_learned(self, packed: PackedNetwork) -> "Network":
         """This network with the scaling and weights that its packed copy now has."""

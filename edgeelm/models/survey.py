@@ -68,9 +68,12 @@ def _usual_range(ordered: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-def scaling(X: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def scaling(
+    X: np.ndarray, low: np.ndarray, high: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Centre and scale for inputs like X within these bounds. Constant ones get a scale of 0."""
-    centre = X.mean(axis=0)
-    spread = np.maximum(X.std(axis=0), np.maximum(high - centre, centre - low) / _WIDEST)
+    centre = np.average(X, axis=0, weights=weights)
+    deviation = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=weights))
+    spread = np.maximum(deviation, np.maximum(high - centre, centre - low) / _WIDEST)
     varies = high - low > np.maximum(1e-14 * np.abs(centre), 1e-150)
     return centre, np.divide(1, spread, out=np.zeros_like(spread), where=varies)

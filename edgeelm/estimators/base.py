@@ -1,0 +1,263 @@
+"""What the estimators share: hidden layers of their own choosing, under one ridge solver."""
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from edgeelm.errors import InputError
+from edgeelm.estimators.calibration import calibrate
+from edgeelm.estimators.ridge import Sums, choose_ridge
+from edgeelm.features.network import Block, Layer, Network
+from edgeelm.kernels.network import LARGEST
+from edgeelm.models import checks, survey
+from edgeelm.models.information import add_evidence
+from edgeelm.models.oselm import OSELM
+
+Self = TypeVar("Self", bound="NetworkEstimator")
+
+_SINGLE_PRECISION_FROM = 2e7  # multiplications in H'H
+_FEWEST_JUDGED, _MOST_JUDGED = 512, 4096
+_MIXER = 0x9E3779B97F4A7C15  # odd, so that its powers hash a row
+
+
+class Rows(NamedTuple):
+    """Inputs, numeric targets and positive weights."""
+
+    X: np.ndarray
+    T: np.ndarray
+    weights: np.ndarray
+
+    def take(self, which: Any) -> "Rows":
+        return Rows(self.X[which], self.T[which], self.weights[which])
+
+    def merged(self) -> "Rows":
+        """Equal rows as one, so that a row that is left out leaves no copy behind."""
+        bits = np.ascontiguousarray(np.hstack([self.X, self.T])).view(np.uint64)
+        keys = (bits ^ bits >> 32) @ np.cumprod(np.full(bits.shape[1], _MIXER, np.uint64))
+        order = keys.argsort()
+        repeats = 1 + np.flatnonzero(np.diff(keys[order]) == 0)
+        repeats = repeats[(bits[order[repeats]] == bits[order[repeats - 1]]).all(axis=1)]
+        if not len(repeats):
+            return self
+        starts = np.delete(np.arange(len(order)), repeats)
+        weights = np.add.reduceat(self.weights[order], starts)
+        return Rows(self.X[order[starts]], self.T[order[starts]], weights)
+
+
+class Hidden(NamedTuple):
+    """Hidden layers, and what their maker knows about solving the output weights.
+
+    Attributes:
+        unseen: The rows that had no part in the layers, if the others would flatter them.
+        ridge: Replaces the choice by leave-one-out.
+    """
+
+    layers: tuple[Layer, ...]
+    unseen: np.ndarray | None = None
+    ridge: float | None = None
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """scikit-learn's `random_state`, as the generator that the growers take."""
+    if not isinstance(random_state, int):
+        random_state = check_random_state(random_state).randint(2**31)
+    return np.random.default_rng(random_state)
+
+
+def bounded(X: np.ndarray) -> np.ndarray:
+    """The kernels take larger values for error codes, and would give NaN."""
+    if max(X.max(), -X.min()) > LARGEST:
+        raise InputError(f"X holds values beyond {LARGEST:g}; remove those rows, or rescale it")
+    return X
+
+
+def standardised(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each input's centre and scale, and the lowest and highest inputs."""
+    columns = np.asfortranarray(rows.X)  # reduces several times faster
+    bounds = np.array([columns.min(axis=0), columns.max(axis=0)])
+    return *survey.scaling(columns, bounds[0], bounds[1], rows.weights), bounds
+
+
+class NetworkEstimator(BaseEstimator):
+    """Subclasses choose the hidden layers; `Regressor` or `Classifier` reads the targets."""
+
+    ridge: float | None
+    random_state: Any
+
+    def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+        """Layers for these rows. `scaled` maps raw inputs to those that the layers read."""
+        raise NotImplementedError
+
+    def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
+        """Checked inputs, and targets as columns of numbers."""
+        raise NotImplementedError
+
+    def _calibrate(self, held_out: np.ndarray, rows: Rows) -> None:
+        """Only classifiers have a use for predictions of rows that were left out."""
+
+    def _rows(
+        self, X: ArrayLike, y: ArrayLike, weights: Any, reset: bool = True, classes: Any = None
+    ) -> Rows:
+        X, T = self._read(X, y, reset, classes)
+        if weights is None:
+            return Rows(bounded(X), T, np.ones(len(X)))
+        weights = checks.floats("sample_weight", weights).astype(float)
+        weights = np.full(len(X), weights) if weights.ndim == 0 else weights
+        if weights.shape != (len(X),) or not 0 <= weights.min() <= weights.max() <= LARGEST:
+            raise InputError(f"sample_weight must hold {len(X)} finite numbers, none negative")
+        if not weights.any():
+            raise InputError("every sample_weight is zero; give some rows a weight above zero")
+        return Rows(bounded(X), T, weights).take(weights > 0)
+
+    def fit(self: Self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Start afresh on these rows."""
+        self._learn(self._rows(X, y, None))
+        return self
+
+    def _learn(self, rows: Rows) -> None:
+        ridge = None if self.ridge is None else checks.positive("ridge", self.ridge)
+        rng = generator(self.random_state)
+        centre, scale, self._bounds = standardised(rows)
+        hidden = self._hidden(rows, lambda X: (X - centre) * scale, rng)
+        size = 1 + len(centre) + sum(layer.size for layer in hidden.layers)
+        checks.count("the number of inputs and nodes", size, checks.MAX_FEATURES)
+        # Until it is solved the network is only asked for its nodes, so one output is enough.
+        block = Block.over(np.arange(size), 1, 1.0)
+        self.network_ = Network(centre, scale, survey.LIMIT, hidden.layers, (block,))
+        pool = np.arange(len(rows.X)) if hidden.unseen is None else hidden.unseen
+        quick = len(rows.X) * size**2 > _SINGLE_PRECISION_FROM
+        count = np.clip(len(rows.X) // 8, _FEWEST_JUDGED, _MOST_JUDGED) if quick else _MOST_JUDGED
+        judged = rows.take(survey.thin(pool, count, rng))
+        offset = rows.weights @ rows.T / rows.weights.sum()
+        # Single precision is twice as fast, and serves unless the data bear a very small ridge.
+        for dtype in (np.float32, np.float64)[not quick :]:
+            self._sums = Sums(size, offset, dtype)
+            self._sums.add(self.network_, *rows)
+            self._tune(judged, ridge or hidden.ridge)
+            if self.ridge_ > 1.01 * self._sums.least_ridge:
+                break
+        self._solve()
+
+    def _tune(self, judged: Rows, ridge: float | None) -> None:
+        if ridge is None or isinstance(self, Classifier):
+            H = self.network_.nodes_at(judged.X, self._sums.dtype)
+            ridge, held_out = choose_ridge(self._sums, H, judged.T, judged.weights, ridge)
+            self._calibrate(held_out, judged)
+        self.ridge_ = ridge
+
+    def _solve(self) -> None:
+        weights = self._sums.solve(self.ridge_)
+        prior = np.append(min(self.ridge_, 1e-6), np.full(weights.shape[1] - 1, self.ridge_))
+        block = Block(self.network_.blocks[0].nodes, weights, prior)
+        self.network_ = replace(self.network_, blocks=(block,))
+
+    def _outputs(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        X = bounded(validate_data(self, X, reset=False, dtype=np.float64))
+        return self.network_.outputs_at(np.require(X, requirements=["C", "W"]))
+
+    def to_online(self, memory: float | None = None) -> OSELM:
+        """A real-time model that goes on from this fit: it can `step`, `save` and be exported.
+
+        A classifier's model has one score for each of `classes_`, and learns from one-hot rows.
+
+        Args:
+            memory: Roughly how many samples it remembers. None forgets nothing.
+        """
+        check_is_fitted(self)
+        network, sums = self.network_, self._sums
+        model = OSELM(network.n_inputs, network.n_outputs, 1, memory=memory)
+        model._start(network, False)
+        core, errors = model.core, sums.squared_error(network.blocks[0].weights)
+        add_evidence(core, 0, sums.gram.T, np.zeros_like(sums.moments), errors)
+        core.mass, core.screen.passed = sums.mass, sums.rows
+        reach = 3 * np.sqrt(sums.squares / sums.mass)
+        if isinstance(self, Classifier):
+            reach = np.ones_like(reach)  # a rare class is no glitch
+        core.screen.low[:] = np.append(self._bounds[0], sums.offset - reach)
+        core.screen.high[:] = np.append(self._bounds[1], sums.offset + reach)
+        names = getattr(self, "feature_names_in_", None)
+        return model if names is None else model.label(list(names), model.outputs)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write a graph from rows of inputs to predictions, or to a classifier's probabilities."""
+        from edgeelm.estimators import graphs
+
+        graphs.save(graphs.head_graph(self), path)
+
+
+class Regressor(RegressorMixin, NetworkEstimator):
+    """Targets are one column of numbers, or several."""
+
+    def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
+        X, y = validate_data(self, X, y, reset=reset, dtype=np.float64, multi_output=True)
+        T = checks.floats("y", y).astype(float).reshape(len(X), -1)
+        if not (np.abs(T) <= 1e100).all():
+            raise InputError("y holds missing or absurdly large values; remove those rows")
+        if reset:
+            self._flat = np.ndim(y) == 1
+            return X, T
+        return X, checks.table("y", T, self.network_.n_outputs)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Targets for these rows, shaped as they were in `fit`."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._flat else outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, NetworkEstimator):
+    """Least squares on one-hot rows, calibrated on predictions of rows that were left out."""
+
+    def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
+        X, labels = validate_data(self, X, y, reset=reset, dtype=np.float64)
+        check_classification_targets(labels)
+        if reset:
+            self.classes_ = np.unique(labels if classes is None else classes)
+            checks.count("the number of classes", len(self.classes_), checks.MAX_SIGNALS)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise InputError(f"classes must stay {self.classes_.tolist()}; call fit to start anew")
+        return X, one_hot(labels, self.classes_)
+
+    def _calibrate(self, held_out: np.ndarray, rows: Rows) -> None:
+        self.calibration_ = calibrate(held_out, rows.T, rows.weights)
+
+    def _logits(self, X: ArrayLike) -> np.ndarray:
+        scores = self._outputs(X)
+        return self.calibration_.logits(scores)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Logits; with two classes, the log odds of the second."""
+        logits = self._logits(X)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """(rows, classes) probabilities, in the order of `classes_`."""
+        return softmax(self._logits(X), axis=1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The most probable class of each row."""
+        best = self._logits(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    marks = labels[:, None] == classes
+    if not (known := marks.any(axis=1)).all():
+        raise InputError(
+            f"y holds {labels[~known].tolist()[0]!r}, which is not among the classes "
+            f"{np.array2string(classes, threshold=20)}"
+        )
+    return marks.astype(float)
