@@ -15,6 +15,7 @@ from edgeelm.features.robot_file import read_chain
 from edgeelm.logs import JointLog, read_joints
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.recording import Recording
+from edgeelm.models.transfer import Transfer, transfer
 
 _ANATOMY = ("base|waist|shoulder.?pan", "shoulder", "upper.?arm", "elbow", "forearm", "wrist")
 
@@ -96,16 +97,14 @@ def learn(
 
 def learn_more(
     model: ArmModel, paths: Sequence[Path], columns: str | None, progress: Callable[[float], None]
-) -> dict[str, Any]:
-    """Stream the logs into a model. Returns the mass that they added, if it can be weighed."""
-    before = model.unfreeze().payload
-    for path in paths:
-        log = _read(path, columns, model)
-        torque: Any = log.tau
-        prior = _prior(model, log, path)
-        model.partial_fit(log.t, log.q, torque, log.qd, log.qdd, prior=prior, progress=progress)
-    after = model.grow(progress).payload
-    return {} if before is None or after is None else {"payload_kg": after.mass - before.mass}
+) -> Transfer:
+    """The best way to go on from a model with these logs."""
+    return transfer(model, [_recording_for(model, path, columns) for path in paths], progress)
+
+
+def _recording_for(model: ArmModel, path: Path, columns: str | None) -> Recording:
+    log = _read(path, columns, model)
+    return _recording(replace(log, prior=_prior(model, log, path)))
 
 
 def predict(model: ArmModel, path: Path, columns: str | None) -> np.ndarray:
@@ -134,9 +133,6 @@ def report(
     """Write the HTML report."""
     from edgeelm.report.arm import write_arm_report
 
-    def recording(path: Path) -> Recording:
-        log = _read(path, columns, model)
-        return _recording(replace(log, prior=_prior(model, log, path)))
-
-    held = None if test is None else recording(test)
-    write_arm_report(page, model, [recording(path) for path in paths], held, continued)
+    held = None if test is None else _recording_for(model, test, columns)
+    learned = [_recording_for(model, path, columns) for path in paths]
+    write_arm_report(page, model, learned, held, continued)

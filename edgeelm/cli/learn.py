@@ -34,6 +34,7 @@ def learn(
     from edgeelm.cli import arms, plants
     from edgeelm.models.base import load
     from edgeelm.models.scores import nmse, rmse
+    from edgeelm.models.transfer import Transfer
 
     ram_bytes = export.parse_bytes(ram)
     options.check_output(output, model=True)
@@ -48,7 +49,6 @@ def learn(
     is_arm = options.is_arm(model, robot, inputs, outputs, lags)
 
     result: dict[str, Any] = {}
-    before = (model.samples, model.skipped) if model is not None else (0, 0)
     with terminal.progress("Learning") as advance:
         if not is_arm:
             names = options.names(inputs), options.names(outputs)
@@ -56,7 +56,9 @@ def learn(
         elif model is None:
             model = arms.learn(logs, robot, columns, seed, advance)
         else:
-            result = arms.learn_more(model, logs, columns, advance)
+            model = arms.learn_more(model, logs, columns, advance)
+    if isinstance(model, Transfer):
+        model, result = model.model, model.summary()
     if ram or instructions:
         from edgeelm_export import cost, shrink
 
@@ -64,7 +66,7 @@ def learn(
         result |= cost(model)
     model.save(output)
 
-    result = {"samples": model.samples - before[0], "skipped": model.skipped - before[1], **result}
+    result = {"samples": model.samples, "skipped": model.skipped, **result}
     if test is not None:
         with terminal.progress("Testing"):
             predicted, measured = (arms if is_arm else plants).test(model, test, columns)

@@ -12,6 +12,7 @@ from edgeelm.logs import SignalLog, read_signals
 from edgeelm.models.narx import NARX
 from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_outputs
+from edgeelm.models.transfer import transfer
 
 Run = tuple[np.ndarray, np.ndarray]
 
@@ -44,7 +45,7 @@ def learn(
     seed: int,
     progress: Callable[[float], None],
 ) -> Any:
-    """A new model, or `model` after learning more."""
+    """A new model, or the `Transfer` from `model`."""
     if model is not None:
         inputs, outputs = inputs or _names(model.inputs), outputs or _names(model.outputs)
     if not inputs or not outputs:
@@ -58,10 +59,7 @@ def learn(
     if model is None:
         model = learn_plant(runs, lags=lags, seed=seed, progress=progress)
         return model.label(signals[:split], signals[split:])
-    for done, run in enumerate(runs):
-        model.unfreeze().partial_fit(*run)
-        progress((done + 1) / len(runs))
-    return model
+    return transfer(model, runs, progress)
 
 
 def predict(model: Any, path: Path, columns: str | None, start: int) -> np.ndarray:

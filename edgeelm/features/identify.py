@@ -78,6 +78,23 @@ def identify(
     return best.frame, search.finish(best, lambda share: progress(0.6 + 0.35 * share)), curve
 
 
+def retrain(
+    recording: Recording, frame: Frame, weights: Weights, error: float, keep_output: bool
+) -> Weights:
+    """Fit another plant from these weights, whose held-out `error` on their own plant is known.
+
+    All are refined, or else a new output layer is put on the hidden ones.
+    """
+    rows = affordable(recording.rows(frame.lags), frame.n_outputs, _MOST_FREE, LONGEST)
+    data = frame.stretches(recording, rows)
+    if keep_output:
+        return _train(data, weights, error)
+    Z = np.clip(data.Z, -data.limits, data.limits)
+    samples = Samples(Z.T, data.changes.T, np.ones(len(Z)), "tanh")
+    output = Fit(samples, weights.hidden, 1e-6 * len(Z)).output.T
+    return _train(data, Weights(output, weights.hidden), error, outputs_only=True)
+
+
 def _choose(
     search: "_Search", frame: Frame, options: list[int], progress: Callable[[float], None]
 ) -> tuple[Trial, dict[int, float]]:
@@ -197,9 +214,10 @@ def _train(
     weights: Weights,
     judge: Stretches | float,
     horizons: tuple[int, ...] = _HORIZONS,
+    outputs_only: bool = False,
 ) -> Weights:
     """Refine on ever longer runs. The penalty follows held-out error, known or found on `judge`."""
-    size = _free(weights.output.size, weights.hidden.size)
+    size = _free(weights.output.size, 0 if outputs_only else weights.hidden.size)
     if size > MOST_WEIGHTS:
         return weights
     (n_outputs, n_nodes), (units, width) = weights.output.shape, weights.hidden.shape

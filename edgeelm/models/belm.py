@@ -95,6 +95,12 @@ class BELM(OSELM):
             weights: (rows,) or one number: how many ordinary samples each row is worth.
             progress: Called with the share of the work done.
         """
+        return self._fit_from(None, X, Y, weights, progress)
+
+    def _fit_from(
+        self, old: Network | None, X: ArrayLike, Y: ArrayLike, weights: ArrayLike, progress: Any
+    ) -> "BELM":
+        """`fit`, beginning with the units of `old` if there is one."""
         X, Y, weights = self._columns(X, Y, weights)
         offered = np.flatnonzero(weights)
         sound, screen = survey.sift((X, Y), offered)
@@ -107,9 +113,11 @@ class BELM(OSELM):
         some = survey.thin(sound, _GROWING_ROWS * min(1 + settings["max_hidden"] // 64, 4), rng)
         x, y, worth = (table[some].astype(float) for table in (X, Y, weights))
         centre, scale = survey.scaling(x, screen.low[: self.n_inputs], screen.high[: self.n_inputs])
+        if old is not None and old.layers:
+            centre, scale, settings["start"] = old.centre, old.scale, old.layers[0]
         # These matrices are too small for threads to pay, and one thread gives one result.
         with threadpool_limits(1, "blas"):
-            z = (x - centre) * scale
+            z = ((x - centre) * scale).clip(-survey.LIMIT, survey.LIMIT)
             growth = grow_layer(z, y, worth[:, 0], rng=rng, progress=progress, **settings)
         ridge = ridge or growth.ridge * weights[sound].sum(dtype=float) / len(some)
         self._start(direct_network(centre, scale, growth.layer, self.n_outputs, ridge), False)

@@ -121,7 +121,7 @@ class NARX(Model):
         `progress` is called with the share of the work done.
         """
         recording, report = self._record(runs), progress or (lambda _: None)
-        needed, sound = self._given or 1, recording.rows(0)
+        needed = self._given or 1
         if not len(recording.rows(needed)):
             raise InputError(
                 f"fitting needs {needed + 1} rows of finite numbers one after another, and no run "
@@ -132,6 +132,13 @@ class NARX(Model):
             frame, weights, self.curve = identify(
                 recording, _frame(recording), self._given, rng, report
             )
+        self._start_from(recording, frame, weights)
+        report(1.0)
+        return self
+
+    def _start_from(self, recording: Recording, frame: Frame, weights: Weights) -> None:
+        """Take up `weights`, knowing no rows but the recording's."""
+        sound = recording.rows(0)
         self._frame, self.lags, self._curvature = frame, frame.lags, None
         signals = survey.gather((recording.U, recording.Y), sound)
         self.start, self._widths = signals[0].copy(), np.ptp(signals, axis=0)
@@ -142,8 +149,6 @@ class NARX(Model):
             self._curvature = np.zeros((weights.output.size,) * 2)
         self._begin(0, 0)
         self._absorb(recording, frame, weights)
-        report(1.0)
-        return self
 
     def _absorb(self, recording: Recording, frame: Frame, weights: Weights) -> None:
         """Take up `weights`, and grow as sure of them as the recording warrants."""
@@ -190,15 +195,18 @@ class NARX(Model):
             recording.Y[np.delete(np.arange(len(recording.Y)), recording.rows(0))] = np.nan
             register.step_rows(self.new_run()._register, core, recording.U, recording.Y)
             return self
-        network = self.inner.network
-        hidden = [np.column_stack([layer.bias, layer.weights.T]) for layer in network.layers]
-        hidden = hidden or [np.zeros((0, 1 + network.n_inputs))]
-        weights = Weights(network.blocks[0].weights * frame.change_scale, hidden[0])
+        weights = self._weights(frame)
         if len(recording.rows(self.lags)):
             data, share = _stretches(recording, frame, weights)
             weights = free_run.refine_run(data, weights, share * self._curvature, 20, anchored=True)
         self._absorb(recording, frame, weights)
         return self
+
+    def _weights(self, frame: Frame) -> Weights:
+        network = self.inner.network
+        hidden = [np.column_stack([layer.bias, layer.weights.T]) for layer in network.layers]
+        hidden = hidden or [np.zeros((0, 1 + network.n_inputs))]
+        return Weights(network.blocks[0].weights * frame.change_scale, hidden[0])
 
     def step(self, u: Any, y: Any, *, out: np.ndarray | None = None) -> np.ndarray:
         """Predict this row's outputs, then learn that they were `y`. Never compiles or blocks.

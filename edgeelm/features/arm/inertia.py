@@ -11,7 +11,7 @@ from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
 
 # Mass, first moments and inertias of a link, for each Nm that its joint carries.
-_TYPICAL = np.array([1.0, 0.2, 0.2, 0.2, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03])
+TYPICAL = np.array([1.0, 0.2, 0.2, 0.2, 0.03, 0.03, 0.03, 0.03, 0.03, 0.03])
 
 
 class RigidProblem:
@@ -35,7 +35,7 @@ class RigidProblem:
         carried = np.sqrt((torque**2).mean(axis=0))
         self._floor = 1e-4 * carried.max() + 1e-12
         carried = np.maximum.accumulate(carried[::-1])[::-1] + self._floor
-        self._ridge = 1e-3 * len(rows) / np.outer(carried, _TYPICAL).ravel() ** 2
+        self._ridge = 1e-3 * len(rows) / np.outer(carried, TYPICAL).ravel() ** 2
         self.reweigh(self.torque)
 
     def without_friction(self, columns: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -56,7 +57,7 @@ def _rigid_part(
     return min(fits, key=lambda fit: np.log(fit[2]).sum(), default=nothing)
 
 
-def _without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
+def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
     """Drop absurd rows that came too early in a stream for the screen to know better."""
     judged = rows[:, : signals.size + signals.n_joints]
     low, high = np.quantile(judged, [0.02, 0.98], axis=0)
@@ -65,7 +66,7 @@ def _without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
     return rows[((judged >= low - reach) & (judged <= high + reach)).all(axis=1)]
 
 
-def _less_payload(
+def less_payload(
     rows: np.ndarray, torque: np.ndarray, carried: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Move the payload's torque out of the target and into the load."""
@@ -89,13 +90,13 @@ def grow(
 def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Growth | None:
     n = job.incumbent.network.n_outputs
     signals = Signals(n)
-    table = _without_strays(job.rows.astype(float), signals)
+    table = without_strays(job.rows.astype(float), signals)
     stored, torque, carried, times = np.hsplit(table, signals.size + n * np.arange(3))
     chain, refuted = job.incumbent.chain, False
     if chain is not None and carried.any():
         refuted = not _payload_is_real(signals, stored, torque, carried, chain)
-    before = _errors(job.incumbent, *_less_payload(stored, torque, carried))
-    stored, torque = _less_payload(stored, torque, carried * (not refuted))
+    before = _errors(job.incumbent, *less_payload(stored, torque, carried))
+    stored, torque = less_payload(stored, torque, carried * (not refuted))
 
     # A payload's parameters mean nothing on another chain.
     infer = not job.has_robot and (refuted or not job.carrying)
@@ -117,25 +118,43 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
     if error_left > 1 and job.tracking and not refuted:
         return None
 
-    # Start the covariance as the stored rows would have left it. On a stream the weights follow
-    # too, so that the new network is as up to date as the one that it replaces.
+    # On a stream the weights follow the stored rows too, so that the new network is as up to date
+    # as the one that it replaces.
+    target = target if job.tracking else target - errors
+    weighs = job.has_robot or left.min() < _RIGID_ENOUGH
+    learned = np.column_stack([rows, target, times])
+    growth = ready(job, dynamics, learned, torque, np.array(held_out).T, weighs)
+    return replace(growth, payload_refuted=refuted, error_left=error_left)
+
+
+def ready(
+    job: Job,
+    dynamics: Dynamics,
+    learned: np.ndarray,
+    torque: np.ndarray,
+    error: np.ndarray,
+    weighs: bool,
+) -> Growth:
+    """Start the covariance as these rows of signals, network targets and times would leave it.
+
+    `error` holds each row's held-out error.
+    """
+    signals, times = Signals(len(torque.T)), learned[:, -1:]
     seconds = np.gradient(times[:, 0])
     seconds = seconds.clip(1e-9, 5 * np.median(seconds) + 1e-9)
     if job.tracking:
         seconds *= np.exp((times[:, 0] - times[-1, 0]) / job.memory)
     else:
         seconds *= min(1.0, job.memory / seconds.sum())
-        target = target - errors
     brain = pack(dynamics, job.dtype)
-    brain.weighs = job.has_robot or left.min() < _RIGID_ENOUGH
+    brain.weighs = weighs
     evidence = Evidence(brain.learner)
-    evidence.add(np.column_stack([rows, target, seconds]))
+    evidence.add(np.column_stack([learned[:, :-1], seconds]))
     evidence.apply()
-    brain.learner.rest.expect(rows, signals.least_magnitudes())
-    error = np.array(held_out).T
+    brain.learner.rest.expect(learned[:, : signals.size], signals.least_magnitudes())
     floor = 1e-8 * (torque**2).mean(axis=0) + 1e-18
     variance = (error**2).mean(axis=0) + floor
     brain.learner.squared_error[...] = variance * brain.learner.mass
     lasting = np.maximum((error[1:] * error[:-1]).mean(axis=0), 0.05 * variance)
     typical = np.abs(torque).mean(axis=0).max()
-    return Growth(dynamics, brain.state(), variance, lasting, typical, refuted, error_left)
+    return Growth(dynamics, brain.state(), variance, lasting, typical, False, 1.0)

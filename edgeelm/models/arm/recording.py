@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,6 +48,10 @@ class Recording:
         part = copy.copy(self)
         part._t, part._columns = self._t[rows], [c if c is None else c[rows] for c in self._columns]
         return part
+
+    @property
+    def positions_and_torques(self) -> tuple[Any, Any]:
+        return self._columns[0], self._columns[3]
 
     @cached_property
     def period(self) -> float:
