@@ -4,6 +4,7 @@ Needs emlearn and scikit-learn. Each figure is the least, over interleaved round
 of a call. Both C programs are built with `cc -O2` and called from a C loop.
 """
 
+import os
 import subprocess
 import tempfile
 import time
@@ -99,4 +100,5 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)  # emlearn builds in the working folder
         main(Path(scratch))

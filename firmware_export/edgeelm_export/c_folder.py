@@ -1,7 +1,5 @@
 """The files of a C export, and of the Arduino library around the same two."""
 
-import csv
-import io
 import math
 import os
 import re
@@ -16,8 +14,9 @@ from edgeelm.errors import ExportError
 from edgeelm.features.network import Network
 from edgeelm.kernels import derivatives, hysteresis, rest, screen
 from edgeelm.kernels.network import LARGEST
+from edgeelm.logs.write import header_line
 from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
-from edgeelm_export.board.run import TOLERANCES, heading
+from edgeelm_export.board.run import TOLERANCES
 from edgeelm_export.footprint import GROUP, Footprint, padded
 from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
@@ -92,12 +91,6 @@ def _columns(plan: Blueprint) -> list[str]:
     return [f"{kind}{j + 1}" for kind in kinds for j in range(n)] + ["t", "q0", f"q{n + 1}"]
 
 
-def _cell(name: str) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerow([heading(name)])
-    return text.getvalue().removesuffix("\r\n")
-
-
 def _context(plan: Blueprint, name: str) -> dict[str, Any]:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,30}", name) or name.lower() in _TAKEN:
         raise ExportError(
@@ -136,7 +129,7 @@ def _context(plan: Blueprint, name: str) -> dict[str, Any]:
         "seen": np.nan_to_num(seen, posinf=0, neginf=0),
         "watched": watched[plan.watched],
         "columns": _columns(plan),
-        "headings": [_cell(signal.name) for signal in plan.outputs],
+        "headings": [header_line([signal.name])[:-1].decode() for signal in plan.outputs],
         "tolerances": TOLERANCES,
     }
 

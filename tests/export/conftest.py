@@ -20,6 +20,7 @@ from edgeelm.logs import write_table
 
 STATIC = ["rls", "tanh", "sigmoid", "sine", "relu", "rbf", "belm", "offset"]
 MODELS = [*STATIC, "narx", "narx_one_lag", "narx_online", "arm", "arm_tree", "arm_one_joint"]
+QUICK = ["rls", "sine", "narx_online", "arm"]
 
 
 def static_rows(rng, count, name):
@@ -124,7 +125,9 @@ def zoo():
     return _case
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(
+    params=[n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in MODELS]
+)
 def case(request):
     return _case(request.param)
 

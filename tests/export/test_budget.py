@@ -32,7 +32,7 @@ def test_a_model_that_fits_is_kept(zoo):
     assert fit_ram(model, ram_bytes(model)) is model
 
 
-@pytest.mark.parametrize("name", ["tanh", "belm", "narx"])
+@pytest.mark.parametrize("name", ["tanh", "belm", pytest.param("narx", marks=pytest.mark.slow)])
 def test_fewer_learned_weights_change_no_prediction(name, zoo, tmp_path):
     case = zoo(name)
     budget, (X, Y) = int(0.8 * ram_bytes(case.model)), case.rows(np.random.default_rng(4), 200)

@@ -33,6 +33,7 @@ def test_missing_columns_are_derived_alike(missing, to, zoo, exported, write_log
     assert_same(replay(exported("arm", to), log), predict(zoo("arm").model, log))
 
 
+@pytest.mark.slow
 @BACK_ENDS
 @pytest.mark.parametrize("start", [1, 20])
 def test_a_free_run_starts_from_true_outputs(start, to, zoo, exported, write_log, replay, predict):

@@ -154,11 +154,13 @@ def test_logs_as_people_save_them(to, zoo, exported, write_log, replay):
         log.write_bytes(variant.encode())
         np.testing.assert_array_equal(replay(folder, log)[1], expected)
 
-    log.write_text("\n".join([header, first, rest[0][:60], rest[1] + ",1", *rest[2:]]))
-    assert np.isnan(replay(folder, log)[1][:, 0]).nonzero()[0].tolist() == [1, 2]
+    broken = "#N/A," + rest[2].partition(",")[2]
+    log.write_text("\n".join([header, first, rest[0][:60], rest[1] + ",1", broken, *rest[3:]]))
+    assert np.isnan(replay(folder, log)[1][:, 0]).nonzero()[0].tolist() == [1, 2, 3]
     mistakes = {
         "no column q1": "",
         "no rows": header,
+        "are unreadable": text.replace(",-", ",\u2212"),
         "column qd2": text.replace("qd2", "other"),
         "two columns called q2": text.replace("tau1", "q2"),
         "joints q1 to q2": text.replace("tau1", "q3"),

@@ -1,5 +1,7 @@
 """An export learns as the Python model does, for long, and its state comes back."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.vectors import board_twin
 
 BACK_ENDS = pytest.mark.parametrize("to", ["onnx", "c"])
+LONG = pytest.mark.skipif(not os.environ.get("EDGEELM_BOARDS"), reason=".ci/boards runs it")
 
 
 def table(columns, signals):
@@ -95,7 +98,7 @@ def test_learning_resumes_from_its_file(to, zoo, taught, exported, write_log, re
 
 
 @pytest.mark.slow
-@BACK_ENDS
+@pytest.mark.parametrize("to", [pytest.param("onnx", marks=LONG), "c"])
 @pytest.mark.parametrize("name", ["tanh", "sine", "narx_online", "arm"])
 def test_100000_steps_end_within_five_percent_of_float64(name, to, zoo, taught):
     case = zoo(name)

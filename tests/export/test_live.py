@@ -80,6 +80,7 @@ def named(**parts):
     return {f"{k}{j + 1}": part[:, j] for k, part in parts.items() for j in range(part.shape[1])}
 
 
+@pytest.mark.slow
 @GIVEN
 def test_a_served_arm_learns_as_python_does(given, zoo, exported, tmp_path):
     t, q, qd, qdd, tau = live_rows(zoo)
@@ -99,6 +100,7 @@ def test_a_target_gets_its_feed_forward(zoo, exported):
     np.testing.assert_allclose(replies, zoo("arm").model.predict(t, q, qd, qdd), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_served_plant_is_predicted_one_step_ahead(zoo, exported):
     U, Y = zoo("narx").rows(np.random.default_rng(7), 50)
     replies = converse(exported("narx", "onnx"), named(y=Y, u=U), np.arange(50))

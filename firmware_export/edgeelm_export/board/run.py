@@ -136,10 +136,11 @@ class Learner(Model):
 
 
 def _number(cell: str) -> float:
+    """NaN for a cell with no number, and -inf for a number that is spelled some other way."""
     try:
         return float(cell)
     except ValueError:
-        return np.nan
+        return -np.inf if any(map(str.isdigit, cell)) else np.nan
 
 
 def key(name: str) -> str:
@@ -160,7 +161,7 @@ def read_log(path: Path, first: str) -> Columns:
             raise Mistake(f"{path} has no column {first}. Give a CSV log in UTF-8, with a header.")
         values, width = array.array("d"), len(names) - (not names[-1])
         for text in file:
-            if not text.strip(',;|" \t\n') or text.startswith("#") or text == line:
+            if not text.strip(',;|" \t\n') or text == line:
                 continue
             text = text.replace('"', "") if mark != "," else text
             text = (
@@ -168,8 +169,15 @@ def read_log(path: Path, first: str) -> Columns:
             )
             cells = next(csv.reader([text], delimiter=mark, skipinitialspace=mark == " "))
             whole = len(cells) >= width and not "".join(cells[width:]).strip()
+            if text.startswith("#") and not whole:
+                continue
             values.extend(map(_number, cells[:width]) if whole else [np.nan] * width)
-            if len(values) == width and np.isnan(values).all() and whole and "nan" not in text:
+            if (
+                len(values) == width
+                and whole
+                and "nan" not in text
+                and not np.isfinite(values).any()
+            ):
                 raise Mistake(f"{path} has text under its header. Remove that row; use SI units.")
     if not values:
         raise Mistake(f"{path} has no rows. Check the file.")
@@ -184,6 +192,8 @@ def _pick(log: Columns, names: List[str]) -> np.ndarray:
     for name in names:
         if key(name) not in log:
             raise Mistake(f"The log has no numbers in a column {name}. Add them.")
+        if np.isneginf(log[key(name)]).sum() > 1 + len(log[key(name)]) / 20:
+            raise Mistake(f"Many numbers in the column {name} are unreadable. Write them as -1.5.")
     return np.column_stack([log[key(name)] for name in names])
 
 
@@ -290,7 +300,7 @@ def replay(model: Model, log: Columns, free_run: int = 0, learn: bool = False) -
     return np.concatenate(runs)
 
 
-def heading(name: str) -> str:
+def _heading(name: str) -> str:
     """A spreadsheet would run some names as formulas."""
     return "'" * name.lstrip(" ").startswith(tuple("=+-@\t\r")) + name
 
@@ -299,7 +309,7 @@ def write_table(path: Path, names: List[str], table: np.ndarray) -> None:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     path.parent.mkdir(parents=True, exist_ok=True)
     with opener(str(path), "wt", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(map(heading, names))
+        csv.writer(file, lineterminator="\n").writerow(map(_heading, names))
         np.savetxt(file, table, "%.9g", ",")
 
 
