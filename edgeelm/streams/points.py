@@ -5,7 +5,7 @@ Nothing marks the end of a sample, so a row is complete when each name has come 
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from edgeelm.streams.parser import LONGEST_LINE, Candidate, Events, Parser
 _LABELLED = re.compile(rb"[,;\s]*([^:,;\s][^:,;\t]{0,200}): *([^:,;\s]+)")
 _TELEPLOT = re.compile(rb">|[^:]*:[^:,\s]*(?::|\||\xc2\xa7)")
 _TO_SPACES = bytes.maketrans(b":,;", b"   ")
+_PLAIN = rb"[-+.\deE]{1,40}"
 _STAMP = "time [ms]"
 
 
@@ -63,39 +64,25 @@ def _is_clock(name: str) -> bool:
 
 
 class PointParser(Parser):
-    """`labels` are in the order of sending. Teleplot's own times become one more channel."""
+    """`labels` are in the order of sending. Teleplot's own times become one more channel.
 
-    def __init__(self, labels: list[bytes], stamped: bool, on_one_line: bool) -> None:
+    Subclasses add a quick way for lines that are just as expected.
+    """
+
+    def __init__(self, labels: list[bytes], stamped: bool) -> None:
         names = tuple(label.decode(errors="replace") for label in labels)
         self._stamped = stamped and not any(map(_is_clock, names))
         super().__init__((*names, _STAMP) if self._stamped else names)
-        self.format = "Serial Plotter lines" if on_one_line else "Teleplot lines"
-        self._labels, self._wanted, self._on_one_line = labels, set(labels), on_one_line
+        self._labels, self._wanted = labels, set(labels)
         self._open: dict[bytes, _Points] = {}
 
-    def parse(self, pieces: list[bytes], events: Events) -> int:
-        used = 0
-        for index, line in enumerate(pieces):
-            before = len(events)
-            if line and not (self._on_one_line and self._whole(line, events)):
-                found = [points for points in _read(line) if points.name in self._wanted]
-                for points in found:
-                    self._add(points, events)
-                if self._on_one_line and not found and line.strip():
-                    is_sample = 2 * line.count(b":") >= len(self._labels)
-                    self._damaged += is_sample
-                    self._text += not is_sample
-            if len(events) > before:
-                used = index + 1
-        return used
+    def _find(self, line: bytes) -> list[_Points]:
+        return [points for points in _read(line) if points.name in self._wanted]
 
-    def _whole(self, line: bytes, events: Events) -> bool:
-        """The quick way, for a line that holds just the expected labels."""
-        words = line.translate(_TO_SPACES).split() if len(line) <= LONGEST_LINE else []
-        if words[::2] != self._labels or len(words) % 2 or b"_" in b"".join(words[1::2]):
-            return False
+    def _complete(self, cells: Sequence[bytes], events: Events) -> bool:
+        """Add a row, if all of its cells are numbers."""
         try:
-            row = list(map(float, words[1::2]))
+            row = list(map(float, cells))
         except ValueError:
             return False
         self._abandon()
@@ -125,6 +112,78 @@ class PointParser(Parser):
         events += map(list, zip(*columns, strict=True))
 
 
+class PlotterParser(PointParser):
+    """Several names on a line."""
+
+    format = "Serial Plotter lines"
+
+    def parse(self, pieces: list[bytes], events: Events) -> int:
+        used = 0
+        for index, line in enumerate(pieces):
+            if not line:
+                continue
+            words = line.translate(_TO_SPACES).split() if len(line) <= LONGEST_LINE else []
+            cells, before = words[1::2], len(events)
+            expected = words[::2] == self._labels and not len(words) % 2
+            if not (expected and b"_" not in b"".join(cells) and self._complete(cells, events)):
+                self._carefully(line, events)
+            used = index + 1 if len(events) > before else used
+        return used
+
+    def _carefully(self, line: bytes, events: Events) -> None:
+        found = self._find(line)
+        for points in found:
+            self._add(points, events)
+        if not found and 2 * line.count(b":") >= len(self._labels):
+            self._damaged += 1
+        elif not found and line.strip():
+            self._text += 1
+
+
+class TeleplotParser(PointParser):
+    """A line for each name, with the device's log in between. `examples` are one of each."""
+
+    format = "Teleplot lines"
+
+    def __init__(self, labels: list[bytes], stamped: bool, examples: list[bytes]) -> None:
+        super().__init__(labels, stamped)
+        self._heads = [line.partition(b":")[0] + b":" for line in examples]
+        tails = [line[len(re.split(rb"\||\xc2\xa7", line)[0]) :] for line in examples]
+        cells = [_PLAIN + b":" + b"(%s)" % _PLAIN if stamped else b"(%s)" % _PLAIN] * len(labels)
+        if self._stamped:
+            cells[0] = b"(%s):(%s)" % (_PLAIN, _PLAIN)
+        forms = zip(map(re.escape, self._heads), cells, map(re.escape, tails), strict=True)
+        self._sample = re.compile(b"\n".join(map(b"".join, forms)))
+        self._lines: list[bytes] = []  # of a sample that is in order so far
+
+    def parse(self, pieces: list[bytes], events: Events) -> int:
+        used, lines, heads = 0, self._lines, self._heads
+        for index, line in enumerate(pieces):
+            if not line:
+                continue
+            before = len(events)
+            if line.startswith(heads[len(lines)]) and (lines or not self._open):
+                lines.append(line)
+                if len(lines) < len(heads):
+                    continue
+                if match := self._sample.fullmatch(b"\n".join(lines)):
+                    cells = match.groups()
+                    if self._complete(cells[1:] + cells[:1] if self._stamped else cells, events):
+                        lines.clear()
+                self._carefully(events)
+            elif self._find(line):
+                lines.append(line)
+                self._carefully(events)
+            used = index + 1 if len(events) > before else used
+        return used
+
+    def _carefully(self, events: Events) -> None:
+        for line in self._lines:
+            for points in self._find(line):
+                self._add(points, events)
+        self._lines.clear()
+
+
 def _from_its_start(cycle: list[_Points]) -> list[bytes]:
     """Turn one round of names, joined at any point, to begin where the device's sample does."""
     labels = list(dict.fromkeys(points.name for points in cycle))
@@ -152,10 +211,13 @@ def candidates(lines: list[bytes], final: bool) -> Iterator[Candidate]:
     leaders = {name for name in wanted if 2 * leading[name] > rounds}
     start = next((i for i, (_, found) in enumerate(read) if found[0].name in leaders), 0)
     cycle = [points for _, found in read[start:] for points in found if points.name in wanted]
-    on_one_line = len(leaders) == 1
     labels = list(dict.fromkeys(points.name for points in cycle))
-    if len(labels) > 1:
-        labels = labels if len(leaders) < len(labels) else _from_its_start(cycle)
-        stamped = all(points.stamps for points in cycle[: len(labels)]) and not on_one_line
-        first = next((index for index, found in read[start:] if found[0].name == labels[0]), 0)
-        yield Candidate(PointParser(labels, stamped, on_one_line), first)
+    if len(labels) < 2:
+        return
+    if len(leaders) < len(labels):
+        yield Candidate(PlotterParser(labels, stamped=False), read[start][0])
+        return
+    labels, stamped = _from_its_start(cycle), all(one.stamps for one in cycle[: len(labels)])
+    first: dict[bytes, int] = {found[0].name: index for index, found in reversed(read)}
+    examples = [lines[first[label]] for label in labels]
+    yield Candidate(TeleplotParser(labels, stamped, examples), first[labels[0]])

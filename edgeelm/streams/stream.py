@@ -205,7 +205,7 @@ class Stream:
             return Status()
         status = Status(model.samples - before.samples, model.skipped - before.skipped)
         if isinstance(model, ArmModel):
-            status.contacts = model.core.monitor.contacts - (before.contacts or 0)
+            status.contacts = model.contacts - (before.contacts or 0)
             if (payload := model.payload) is not None:
                 status.payload_kg = payload.mass - (before.payload_kg or 0.0)
         return status
