@@ -43,6 +43,11 @@ def _shape(line: bytes) -> tuple[bytes | None, tuple[bool, ...]] | None:
     return best
 
 
+def _is_mostly_numbers(line: bytes) -> bool:
+    """Whether an unreadable line was a sample, and not a message."""
+    return 3 * len(line.translate(None, _IN_NUMBERS)) < len(line) and bool(_NUMBER.search(line))
+
+
 def _names(line: bytes, width: int) -> tuple[str, ...] | None:
     """The line as a header of `width` names, if it can be one."""
     text = line.decode(errors="replace").lstrip("\ufeff#% ").rstrip(",;\t| ")
@@ -81,6 +86,7 @@ class ColumnParser(Parser):
     ) -> None:
         super().__init__(names)
         self._separator, self._numeric = separator, numeric
+        self._started = False
 
     def parse(self, pieces: list[bytes], events: Events) -> int:
         used, separator, width = 0, self._separator, len(self.names)
@@ -101,7 +107,7 @@ class ColumnParser(Parser):
             if self._damaged or self._text:
                 self.close_gap(events)
             events.append(row)
-            used = index + 1
+            used, self._started = index + 1, True
         return used
 
     def _carefully(self, cells: list[bytes]) -> Row | None:
@@ -112,18 +118,18 @@ class ColumnParser(Parser):
 
     def _pass_over(self, line: bytes) -> None:
         names = _names(line, len(self.names))
-        if names is None:
-            if 3 * len(line.translate(None, _IN_NUMBERS)) < len(line) and _NUMBER.search(line):
+        if names is None or not self._started:
+            if _is_mostly_numbers(line):
                 self._damaged += 1
             elif line.strip(b",;| \t"):
-                self._text += 1
+                self._text += self._started
             return
         # One strange name is noise, and words that name nothing are a banner.
         pairs = zip(names, self.names, strict=True)
         changed = tuple(new for new, old in pairs if fold(new) != fold(old))
         related = len(changed) > 1 and not set(names).isdisjoint(self.names)
         self.outdated = related or _known(changed) > 0 or any(split_unit(n)[1] for n in changed)
-        self._text = self._text + 1 if changed else 0  # text above a header is a banner too
+        self._text = self._text + self._started if changed else 0  # so is text above a header
 
 
 def _is_cut(lines: list[bytes], separator: bytes | None) -> bool:
@@ -138,22 +144,26 @@ def candidates(
     """One for each run of like rows. `headers` remembers the last names for each width."""
     numbered = [(index, line) for index, line in enumerate(lines) if line.strip(b",;| \t")]
     above: list[bytes] = []
-    offered = None
+    offered, after_text = None, 0
     for place, (index, line) in enumerate(numbered):
         shape = _shape(line)
         if shape is None:
             above, offered = [*above, line[:LONGEST_LINE]][-_HEADER_WITHIN:], None
+            is_sample = _is_mostly_numbers(line) and b"." in line
+            after_text = after_text if is_sample else index + 1
         if shape is None or shape == offered:
             continue
         width = len(shape[1])
         run = [line for _, line in numbered[place : place + _AGREEING]]
-        header = _header(above, width)
+        # Columns at the end may be empty, and so have no cell.
+        padded = max(line.count(shape[0] or b"\n") + 1, width)
+        header = _header(above, width) or _header(above, padded)
         agrees = all(_shape(other) == shape for other in run[1:])
         # A header vouches for a row of numbers at once, so that a device may wait for its reply.
         if not (header and all(shape[1])) and not (agrees and (final or len(run) == _AGREEING)):
             continue
         if header:
-            headers[width] = header
+            headers[width], index = header[:width], after_text
         elif index == 0 and _is_cut(run, shape[0]):
             index += 1
         offered = shape

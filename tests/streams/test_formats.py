@@ -84,6 +84,15 @@ def test_a_cut_last_line_is_no_table_of_its_own():
     assert decode(WIRES["csv"] + b"140,7\n")[1:] == (ROWS, 1)
 
 
+@pytest.mark.parametrize("junk", [b"n/a", b"1\xff0"])
+def test_a_garbled_first_row_is_counted(junk):
+    assert decode(WIRES["csv"].replace(b"100.0", junk))[1:] == (ROWS[1:], 1)
+
+
+def test_an_empty_last_column_is_left_out():
+    assert decode(lines("{},{},{},\n", "t,q1,tau1,remark\n")) == (NAMES, ROWS, 0)
+
+
 def test_teleplot_times_and_units():
     wire = lines(">q1:{0}:{1}§deg\n>tau1:{0}:{2}\n")
     names, rows, _ = decode(wire[wire.index(b">tau1") :])
