@@ -190,6 +190,8 @@ def step(arm: Arm, online: bool) -> bool:
     arm.elapsed += dt
     count = judge(arm.screen, delayed.row) if ready else 0
     changes = arm.payload.changes
+    if window.count == 1:
+        arm.monitor.since_break = 0
     if online and ready:
         allow_for_lag(arm.monitor, window)
     if online and not (count == 1 and window.has_speed and window.has_acceleration):

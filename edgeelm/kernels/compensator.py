@@ -10,12 +10,14 @@ from edgeelm.kernels.arm import Arm, torque
 from edgeelm.kernels.compiler import kernel, routine
 from edgeelm.kernels.derivatives import is_plausible
 from edgeelm.kernels.learner import deviations
+from edgeelm.kernels.simd import shift
 from edgeelm.kernels.structs import Doubles, Struct, aligned, zeros
 
 _SCORING = 0.1  # time over which errors are averaged [s]
 _BETTER, _WORSE = 0.5, 1.5  # the model's squared error over the prior's
 _PROBATION, _FADE_IN, _FADE_OUT = 0.5, 1.0, 0.1  # [s]
 _HABIT = 10.0  # progress over which the prior's usual error is averaged
+_RELAXING, _FRICTION_PLAYS = 5.0, 3  # [s], and the hysteresis scales that stand for friction
 _LONGEST_TICK = 0.05  # a caller that stalled gets no larger a step than this allows [s]
 
 
@@ -76,6 +78,18 @@ def _score(blend: Blend, arm: Arm, dt: float) -> None:
             blend.credit[j] = max(blend.credit[j] - dt * _FADE_IN / _FADE_OUT, 0.0)
 
 
+@routine
+def _relax(arm: Arm, dt: float) -> None:
+    """Stop pushing against the friction of axes that should stand still, or they would creep."""
+    n, signals = arm.n, arm.desired.signals
+    n_axes = 3 * n - 2
+    for axis in range(n_axes):
+        if abs(signals[axis + (n if axis < n else 2 * n)]) < 1e-4:
+            for scale in range(_FRICTION_PLAYS):
+                state = shift(signals, 2 * n + (1 + scale) * n_axes + axis)
+                state[0] = state[0] * (1.0 - dt / _RELAXING) if abs(state[0]) > 1e-6 else 0.0
+
+
 @kernel(_nrt=False)
 def compensate(blend: Blend, arm: Arm) -> None:
     """Leave in `blend.torque` what to apply for the desired motion in `arm.wanted`."""
@@ -96,6 +110,7 @@ def compensate(blend: Blend, arm: Arm) -> None:
     blend.samples = samples
     usable &= blend.age <= max(blend.timeout, 3.0 * min(arm.window.period, 1.0))
     dt = min(dt, _LONGEST_TICK)
+    _relax(arm, dt)
     for j in range(n):
         # Sure while the model expects under half of the prior's usual error; unsure from all of it.
         sure = 2.0 - 2.0 * blend.deviation[j] / np.sqrt(blend.usual_prior_error[j])

@@ -14,6 +14,7 @@ from edgeelm.kernels.payload import (
     believe,
     follow,
     is_physical,
+    nominate,
     put_down,
     suspect,
     torque_of,
@@ -24,12 +25,16 @@ from edgeelm.kernels.structs import Doubles, Struct, padded, zeros
 
 _RAW, _BRIEF, _LONG = range(3)
 _SMOOTHING = (0.0, 0.005, 0.25)  # [s]
-_THRESHOLD = (16.0, 16.0, 8.0)  # in usual errors, as the root of the sum of the joints' squares
+_THRESHOLD = (16.0, 15.0, 8.0)  # in usual errors, as the root of the sum of the joints' squares
 _SLIDING = 0.08  # slower joints have friction that is harder to predict [rad/s or m/s]
 # In the store's progress: before the first alarm, and over which the usual error is averaged.
 _MATURE, _HABIT = 25.0, 30.0
+# A joint that stands still may rest on any amount of its friction, so an error that builds up
+# slowly there is excused until the joint has moved on.
+_STANDING, _SETTLING, _MOVED_ON = 0.01, 1.0, 0.02  # [rad/s], [s] and [rad]
+_PARKED = 0.3  # progress a second below which the whole arm stands, and teaches nothing
 _ONSET = 0.03  # for this long, derivatives mix samples from before and after a change [s]
-_CALM, _PAYLOAD_AFTER, _CHANGE_AFTER = 0.1, 0.75, 3.0  # [s]
+_CALM, _LOOK_AHEAD, _PAYLOAD_AFTER, _CHANGE_AFTER = 0.1, 0.25, 0.75, 3.0  # [s]
 
 
 class Monitor(Struct):
@@ -40,7 +45,9 @@ class Monitor(Struct):
     armed: bool  # False lets every sample through
     travelled: float
     earlier: Doubles  # the two errors before this one
-    steady: Doubles  # the median of the three, which no single spike moves
+    steady: Doubles  # the median of the three, which no single spike moves, less `excused`
+    excused: Doubles
+    since_break: int  # samples since the stream was last interrupted
     doubt: Doubles  # how much of the error may be the lag of the derived acceleration
     sure: Doubles  # `steady`, less that
     smoothed: Doubles
@@ -61,7 +68,16 @@ class Monitor(Struct):
     time: float
 
     saved = (
-        *("travelled", "earlier", "smoothed", "slowness", "usual_sliding", "usual_slow"),
+        *(
+            "travelled",
+            "earlier",
+            "excused",
+            "since_break",
+            "smoothed",
+            "slowness",
+            "usual_sliding",
+            "usual_slow",
+        ),
         *("relearning", "alarmed", "touching", "lasted", "calm", "unexplained", "surprise"),
         *("unladen", "contacts", "joint", "time"),
     )
@@ -69,7 +85,7 @@ class Monitor(Struct):
     def __init__(self, n: int) -> None:
         super().__init__(n=n, stride=padded(n), earlier=zeros((2, n)), relearning=zeros(3))
         self.armed = True
-        self.steady, self.doubt, self.sure = zeros((3, n))
+        self.steady, self.excused, self.doubt, self.sure = zeros((4, n))
         self.smoothed, self.slowness = zeros((2, 3, n))
         self.usual, self.usual_sliding, self.usual_slow = zeros((3, 3, n))
         self.expect(np.ones(n), np.ones(n), 0.0)
@@ -108,10 +124,19 @@ def allow_for_lag(monitor: Monitor, window: Window) -> None:
 
 
 @routine
-def _despike(monitor: Monitor, errors: Doubles) -> None:
+def _clean(monitor: Monitor, errors: Doubles, speeds: Doubles, dt: float) -> None:
+    """Fill `steady` and `sure`."""
     last, older = monitor.earlier, shift(monitor.earlier, monitor.stride)
     for j in range(monitor.n):
-        monitor.steady[j] = steady = _median(errors[j], last[j], older[j])
+        steady, excused = _median(errors[j], last[j], older[j]), monitor.excused[j]
+        if abs(speeds[j]) > _STANDING:
+            excused = excused / (1.0 + abs(speeds[j]) * dt / _MOVED_ON) + 1e-30
+        elif not monitor.touching:
+            excused += (steady - excused) * dt / (dt + _SETTLING)
+        if monitor.since_break < 4 and abs(speeds[j]) < _SLIDING and not monitor.touching:
+            excused = steady  # nobody saw how the joint came to be here
+        monitor.excused[j] = excused
+        monitor.steady[j] = steady = _median(steady, steady - excused, 0.0)
         doubt = monitor.doubt[j] if abs(monitor.doubt[j]) < 1e12 else 0.0
         monitor.sure[j] = _median(steady, errors[j] + doubt, 0.0)
         older[j], last[j] = last[j], errors[j]
@@ -162,14 +187,20 @@ def _stand_down(monitor: Monitor) -> None:
 def _weigh(monitor: Monitor, payload: Payload, dt: float) -> bool:
     """Take an alarm's next sample. If a change of payload now explains it, make that change."""
     n, errors, variance = monitor.n, monitor.steady, monitor.usual
-    share, surprise, unladen = dt / (dt + 0.1), 0.0, 0.0
+    share, surprise, unladen, left = dt / (dt + 0.1), 0.0, 0.0, 0.0
     for j in range(n):
         surprise += errors[j] ** 2 / variance[j]
-        unladen += (errors[j] + torque_of(payload, payload.applied, j)) ** 2 / variance[j]
-    left = try_out(payload, errors, variance, shift(variance, _LONG * monitor.stride), n, dt)
+        bare = errors[j] + torque_of(payload, payload.applied, j)
+        unladen += bare**2 / variance[j]
+        left += (bare - torque_of(payload, payload.candidate, j)) ** 2 / variance[j]
+    try_out(payload, errors, variance, shift(variance, _LONG * monitor.stride), n, dt)
     monitor.surprise += share * (surprise - monitor.surprise)
     monitor.unexplained += share * (left - monitor.unexplained)
     monitor.unladen += share * (unladen - monitor.unladen)
+    # The filter follows any error from one sample to the next. Only a payload lets it look ahead.
+    if monitor.lasted // _LOOK_AHEAD == (monitor.lasted - dt) // _LOOK_AHEAD:
+        return False
+    nominate(payload)
     if monitor.lasted < _PAYLOAD_AFTER or monitor.surprise < 3.0 * n:
         return False
     explained = n + 0.1 * (monitor.surprise - n)
@@ -198,7 +229,8 @@ def review(
     n, speeds = monitor.n, shift(row, monitor.n)
     lasting = shift(monitor.usual, _LONG * monitor.stride)
     monitor.travelled += progress
-    _despike(monitor, errors)
+    _clean(monitor, errors, speeds, dt)
+    monitor.since_break += 1
     spike = _gauge(monitor, _RAW, errors, speeds, dt, progress)[0]
     brief, joint = _gauge(monitor, _BRIEF, monitor.sure, speeds, dt, progress)
     long = _gauge(monitor, _LONG, monitor.steady, speeds, dt, progress)[0]
@@ -214,9 +246,10 @@ def review(
         suspect(payload)
         return False
     if not monitor.alarmed:
-        if weighs and payload.active and spike <= 1.0:
+        learns = spike <= 1.0 and progress > _PARKED * dt
+        if learns and weighs and payload.active:
             follow(payload, errors, monitor.usual, lasting, n, dt, progress)
-        return spike <= 1.0
+        return learns
 
     monitor.lasted += dt
     monitor.calm = monitor.calm + dt if (brief if monitor.touching else long) < 0.5 else 0.0

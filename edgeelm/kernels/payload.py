@@ -7,7 +7,7 @@ shows in the links before the tool too, so their parameters follow the tool's, f
 import numpy as np
 
 from edgeelm.kernels.compiler import routine
-from edgeelm.kernels.factor import Factor, assign, clear, restore_prior, sweep
+from edgeelm.kernels.factor import Factor, assign, clear, restore_prior, spread_at, sweep
 from edgeelm.kernels.simd import add_scaled, copy, dot, shift
 from edgeelm.kernels.structs import Doubles, Reals, Struct, padded, zeros
 
@@ -28,6 +28,7 @@ class Payload(Struct):
     factor: Factor
     trial: Factor  # with `estimate`, the filter for a change that is only suspected
     estimate: Reals
+    candidate: Reals  # an earlier `estimate`, on trial against the samples since
     applied: Reals
     active: bool
     changes: int
@@ -40,6 +41,7 @@ class Payload(Struct):
         "factor",
         "trial",
         "estimate",
+        "candidate",
         "applied",
         "active",
         "changes",
@@ -52,7 +54,7 @@ class Payload(Struct):
         super().__init__(dtype, links=links, stride=padded(10 * links), kilograms=1.0)
         prior = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)]) ** -2
         self.factor, self.trial = Factor(prior, dtype), Factor(prior, dtype)
-        self.estimate, self.applied = zeros((2, len(prior)), dtype)
+        self.estimate, self.candidate, self.applied = zeros((3, len(prior)), dtype)
         self.regressor = zeros((n_joints, len(prior)), dtype)
 
     def by_link(self, tool: int) -> np.ndarray:
@@ -78,11 +80,18 @@ def torque_of(payload: Payload, parameters: Reals, joint: int) -> float:
     return dot(parameters, shift(payload.regressor, joint * payload.stride), payload.stride)
 
 
+@routine(forceinline=True)
+def nominate(payload: Payload) -> None:
+    """Make the estimate the candidate."""
+    copy(payload.candidate, payload.estimate, payload.stride)
+
+
 @routine
 def suspect(payload: Payload) -> None:
     """Start a new estimate from the applied one."""
     clear(payload.trial)
     copy(payload.estimate, payload.applied, payload.stride)
+    nominate(payload)
 
 
 @routine
@@ -95,12 +104,8 @@ def _refine(
     n: int,
     dt: float,
     memory: float,
-) -> float:
-    """Learn from errors under `applied`. Returns what the estimate left, in usual variances."""
-    left = 0.0
-    for j in range(n):
-        error = errors[j] + torque_of(payload, payload.applied, j)
-        left += (error - torque_of(payload, payload.estimate, j)) ** 2 / variance[j]
+) -> None:
+    """Learn from errors under `applied`."""
     for j in range(n):
         error = errors[j] + torque_of(payload, payload.applied, j)
         error -= torque_of(payload, payload.estimate, j)
@@ -110,15 +115,14 @@ def _refine(
         step = weight * error / (1 + weight * spread)
         add_scaled(payload.estimate, factor.gain, step, factor.size)
     restore_prior(factor, max(memory / dt, 2.0))
-    return left
 
 
 @routine
 def try_out(
     payload: Payload, errors: Doubles, variance: Doubles, lasting: Doubles, n: int, dt: float
-) -> float:
-    """Refine the suspected payload. Returns the error that it leaves, in usual variances."""
-    return _refine(payload, payload.trial, errors, variance, lasting, n, dt, _TRIAL_MEMORY)
+) -> None:
+    """Refine the suspected payload."""
+    _refine(payload, payload.trial, errors, variance, lasting, n, dt, _TRIAL_MEMORY)
 
 
 @routine
@@ -126,7 +130,11 @@ def is_physical(payload: Payload) -> bool:
     """Whether the suspected change has the mass to account for its moment."""
     new, old = payload.estimate, payload.applied
     moment = np.sqrt((new[1] - old[1]) ** 2 + (new[2] - old[2]) ** 2 + (new[3] - old[3]) ** 2)
-    return moment < _FARTHEST * max(abs(new[0]), abs(old[0]))
+    # On some arms a mass at the link's origin takes no torque, and so stays unknown.
+    payload.trial.axis[0] = 1.0
+    unknown = payload.kilograms * np.sqrt(spread_at(payload.trial, payload.trial.axis))
+    payload.trial.axis[0] = 0.0
+    return moment < _FARTHEST * max(abs(new[0]), abs(old[0]), 2.0 * unknown)
 
 
 @routine
@@ -159,7 +167,8 @@ def follow(
 ) -> None:
     """Refine an applied payload, and drop one that motion has shown to be no more than noise."""
     copy(payload.estimate, payload.applied, payload.stride)
-    _refine(payload, payload.factor, errors, variance, lasting, n, dt, _MEMORY)
+    memory = min(_TRIAL_MEMORY + 0.2 * payload.travelled, _MEMORY)
+    _refine(payload, payload.factor, errors, variance, lasting, n, dt, memory)
     copy(payload.applied, payload.estimate, payload.stride)
     size = 0.0
     for j in range(n):
