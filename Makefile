@@ -4,11 +4,7 @@ PYTHON ?= python3
 .PHONY: demo test test-all lint clean
 
 demo: .venv-demo/ready
-	.venv-demo/bin/edgeelm simulate arm6 -o demo/train.csv.gz --seconds 30
-	.venv-demo/bin/edgeelm simulate arm6 -o demo/test.csv.gz --seconds 10 --seed 1
-	.venv-demo/bin/edgeelm learn demo/train.csv.gz --test demo/test.csv.gz -o demo/arm6.elm
-	.venv-demo/bin/edgeelm predict demo/arm6.elm demo/test.csv.gz -o demo/torque.csv
-	.venv-demo/bin/edgeelm export demo/arm6.elm --to onnx -o demo/board
+	.venv-demo/bin/edgeelm demo -o demo
 
 test: .venv/ready
 	.venv/bin/pytest -n auto -m "not slow"

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from edgeelm.cli import bench, export, info, learn, predict, simulate, stream
+from edgeelm.cli import bench, demo, export, info, learn, predict, simulate, stream
 from edgeelm.errors import EdgeELMError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    demo.demo,
     learn.learn,
     predict.predict,
     stream.stream,

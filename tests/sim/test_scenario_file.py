@@ -6,7 +6,7 @@ import edgeelm_sim as sim
 from edgeelm.errors import EdgeELMError
 
 
-@pytest.mark.parametrize("name", ["payload", "shift", "faults"])
+@pytest.mark.parametrize("name", ["demo", "payload", "shift", "faults"])
 def test_built_in_scenarios_run(name):
     log = sim.simulate(name, seconds=1)
     assert log.t[-1] == pytest.approx(1, abs=0.02)
