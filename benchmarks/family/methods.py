@@ -111,5 +111,6 @@ def transformers():
 
 def main():
     warnings.simplefilter("ignore")  # the MLP's, on reaching its 200 epochs
+    estimators.ELMClassifier().fit(*data("digits", 0)[:2])  # loads the kernels
     supervised()
     transformers()

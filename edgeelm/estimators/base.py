@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from edgeelm.errors import InputError
 from edgeelm.estimators.calibration import calibrate
-from edgeelm.estimators.ridge import Sums, choose_ridge
+from edgeelm.estimators.ridge import Sums, choose_ridge, is_a_log, ridge_for_log
 from edgeelm.features.network import Block, Layer, Network
 from edgeelm.kernels.network import LARGEST
 from edgeelm.models import checks, survey
@@ -42,14 +42,15 @@ class Rows(NamedTuple):
         """Equal rows as one, so that a row that is left out leaves no copy behind."""
         bits = np.ascontiguousarray(np.hstack([self.X, self.T])).view(np.uint64)
         keys = (bits ^ bits >> 32) @ np.cumprod(np.full(bits.shape[1], _MIXER, np.uint64))
-        order = keys.argsort()
+        order = keys.argsort(kind="stable")
         repeats = 1 + np.flatnonzero(np.diff(keys[order]) == 0)
         repeats = repeats[(bits[order[repeats]] == bits[order[repeats - 1]]).all(axis=1)]
         if not len(repeats):
             return self
         starts = np.delete(np.arange(len(order)), repeats)
         weights = np.add.reduceat(self.weights[order], starts)
-        return Rows(self.X[order[starts]], self.T[order[starts]], weights)
+        firsts = order[starts]
+        return Rows(self.X[firsts], self.T[firsts], weights).take(firsts.argsort())
 
 
 class Hidden(NamedTuple):
@@ -137,11 +138,15 @@ class NetworkEstimator(BaseEstimator):
         count = np.clip(len(rows.X) // 8, _FEWEST_JUDGED, _MOST_JUDGED) if quick else _MOST_JUDGED
         judged = rows.take(survey.thin(pool, count, rng))
         offset = rows.weights @ rows.T / rows.weights.sum()
+        ridge = ridge or hidden.ridge
+        self._on_a_log = ridge is None and isinstance(self, Regressor) and is_a_log(rows.X)
         # Single precision is twice as fast, and serves unless the data bear a very small ridge.
         for dtype in (np.float32, np.float64)[not quick :]:
             self._sums = Sums(size, offset, dtype)
             self._sums.add(self.network_, *rows)
-            self._tune(judged, ridge or hidden.ridge)
+            if self._on_a_log:
+                ridge = ridge_for_log(self._sums, self.network_, *rows)
+            self._tune(judged, ridge)
             if self.ridge_ > 1.01 * self._sums.least_ridge:
                 break
         self._solve()

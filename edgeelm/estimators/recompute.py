@@ -12,6 +12,7 @@ from edgeelm.estimators import graphs
 from edgeelm.estimators.base import one_hot
 from edgeelm.estimators.corrections import Split
 from edgeelm.estimators.dense import Head
+from edgeelm.estimators.ridge import is_a_log
 from edgeelm.features.grower import clearly_lower
 from edgeelm.models import checks
 
@@ -80,7 +81,10 @@ def recompute_dense(
     splits = [Split(head.activations, A, T, fold, spread) for fold in folds]
     # Rows of losses: the original, then those that change the last layer, then the deeper ones.
     losses = [np.array([s.losses(w) for w in s.trials(original, published)]) for s in splits]
-    choice = _choose(losses, Split.shallow(published), each_output=not classifies)
+    # A short log shows little of the workspace, and a modest gain on it is often a loss elsewhere.
+    bar = 0.5 if len(folds) > 1 and is_a_log(A) else _WORTHWHILE
+    shallow = Split.shallow(published) if only_if_better and not classifies else 0
+    choice = _choose(losses, shallow, bar if only_if_better else np.inf)
     outputs = np.arange(losses[0].shape[2])
     before = np.concatenate([part[0].mean(axis=1) for part in losses])
     after = np.concatenate([part[choice, :, outputs].mean(axis=0) for part in losses])
@@ -101,18 +105,20 @@ def recompute_dense(
     return Recomputed(head.rewritten(best), True, float(before.mean()), float(after.mean()))
 
 
-def _choose(losses: list[np.ndarray], shallow: int, each_output: bool) -> np.ndarray:
-    """Each output's trial, by its worst fold. Trials of the last layer alone can be mixed."""
+def _choose(losses: list[np.ndarray], shallow: int, bar: float) -> np.ndarray:
+    """Each output's trial, by the share of the loss that it leaves in its worst fold.
+
+    The first `shallow` trials can be mixed, output by output. Trial 0, the original, stands
+    unless another gets below `bar`.
+    """
     means = np.array([part.mean(axis=1) for part in losses]) + 1e-300  # (folds, trials, outputs)
-    worst = (means.sum(axis=2) / means[:, :1].sum(axis=2)).max(axis=0)
-    choice = np.full(means.shape[2], 1 + worst[1:].argmin())
-    if each_output and shallow:
-        ratios = (means / means[:, :1]).max(axis=0)[: 1 + shallow]
-        mixed = np.where(ratios.min(axis=0) < _WORTHWHILE, ratios.argmin(axis=0), 0)
-        sums = means[:, mixed, np.arange(len(mixed))].sum(axis=1)
-        if _WORTHWHILE * (sums / means[:, 0].sum(axis=1)).max() < worst[choice[0]] and mixed.any():
-            return mixed
-    return choice
+    totals, ratios = means.sum(axis=2), (means / means[:, :1]).max(axis=0)[: 1 + shallow]
+    mixed = np.where(ratios.min(axis=0) < bar, ratios.argmin(axis=0), 0)
+    left = (means[:, mixed, np.arange(len(mixed))].sum(axis=1) / totals[:, 0]).max()
+    worst = (totals / totals[:, :1]).max(axis=0)[1:]
+    if worst.min() < bar and not (mixed.any() and _WORTHWHILE * left < worst.min()):
+        return np.full(len(mixed), 1 + worst.argmin())
+    return mixed
 
 
 def _targets(head: Head, y: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -3,6 +3,8 @@
 The first node is the constant, which is not penalised. A row's weight counts copies of it.
 """
 
+import copy
+
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, get_lapack_funcs, lapack
 
@@ -60,6 +62,29 @@ class Sums:
         B[0] -= self.offset
         fitted = blas.dsymm(1.0, self.gram, B, lower=1)
         return np.maximum(self.squares - (B * (2 * self.moments - fitted)).sum(axis=0), 0)
+
+
+def is_a_log(Z: np.ndarray) -> bool:
+    """Whether the rows trace a path through several inputs, each row close to the one before."""
+    if len(Z) < 100 or Z.shape[1] < 4:
+        return False
+    some = np.linspace(1, len(Z) - 1, 200).astype(int)
+    steps, spread = np.var(Z[some] - Z[some - 1], axis=0), np.var(Z[some], axis=0)
+    return bool(np.median(steps[spread > 0] / spread[spread > 0]) < 0.2) if spread.any() else False
+
+
+def ridge_for_log(
+    sums: Sums, network: Network, X: np.ndarray, T: np.ndarray, weights: np.ndarray
+) -> float:
+    """The ridge that best predicts each fifth of a log. Any one row has neighbours to copy."""
+    ridges = sums.mass * np.geomspace(1e-5, 10, 10)
+    errors = np.zeros((len(ridges), T.shape[1]))
+    for fold in zip(*(np.array_split(table, 5) for table in (X, T, weights)), strict=True):
+        part, rest = Sums(len(sums.gram), sums.offset, sums.dtype), copy.copy(sums)
+        part.add(network, *fold)
+        rest.gram, rest.moments = sums.gram - part.gram, sums.moments - part.moments
+        errors += [part.squared_error(rest.solve(ridge)) for ridge in ridges]
+    return float(ridges[(errors / (sums.squares + 1e-300)).sum(axis=1).argmin()])
 
 
 def choose_ridge(

@@ -85,6 +85,6 @@ class Streaming(NetworkEstimator):
         self._sums.dtype = np.float64  # a long stream must not pile up rounding
         self._sums.add(self.network_, *rows)
         if retune_on is not None:
-            self._tune(retune_on.rows(), self.ridge)
+            self._tune(retune_on.rows(), self.ridge_ if self._on_a_log else self.ridge)
             retune_on.tuned_at = retune_on.seen
         self._solve()

@@ -98,6 +98,7 @@ def test_a_regressor_follows_a_changed_plant():
     X, y = make_friedman1(900, random_state=0)
     learner = MLPRegressor(hidden_layer_sizes=(30,), solver="lbfgs", random_state=0)
     network = to_onnx(learner.fit(X[:500], y[:500]), X[:1].astype("f"))
+    assert not recompute_dense(network, X[:500], y[:500]).changed
     y = 1.3 * y + 4 * X[:, 5]
     for validation in None, (X[650:700], y[650:700]):
         new = recompute_dense(network, X[500:650], y[500:650], validation=validation).network

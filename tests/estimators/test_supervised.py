@@ -84,6 +84,19 @@ def test_clean_data_gets_double_precision_and_noisy_data_single():
     assert np.std(model.predict(X) - Ridge(model.ridge_).fit(H, noisy).predict(H)) < 1e-3 * y.std()
 
 
+def test_neighbouring_rows_of_a_log_do_not_fool_the_choice_of_ridge():
+    rng = np.random.default_rng(0)
+    t = np.linspace(0, 20, 3000)[:, None]
+    signals = np.sin(t * rng.uniform(0.5, 3, 7) + rng.uniform(0, 6, 7))
+    X, y = signals[:, :6], signals[:, 0] + 0.3 * signals[:, 6]  # the last one is not measured
+    new, mixed = rng.uniform(-1, 1, (500, 6)), rng.permutation(len(X))
+    in_order, shuffled = (
+        np.std(est.ELMRegressor(200).fit(X[rows], y[rows]).predict(new) - new[:, 0])
+        for rows in (slice(None), mixed)
+    )
+    assert in_order < min(0.3, shuffled / 2)
+
+
 def test_repeated_rows_and_large_weights_do_not_fool_leave_one_out():
     X, y = make_friedman1(1200, noise=2, random_state=0)
     scores = [
