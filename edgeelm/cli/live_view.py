@@ -19,7 +19,7 @@ def _facts(status: Status, rate: float) -> list[str]:
     link += [f"{status.lost:,} lost", f"{status.skipped:,} skipped"]
     rare = {"restarts": status.restarts, "reconnects": status.reconnects, "unsent": status.unsent}
     link += [f"{count:,} {name}" for name, count in rare.items() if count]
-    timing = [f"{name} {value:,} us" for name, value in status.latency_us.items()]
+    timing = [f"{name} {value / 1000:.3g} ms" for name, value in status.latency_us.items()]
     timing += [f"{status.missed:,} missed"] if timing else []
     arm = [] if status.payload_kg is None else [f"payload {status.payload_kg:+.2f} kg"]
     arm += [] if status.contacts is None else [f"{status.contacts} contacts"]

@@ -47,9 +47,10 @@ class Link:
         if not self._waiting:
             self._reading = True
             with self._lock:
-                if not self._waiting and not self._ended:
-                    self._poll(_QUIET)
-            self._reading, self._read_at = False, time.monotonic()
+                data = b"" if self._waiting or self._ended else self._poll(_QUIET)
+            self._read_at, self._reading = time.monotonic(), False
+            if data != b"":
+                return self._read_at, data
         if self._waiting:
             with self._lock:
                 arrival, data = self._waiting.popleft()
@@ -74,7 +75,7 @@ class Link:
         """Take what has come already, and no more."""
         with self._lock:
             if not self._ended:
-                self._poll(0.0)
+                self._queue(self._poll(0.0))
             self._ended = True
 
     def close(self) -> None:
@@ -88,7 +89,7 @@ class Link:
         except OSError:
             return 0
 
-    def _poll(self, timeout: float) -> None:
+    def _poll(self, timeout: float) -> bytes | None:
         if self.gone_since and time.monotonic() - self.gone_since > self.source.patience:
             self._ended = True
         elif not self._connected:
@@ -98,7 +99,7 @@ class Link:
                 if data := self.source.read(timeout):
                     self.reconnects += self.gone_since is not None
                     self.received, self.gone_since = self.received + len(data), None
-                    self._queue(data)
+                return data
             except EOFError:
                 self._ended = True
             except OSError:
@@ -106,11 +107,13 @@ class Link:
                 self.source.close()
                 self._connected, self._unwritten = False, b""
                 self.gone_since = self.gone_since or time.monotonic()
-                self._queue(None)
+                return None
+        return b""
 
     def _queue(self, data: bytes | None) -> None:
-        self._waiting.append((time.monotonic(), data))
-        self.backlog += len(data or b"") + _CHUNK_COST
+        if data != b"":
+            self._waiting.append((time.monotonic(), data))
+            self.backlog += len(data or b"") + _CHUNK_COST
 
     def _reconnect(self, timeout: float) -> None:
         if time.monotonic() - self._tried_at < _RETRY_EVERY:
@@ -127,7 +130,7 @@ class Link:
             while self._is_needed():
                 before = self.received
                 with self._lock:
-                    self._poll(0.0)
+                    self._queue(self._poll(0.0))
                 if self.received - before < 2048:
                     time.sleep(0.002)
 

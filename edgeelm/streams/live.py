@@ -57,7 +57,8 @@ class Live:
         self._misfit_at = 0.0
         self._trial: list[float] = []
         self._rows, self._reviewed = 0, False
-        self._ready_at = self._checked_at = self.heard_at = time.monotonic()
+        self._caught_up = False  # with what came while the model was loading
+        self._checked_at = self.heard_at = time.monotonic()
         self._health = Health(link, note, self._checked_at)
 
     def turn(self) -> float:
@@ -69,6 +70,7 @@ class Live:
             self._take(self._decoder.feed(data), arrival)
         if not data:
             self._learn(self._clock.release(False), arrival)
+        self._caught_up = self._caught_up or not self._link.backlog
         now = time.monotonic()
         if now - self._checked_at > 1.0:
             self._check(now)
@@ -129,7 +131,7 @@ class Live:
         self._note(f"Reading {parser.format}: {listed(used, 30)}.")
         if self._replying:
             self._note(f"Replying with {self._learner.replies_with}.")
-        self._ready_at = time.monotonic()
+        self._caught_up = False
 
     def _new_clock(self, parser: Parser) -> Clock:
         rate = self._mapping.rate
@@ -160,7 +162,7 @@ class Live:
         if rows and self._rows < TRIAL:
             self._try_clock(rows)
         self._rows += len(rows)
-        learner, timed = self._learner, arrival > self._ready_at
+        learner, timed = self._learner, self._caught_up
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + self._admit(min(len(rows) - start, BATCH))]
             if len(batch) >= _FEW and not self._replying:
