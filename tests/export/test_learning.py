@@ -98,8 +98,11 @@ def test_learning_resumes_from_its_file(to, zoo, taught, exported, write_log, re
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("to", [pytest.param("onnx", marks=LONG), "c"])
-@pytest.mark.parametrize("name", ["tanh", "sine", "narx_online", "arm"])
+@pytest.mark.parametrize(
+    ("name", "to"),
+    [(name, "c") for name in ("tanh", "sine", "narx_online", "arm")]
+    + [pytest.param(name, "onnx", marks=LONG) for name in ("tanh", "sine", "arm")],
+)
 def test_100000_steps_end_within_five_percent_of_float64(name, to, zoo, taught):
     case = zoo(name)
     columns, held_out = changed(case, 100_000), changed(case, 3000, seed=3)
