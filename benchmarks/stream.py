@@ -69,7 +69,7 @@ class Run:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
-        self.process.stderr.readline()
+        next(line for line in self.process.stderr if line.startswith(b"Listening"))
         time.sleep(3)  # for the growth process to start
 
     def send(self, data):
@@ -121,7 +121,7 @@ def readline_rate(wire):
 def throughput(wires):
     """From the first byte until the last sample is learned and saved."""
     print(f"readline() and float(), nothing learned: {readline_rate(wires['text']):,.0f} samples/s")
-    for total in 100_000, 1_000_000:
+    for total in 200_000, 1_000_000:
         for name, wire in wires.items():
             data, run = wire.header + wire.samples(0, total), Run("--samples", total)
             start, before = time.perf_counter(), run.cpu()
@@ -135,7 +135,7 @@ def throughput(wires):
             )
 
 
-def pace(wires, total=60_000):
+def pace(wires, total=15_000):
     """At 1 kHz with replies. The delay is the device's: from its write until the reply is read."""
     priority = ["--priority", 50] if os.geteuid() == 0 else None
     for name, options in [("text", []), ("binary", []), ("binary", priority)]:
