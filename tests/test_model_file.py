@@ -10,8 +10,6 @@ import edgeelm
 from edgeelm.errors import ModelFileError
 from edgeelm.models import file
 
-SAVED = Path(__file__).parent / "saved"
-
 
 def stream(rows):
     rng = np.random.default_rng(0)
