@@ -4,7 +4,7 @@ import importlib.util
 
 if importlib.util.find_spec("sklearn") is None:
     raise ModuleNotFoundError(
-        "edgeelm.estimators needs scikit-learn. Install it with: pip install 'edgeelm[sklearn]'",
+        "edgeelm.estimators needs scikit-learn. Install it with: pip install scikit-learn",
         name="sklearn",
     )
 

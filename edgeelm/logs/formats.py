@@ -39,7 +39,7 @@ def load_table(path: str | os.PathLike[str], topic: str | None = None) -> Table:
 
 def _read_bag(kind: str, path: Path, topic: str | None) -> Table:
     if find_spec("rosbags") is None:
-        raise LogError('Reading a ROS bag needs rosbags: pip install "edgeelm[ros]".')
+        raise LogError("Reading a ROS bag needs rosbags: pip install rosbags.")
     return read_isolated(kind, path, topic)
 
 

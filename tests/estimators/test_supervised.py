@@ -232,7 +232,7 @@ def test_mistakes_are_named(call, problem):
 def test_without_scikit_learn_the_error_says_what_to_install():
     code = "import sys; sys.modules['sklearn'] = None; import edgeelm.estimators"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'edgeelm[sklearn]'" in done.stderr
+    assert "pip install scikit-learn" in done.stderr
 
 
 @pytest.mark.parametrize(
