@@ -58,7 +58,25 @@ def read_joints(
     mapping = parse_mapping(columns)
     with naming(path):
         table = load_table(path, mapping.topic)
-        return assemble(table, mapping, joints, need_torque)[0]
+        log, layout = assemble(table, mapping, joints, need_torque)
+        if not _states_position_unit(layout) and _looks_like_degrees(log.q):
+            raise LogError(
+                "The positions have no unit, and look like degrees. Say which they are: "
+                '--columns "q.unit=deg qd.unit=deg/s qdd.unit=deg/s^2" (for the signals that the '
+                'log has), or --columns "q.unit=rad".'
+            )
+        return log
+
+
+def _states_position_unit(layout: Layout) -> bool:
+    return any(channel.unit or channel.scale != 1 for channel in layout.signals["q"])
+
+
+def _looks_like_degrees(q: np.ndarray) -> bool:
+    """One joint may spin for many turns, but most of an arm's do not, all to stop within 720."""
+    size = np.abs(q[:: max(1, len(q) // 2000)])
+    far = ((size > _MANY_TURNS).mean(axis=0) > 0.1).sum()
+    return bool(far >= max(2, q.shape[1] / 2) and (size > 720).mean() < 0.01)
 
 
 @np.errstate(all="ignore")
@@ -227,7 +245,7 @@ def remark_on(layout: Layout, q: np.ndarray) -> list[str]:
     low, high = np.fmin.reduce(q), np.fmax.reduce(q)
     if len(q) > 1 and (high - low < _STILL).all():
         remarks.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
-    stated = any(channel.unit or channel.scale != 1 for channel in layout.signals["q"])
+    stated = _states_position_unit(layout)
     if not stated and (np.abs(q[:: max(1, len(q) // 2000)]) > _MANY_TURNS).any(axis=1).mean() > 0.1:
         remarks.append(
             "Positions were read as radians, but span many turns. If they are degrees, say so: "

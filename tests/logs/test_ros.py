@@ -59,9 +59,9 @@ def test_a_joint_with_no_effort_is_left_out(arm, save_bag):
     assert any("no torque: grip" in note for note in log.notes)
 
 
-def test_without_rosbags_the_extra_is_named(save, monkeypatch):
+def test_without_rosbags_the_fix_is_named(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "rosbags", None)
-    with pytest.raises(LogError, match=r"edgeelm\[ros\]"):
+    with pytest.raises(LogError, match="pip install rosbags"):
         describe(save("#ROSBAG V2.0\n", "run.bag"))
 
 
