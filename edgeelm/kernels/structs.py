@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
@@ -179,7 +180,14 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
 
 @unbox(StructType)
 def _unbox(owner: StructType, struct: Any, c: Any) -> NativeValue:
-    address = c.pyapi.object_getattr_string(struct, "address")
+    # Python's attribute cache would keep a new string from every call; an interned one is shared.
+    signature = ir.FunctionType(c.pyapi.pyobj, [c.pyapi.cstring])
+    intern = cgutils.get_or_insert_function(
+        c.builder.module, signature, "PyUnicode_InternFromString"
+    )
+    name = c.builder.call(intern, [c.context.insert_const_string(c.builder.module, "address")])
+    address = c.pyapi.object_getattr(struct, name)
+    c.pyapi.decref(name)
     pointer = c.pyapi.long_as_voidptr(address)
     c.pyapi.decref(address)
     return NativeValue(pointer)
