@@ -12,8 +12,7 @@ from edgeelm.features.random_units import ACTIVATIONS, random_layer
 from edgeelm.kernels.network import LARGEST
 from edgeelm.models import checks
 from edgeelm.models.online import OnlineModel
-
-_LIMIT = 8.0  # half-ranges from the centre at which inputs are clipped
+from edgeelm.models.survey import LIMIT
 
 
 class OSELM(OnlineModel):
@@ -60,7 +59,7 @@ class OSELM(OnlineModel):
         prior = ridge * np.select([values == 0, values <= n_inputs], [1e-5, 0.1], 1.0)
         layer = random_layer(activation, n_inputs, n_hidden, rng)
         block = Block.over(values, n_outputs, prior)
-        network = Network(np.zeros(n_inputs), np.zeros(n_inputs), _LIMIT, (layer,), (block,))
+        network = Network(np.zeros(n_inputs), np.zeros(n_inputs), LIMIT, (layer,), (block,))
         super().__init__(network, memory=memory, dtype=dtype, autoscaling=True)
 
     def calibrate(self, X: ArrayLike) -> "OSELM":

@@ -44,7 +44,7 @@ def _friction(model: ArmModel) -> Section:
     """What the torque owes to each joint's own speed and hysteresis, on the stored rows."""
     n, dynamics, signals = model.n_joints, model.dynamics, Signals(model.n_joints)
     table = model.core.store.rows[: model.core.store.count].astype(float)
-    stored, torque, carried, _ = np.hsplit(table, signals.size + n * np.arange(3))
+    stored, torque, carried, _ = signals.split_stored(table)
     rows, rigid = with_rigid_load(stored, dynamics.chain, dynamics.inertia, dynamics.rigid)
     fitted = dynamics.network.outputs_at(rows)
     figure, axes = figures.panels(n, min(n, 4), 2.0)

@@ -47,6 +47,10 @@ class Signals:
         pairs = [pair for pair in (joint - 1, joint) if 0 <= pair < n - 1]
         return [first + pair for pair in pairs for first in (n, 2 * n - 1)]
 
+    def split_stored(self, table: np.ndarray) -> list[np.ndarray]:
+        """The store's rows as signals, torque less the prior, the payload's part, and time."""
+        return np.hsplit(table, self.size + self.n_joints * np.arange(3))
+
     def least_magnitudes(self) -> np.ndarray:
         """Sizes that any moving arm reaches, so that noise at rest is never taken for a range."""
         least = np.full(self.size, 0.1)

@@ -91,7 +91,7 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
     n = job.incumbent.network.n_outputs
     signals = Signals(n)
     table = without_strays(job.rows.astype(float), signals)
-    stored, torque, carried, times = np.hsplit(table, signals.size + n * np.arange(3))
+    stored, torque, carried, times = signals.split_stored(table)
     chain, refuted = job.incumbent.chain, False
     if chain is not None and carried.any():
         refuted = not _payload_is_real(signals, stored, torque, carried, chain)
