@@ -14,8 +14,9 @@ from edgeelm.kernels.structs import Doubles, Struct, padded, zeros
 
 MOST_REACH = 64  # samples on each side of the middle
 _RING = 2 * MOST_REACH + 1
+PLAUSIBLE = (1e6, 1e4, 1e6, 1e9)  # bounds on q, qd, qdd and the prior
 # Half a window lasts at least this long, and more for noisy sensors [s].
-_LEAST_WITH_SPEED, _LEAST_WITHOUT, _LONGEST = 0.015, 0.025, 0.1
+LEAST_WITH_SPEED, LEAST_WITHOUT, _LONGEST = 0.015, 0.025, 0.1
 _WANTED_NOISE = 0.15  # in the derived acceleration [rad/s^2]
 
 
@@ -57,8 +58,8 @@ def is_plausible(row: Doubles, n: int) -> bool:
     """Whether a row's motion, prior and time are finite and could come from a robot."""
     plausible = abs(row[5 * n]) < 1e15
     for j in range(n):
-        plausible &= (abs(row[j]) < 1e6) & (abs(row[n + j]) < 1e4) & (abs(row[2 * n + j]) < 1e6)
-        plausible &= abs(row[4 * n + j]) < 1e9
+        plausible &= (abs(row[j]) < PLAUSIBLE[0]) & (abs(row[n + j]) < PLAUSIBLE[1])
+        plausible &= (abs(row[2 * n + j]) < PLAUSIBLE[2]) & (abs(row[4 * n + j]) < PLAUSIBLE[3])
     return plausible
 
 
@@ -75,7 +76,7 @@ def is_break(before: Doubles, row: Doubles, n: int, period: float) -> bool:
 @routine
 def reach_for(window: Window, period: float) -> float:
     """How many samples half a window should hold."""
-    least = _LEAST_WITH_SPEED if window.has_speed else _LEAST_WITHOUT
+    least = LEAST_WITH_SPEED if window.has_speed else LEAST_WITHOUT
     return min(max(2.0, max(least, window.smoothing) / max(1e-9, period)), MOST_REACH)
 
 

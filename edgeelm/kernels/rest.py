@@ -12,8 +12,8 @@ from edgeelm.kernels.compiler import routine
 from edgeelm.kernels.simd import copy, fma, lanes, load, maximum, splat, store, total
 from edgeelm.kernels.structs import Doubles, Struct, aligned, zeros
 
-_DRIFT = 0.05  # standard deviations that the smoothed inputs may wander
-_QUIET = 0.3  # share of their usual variance below which signals count as quiet
+DRIFT = 0.05  # standard deviations that the smoothed inputs may wander
+QUIET = 0.3  # share of their usual variance below which signals count as quiet
 
 
 class Rest(Struct):
@@ -70,10 +70,10 @@ def watch(rest: Rest, row: Doubles, memory: float) -> int:
         moved = recent - load(rest.anchor, i)
         beyond_noise = maximum(moved * moved - 2.0 * scatter, 0.0)
         drift = fma(beyond_noise * inverse, load(rest.is_input, i), drift)
-        loudness = (scatter - _QUIET * variance) * inverse
+        loudness = (scatter - QUIET * variance) * inverse
         input_noise = fma(loudness, load(rest.is_input, i), input_noise)
         output_noise = fma(loudness, load(rest.is_output, i), output_noise)
-    if total(drift) > _DRIFT**2 or max(total(input_noise), total(output_noise)) > 1e-9:
+    if total(drift) > DRIFT**2 or max(total(input_noise), total(output_noise)) > 1e-9:
         copy(rest.anchor, rest.recent, rest.size)
         rest.still = 0
     else:

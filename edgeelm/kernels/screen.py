@@ -13,8 +13,8 @@ from edgeelm.kernels.simd import copy, shift
 from edgeelm.kernels.structs import Doubles, Struct, aligned, padded, zeros
 
 PATIENCE = 32
-_REACH = 30.0  # how many widths of the range seen so far a value may lie outside it
-_WARM_UP = 16  # samples before that range means anything
+REACH = 30.0  # how many widths of the range seen so far a value may lie outside it
+WARM_UP = 16  # samples before that range means anything
 
 
 class Screen(Struct):
@@ -49,8 +49,8 @@ def _excess(screen: Screen, row: Doubles) -> float:
     for i in range(screen.size if screen.passed else 0):
         low, high = screen.low[i], screen.high[i]
         magnitude = max(abs(low), abs(high))
-        reach = _REACH * max(high - low, 0.3 * magnitude, screen.least_width[i])
-        if reach == 0.0 or screen.passed < _WARM_UP:
+        reach = REACH * max(high - low, 0.3 * magnitude, screen.least_width[i])
+        if reach == 0.0 or screen.passed < WARM_UP:
             reach = 1e4 * max(magnitude, 1.0)
         excess = max(row[i] - high, low - row[i]) / reach
         if excess > 1e3 and abs(row[i]) > 1e6:

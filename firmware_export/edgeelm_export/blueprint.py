@@ -20,8 +20,6 @@ from edgeelm.models.base import Signal
 from edgeelm.models.narx import NARX
 from edgeelm.models.online import OnlineModel
 
-PLAUSIBLE = (1e6, 1e4, 1e6, 1e9)  # bounds on an arm's q, qd, qdd and prior
-
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -67,7 +65,7 @@ class Blueprint:
         """Of a copy of the model, whose input scaling stays as a board has it."""
         model = copy.deepcopy(self.model)
         if self.kind != "arm":
-            (model.inner if self.kind == "narx" else model)._fix_scaling()
+            (model.inner if self.kind == "narx" else model).spawn()  # which fixes it
         return Blueprint.of(model)
 
     @property
@@ -95,8 +93,13 @@ class Blueprint:
     def half_windows(self) -> list[float]:
         """How long half an arm's derivative window lasts [s], without and with measured speed."""
         window = self.model.core.window
-        least = derivatives._LEAST_WITHOUT, derivatives._LEAST_WITH_SPEED
+        least = derivatives.LEAST_WITHOUT, derivatives.LEAST_WITH_SPEED
         return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
+
+    @cached_property
+    def lagged(self) -> np.ndarray:
+        """For a NARX model's inputs and outputs: where a run begins, and their ranges."""
+        return self.model.snapshot()["signals"]
 
     @cached_property
     def chain(self) -> Chain | None:

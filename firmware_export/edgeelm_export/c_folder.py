@@ -15,7 +15,7 @@ from edgeelm.features.network import Network
 from edgeelm.kernels import derivatives, hysteresis, rest, screen
 from edgeelm.kernels.network import LARGEST
 from edgeelm.logs.write import header_line
-from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
+from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.run import TOLERANCES
 from edgeelm_export.footprint import GROUP, Footprint, padded
 from edgeelm_export.text import render
@@ -23,17 +23,17 @@ from edgeelm_export.vectors import Vectors
 
 _CONSTANTS = {
     "LARGEST": LARGEST,
-    "PLAUSIBLE": PLAUSIBLE,
+    "PLAUSIBLE": derivatives.PLAUSIBLE,
     "MOST_REACH": derivatives.MOST_REACH,
     "PLAYS": hysteresis.PLAYS,
     "PER_PLAY": np.reciprocal(hysteresis.PLAYS),
     "LEAP": hysteresis.LEAP,
     "SLIDING": hysteresis.SLIDING,
     "PATIENCE": screen.PATIENCE,
-    "REACH": screen._REACH,
-    "WARM_UP": screen._WARM_UP,
-    "DRIFT": rest._DRIFT,
-    "QUIET": rest._QUIET,
+    "REACH": screen.REACH,
+    "WARM_UP": screen.WARM_UP,
+    "DRIFT": rest.DRIFT,
+    "QUIET": rest.QUIET,
 }
 _TAKEN = ("replay", "self_test", "math", "string", "stdio", "stdlib", "stdint", "stdbool", "ctype")
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from edgeelm.kernels import derivatives
 from edgeelm.streams import frames
-from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
+from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board import run
 from edgeelm_export.graphs import pipelines
 from edgeelm_export.text import render
@@ -26,7 +26,7 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
         facts[f"{side}_names"], facts[f"{side}_units"] = zip(*signals, strict=True)
     if plan.kind == "arm":
         facts["joint_names"], facts["half_windows"] = plan.model.joint_names, plan.half_windows
-        facts["plausible"], facts["most_reach"] = PLAUSIBLE, derivatives.MOST_REACH
+        facts["plausible"], facts["most_reach"] = derivatives.PLAUSIBLE, derivatives.MOST_REACH
     return {key: json.dumps(value) for key, value in facts.items()}
 
 

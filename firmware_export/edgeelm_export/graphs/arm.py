@@ -6,8 +6,9 @@ import numpy as np
 
 from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
+from edgeelm.kernels.derivatives import PLAUSIBLE
 from edgeelm.kernels.hysteresis import LEAP, PLAYS, SLIDING
-from edgeelm_export.blueprint import PLAUSIBLE, Blueprint
+from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgeelm.kernels.network import LARGEST
 from edgeelm.models.narx import NARX
+from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
 from edgeelm_export.graphs.guards import judge, screen_state
 
@@ -35,10 +36,11 @@ class Register:
         sound: Whether this row and all its lags were measured.
     """
 
-    def __init__(self, model: NARX, state: State, u: Tensor, measured: Tensor) -> None:
+    def __init__(self, plan: Blueprint, state: State, u: Tensor, measured: Tensor) -> None:
+        model = plan.model
         self._model, self._state = model, state
         n, lags, always = model.n_inputs, model.lags, state["sound"] > -1
-        (start_u, self._start), widths = np.split(model.start, [n]), np.split(model._widths, [n])
+        (start_u, self._start), widths = (np.split(row, [n]) for row in plan.lagged)
         first_u, first_y = state["u_passed"] < 0.5, state["y_passed"] < 0.5
         good_u = judge(state, "u", u, widths[0], always)
         self._good = judge(state, "y", measured, widths[1], always)

@@ -19,7 +19,7 @@ def inference(plan: Blueprint) -> Graph:
     elif plan.kind == "narx":
         measured = graph.input("measured", n)
         state = State(graph, "state", np.float32, lags.initial_state(plan.model))
-        register = lags.Register(plan.model, state, x, measured)
+        register = lags.Register(plan, state, x, measured)
         y = register.finish(Forward(plan.network, register.regressors).outputs())
         state.close()
         graph.output("y", y, n)
@@ -47,7 +47,7 @@ def learning(plan: Blueprint) -> Graph:
         state.close()
     elif plan.kind == "narx":
         state = State(graph, "state", np.float32, lags.initial_state(plan.model))
-        register = lags.Register(plan.model, state, x, measured)
+        register = lags.Register(plan, state, x, measured)
         y = register.finish(update.predict(register.regressors).cast(np.float32))
         row = join([register.regressors, register.change])
         update.learn(row, weight, update.screen(row, register.sound.choose(weight, 0)))
