@@ -12,7 +12,7 @@ import numpy as np
 from edgeelm.errors import ExportError
 from edgeelm.features.chain import Chain
 from edgeelm.features.network import Network
-from edgeelm.kernels import derivatives
+from edgeelm.kernels import derivatives, rest
 from edgeelm.kernels.learner import Learner
 from edgeelm.kernels.screen import Screen
 from edgeelm.models.arm import ArmModel
@@ -85,8 +85,14 @@ class Blueprint:
         return slice(len(self.inputs) + len(self.outputs) if self.kind == "arm" else None)
 
     @property
+    def forgets(self) -> bool:
+        return self.memory < math.inf
+
+    @property
     def watched(self) -> np.ndarray:
-        """Which of the network's inputs and outputs tell whether the stream is at rest."""
+        """Which of the network's inputs and outputs tell whether a plant is at rest."""
+        if self.kind == "arm" or not self.forgets:
+            return np.zeros(0, int)
         return np.flatnonzero(self.learner.rest.is_input + self.learner.rest.is_output)
 
     @property
@@ -95,6 +101,22 @@ class Blueprint:
         window = self.model.core.window
         least = derivatives.LEAST_WITHOUT, derivatives.LEAST_WITH_SPEED
         return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
+
+    @property
+    def cautious(self) -> bool:
+        """Whether the export starts out following `edgeelm_export.caution`."""
+        return self.kind == "arm" and bool(self.model.core.monitor.armed)
+
+    @property
+    def usual_errors(self) -> np.ndarray:
+        """(2, joints) an arm's mean squared error, and the part of it that is no sensor noise."""
+        return self.model.core.monitor.usual_sliding[[0, -1]].clip(1e-12, 1e18)
+
+    @property
+    def least_move(self) -> float:
+        """How far a joint has to go to show that the arm is not parked [rad or m]."""
+        spread = math.sqrt(self.learner.rest.variance[: len(self.outputs)].max())
+        return min(max(rest.DRIFT * spread, 0.003), 0.05)
 
     @cached_property
     def lagged(self) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The files of a C export, and of the Arduino library around the same two."""
 
-import math
 import os
 import re
 import shlex
@@ -17,11 +16,13 @@ from edgeelm.kernels.network import LARGEST
 from edgeelm.logs.write import header_line
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.run import TOLERANCES
+from edgeelm_export.caution import CAUTION
 from edgeelm_export.footprint import GROUP, Footprint, padded
 from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
 
 _CONSTANTS = {
+    "CAUTION": CAUTION,
     "LARGEST": LARGEST,
     "PLAUSIBLE": derivatives.PLAUSIBLE,
     "MOST_REACH": derivatives.MOST_REACH,
@@ -114,7 +115,8 @@ def _context(plan: Blueprint, name: str) -> dict[str, Any]:
         "narx": plan.kind == "narx",
         "prior": plan.kind == "arm" and plan.model.uses_prior,
         "lags": plan.model.lags if plan.kind == "narx" else 0,
-        "forgets": plan.memory < math.inf,
+        "forgets": plan.forgets,
+        "rests": len(plan.watched) > 0,
         "scaled": network.centre.any() or (network.scale != 1).any(),
         "gathered": size.gathered,
         "input": "double" if wide else "float",

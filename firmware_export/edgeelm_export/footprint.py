@@ -77,9 +77,12 @@ class Footprint:
         plan, n = self.plan, len(self.plan.outputs)
         words = 5 + self.weights + (2 + self.gathered) * self.learned + self.upper
         words += 2 * self.screened + self.values
-        if plan.memory < math.inf:
-            words += 3 + 5 * len(plan.watched) + 3 * len(plan.n_learned)
+        if plan.forgets:
+            words += 1 + 2 * len(plan.n_learned)
+        if len(plan.watched):
+            words += 2 + 5 * len(plan.watched) + len(plan.n_learned)
         if plan.kind == "arm":
+            words += 5 + 7 * n + self.weights  # caution
             words += 11 + 6 * n + 2 * self.hysteresis + (2 * self.most_reach + 1) * self.ring_row
         elif plan.kind == "narx":
             words += 5 + 2 * (len(plan.inputs) + n) + plan.network.n_inputs
@@ -109,10 +112,10 @@ class Footprint:
         for layer in network.layers:
             rows = 1 + len(layer.affine()[0])
             total += 4 * rows * padded(layer) if layer.dense else 10 * layer.size
-        if plan.memory < math.inf:
+        if plan.forgets:
             total += 4 * self.learned + 16 * len(plan.watched)
         if plan.kind == "arm":
-            return int(total + 20 + n * (56 + 44 * len(plan.bodies)) * bool(plan.bodies))
+            return int(total + 20 + 8 * n + n * (56 + 44 * len(plan.bodies)) * bool(plan.bodies))
         return int(total + 12 * network.n_inputs + 8 * n)
 
     @property
@@ -128,15 +131,16 @@ class Footprint:
             forward += padded(layer) * (40 + 3 * len(layer.sources) if layer.dense else 32)
         sweeps = [6 * size**2 + 70 * size for size in plan.n_learned]
         learning = sum(sweeps) + 7 * self.weights + 45 * self.screened
-        if plan.memory < math.inf:
+        if plan.forgets:
             crowded = len(sweeps) / 8 if plan.kind == "arm" else plan.n_learned[0] / 6 / plan.memory
             learning += max(sweeps) * math.ceil(crowded) + 90 * len(plan.watched)
         if plan.kind != "arm":
             return forward + learning + 60 * network.n_inputs * (plan.kind == "narx")
+        learning += 260 * n + 8 * self.weights  # caution
         forward += n * (400 + 200 * len(plan.bodies)) * bool(plan.bodies)
         return 2 * forward + learning + (2 * self.most_reach + 1) * (60 + 10 * n) + 200 * n
 
     @property
     def code(self) -> int:
         """A bound, for GCC at -O2."""
-        return 10_000 if self.plan.kind == "arm" else 4000
+        return 11_000 if self.plan.kind == "arm" else 4000

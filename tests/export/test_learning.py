@@ -114,21 +114,13 @@ def test_100000_steps_end_within_five_percent_of_float64(name, to, zoo, taught):
 
 
 @pytest.mark.parametrize("to", [pytest.param("onnx", marks=pytest.mark.slow), "c"])
-@pytest.mark.parametrize("name", ["sine", "arm"])
-def test_parking_loses_nothing(name, to, zoo, taught):
-    """For 40 memories of the plant's, and 3 of the arm's, with sensor noise."""
-    case, rng = zoo(name), np.random.default_rng(0)
+def test_parking_loses_nothing(to, zoo, taught):
+    """For 40 memories, with sensor noise."""
+    case, rng = zoo("sine"), np.random.default_rng(0)
     moving, held_out = case.columns(300), case.columns(1000, seed=3)
     parked = {}
     for key, values in moving.items():
-        pose = values[-1] * (not key.startswith("qd"))
-        parked[key] = np.r_[values, pose + rng.normal(0, 1e-3 * values.std(), 20_000)]
-    if case.kind == "arm":
-        parked["t"] = 0.01 * np.arange(len(parked["t"]))
-        for key, values in zip(
-            ("tau1", "tau2"), predictions(case, case.model, parked).T, strict=True
-        ):
-            parked[key] = values + rng.normal(0, 0.1, len(values))
+        parked[key] = np.r_[values, values[-1] + rng.normal(0, 1e-3 * values.std(), 20_000)]
     model, truth = taught(case, to, parked), table(held_out, case.model.outputs)
     after, before = (rms(predictions(case, m, held_out) - truth) for m in (model, case.model))
     assert (after < 1.5 * before).all()

@@ -110,6 +110,9 @@ class Learner(Model):
             with np.load(str(path), allow_pickle=False) as saved:
                 fits = saved["fingerprint"] == self.facts["fingerprint"]
                 self._feed.update((name, saved[name]) for name in self._KEPT)
+            with np.load(str(Path(folder) / "start.npz"), allow_pickle=False) as start:
+                if start["guards"].shape != self._feed["guards"].shape:  # of an earlier export
+                    self._feed["guards"] = start["guards"]
         except (ValueError, KeyError, EOFError, TypeError, AttributeError, zipfile.BadZipFile):
             fits = False
         if not fits:
@@ -120,6 +123,11 @@ class Learner(Model):
         """How many rows have been learned and skipped since the export."""
         learned, skipped = self._feed["guards"][0, :2]
         return int(learned), int(skipped)
+
+    def learn_everything(self) -> None:
+        """From now on, an arm also learns pushes, sensor faults and parking."""
+        if self.kind == "arm":
+            self._feed["guards"][0, 3] = 0
 
     def snapshot(self) -> Dict[str, Any]:
         """What `save` writes. Later steps do not change it."""
@@ -317,7 +325,9 @@ def differences(folder: Path, provider: str) -> List[float]:
     """On the test vectors, frozen and while learning: as `TOLERANCES` counts them."""
     with np.load(str(folder / "vectors.npz"), allow_pickle=False) as vectors:
         frozen = Model(folder, provider).run(vectors["x"], vectors["known"])
-        learning = Learner(folder).run(vectors["x"], vectors["measured"], vectors["weight"])
+        learner = Learner(folder)
+        learner.learn_everything()
+        learning = learner.run(vectors["x"], vectors["measured"], vectors["weight"])
         errors = np.array([frozen - vectors["frozen"], learning - vectors["learning"]])
         return np.sqrt(((errors / vectors["spread"]) ** 2).mean(axis=1)).max(axis=1).tolist()
 

@@ -21,6 +21,10 @@ def is_plausible(plan: Blueprint, x: Tensor) -> Tensor:
     return (abs(x) < np.repeat(PLAUSIBLE, len(plan.outputs))[: len(plan.inputs)]).all()
 
 
+def wrapped(angle: Tensor) -> Tensor:
+    return angle - (angle * (0.5 / math.pi) + 0.5).apply("Floor") * (2 * math.pi)
+
+
 def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
     """The network's inputs and the load, for the motion `x`. Moves the hysteresis in `state`."""
     n = len(plan.outputs)
@@ -29,8 +33,7 @@ def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
     axes = np.hstack([joints, joints[:, :-1] + joints[:, 1:], joints[:, :-1] - joints[:, 1:]])
     each_state = np.tile(axes, len(PLAYS))
 
-    travel = q - state["q"]
-    travel = travel - (travel * (0.5 / math.pi) + 0.5).apply("Floor") * (2 * math.pi)
+    travel = wrapped(q - state["q"])
     farthest = abs(travel).apply("ReduceMax", axes=[1])
     sliding, before = qd @ (each_state / SLIDING), state["hysteresis"]
     finest = before[np.tile(np.arange(axes.shape[1]), len(PLAYS))]

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.graphs import guards
-from edgeelm_export.graphs.builder import Graph, State, Tensor
+from edgeelm_export.caution import CAUTION
+from edgeelm_export.graphs import caution, guards
+from edgeelm_export.graphs.builder import Graph, State, Tensor, join
 from edgeelm_export.graphs.network import Forward
 
 
@@ -33,11 +34,15 @@ class Update:
             graph.input(name, graph.initial[name].shape, np.float64) for name in ("weights", "root")
         )
         seen = screen.low[plan.screened], screen.high[plan.screened], screen.passed
-        fields: dict[str, Any] = {"learned": 0, "skipped": 0, **guards.screen_state("row", *seen)}
-        if plan.memory < math.inf:
+        fields: dict[str, Any] = {"learned": 0, "skipped": 0}
+        if plan.kind == "arm":  # run.py knows the places of the first four fields
+            fields |= caution.initial_state(plan, graph.initial["weights"])
+        fields |= guards.screen_state("row", *seen)
+        if len(plan.watched):
             fields |= guards.rest_state(plan)
             fields["direction"] = np.zeros(self._count * self._size)
             fields["spread"] = np.zeros(self._count)
+        if plan.forgets:
             fields["due"] = [factor.resets_due for factor in factors]
             fields["axis"] = [factor.next_axis for factor in factors]
         self._guards = State(graph, "guards", np.float64, fields)
@@ -59,35 +64,47 @@ class Update:
         least, state = self._plan.screen.least_width[self._plan.screened], self._guards
         offered = (weight > 0) & (weight < 1e15)
         good = guards.judge(state, "row", row.cast(np.float64), least, offered)
-        state.set("learned", state["learned"] + 1, good)
         state.set("skipped", state["skipped"] + 1, ~good & ~(abs(weight) < 1e-30))
         return good
 
     def learn(self, row: Tensor, weight: Tensor, good: Tensor) -> None:
         """Learn the row that `predict` saw: its inputs, then the true outputs."""
-        plan, state, root = self._plan, self._guards, self._root
+        plan, state, root, weights = self._plan, self._guards, self._root, self._weights
         row, weight = row.cast(np.float64), good.choose(weight.cast(np.float64), 1)
-        h = good.choose(self._h, 0)
-        error = good.choose(row[plan.network.n_inputs :] - self._fit, 0)
-        if plan.memory == math.inf:
-            root, gain, spread = self._sweep(root, h, weight)
-            step = gain * (weight / (spread * weight + 1))
-        else:
-            # An arm counts its memory, and weighs its samples, in seconds.
-            samples = plan.memory / weight if plan.kind == "arm" else weight * 0 + plan.memory
-            memory = samples.at_least(max(2, self._size / 6 if plan.kind == "arm" else 0))
-            at_rest = guards.watch(plan, state, row, memory, good)
-            moving = (good & (at_rest < 0.5)).cast(np.float64)
+        error, memory = row[plan.network.n_inputs :] - self._fit, weight * 0 + plan.memory
+        if plan.kind == "arm":  # which counts its memory, and weighs its samples, in seconds
+            good, weights = self._review(row[: self._count], error, weight, good)
+            memory = plan.memory / weight / (state["changed"] * (CAUTION.haste - 1) + 1)
+            memory = memory.at_least(self._size / 6)
+        state.set("learned", state["learned"] + 1, good)
+        h, error, memory = good.choose(self._h, 0), good.choose(error, 0), memory.at_least(2)
+        at_rest = guards.watch(plan, state, row, memory, good) if len(plan.watched) else None
+        moving = (good if at_rest is None else good & (at_rest < 0.5)).cast(np.float64)
+        if plan.forgets:
             root = root * (moving / memory + 1).apply("Sqrt")
-            root, gain, spread = self._sweep(root, h, weight * moving)
-            step = gain * (weight / (spread * weight + 1))
+        root, gain, spread = self._sweep(root, h, weight * moving)
+        step = gain * (weight / (spread * weight + 1))
+        if at_rest is not None:
             held = self._hold_still(gain, spread, weight, memory, at_rest, good)
             step = (at_rest < 0.5).choose(step, held)
+        if plan.forgets:
             root = self._restore_prior(root, memory, moving)
-        weights = self._weights + self._columns(error) * step
+        weights = weights + self._columns(error) * step
         for name, value in ("weights", weights), ("root", root):
             self._graph.output(f"next_{name}", value, self._graph.initial[name].shape)
         state.close()
+
+    def _review(
+        self, q: Tensor, error: Tensor, period: Tensor, good: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Whether an arm learns the row, and the weights from which it goes on."""
+        state, weights = self._guards, self._weights
+        before = self._rows(state["before"])
+        gained = ((weights - before) @ self._columns(self._h)).reshape(1, -1)
+        errors = join([error, error + gained])
+        good, back, keep = caution.review(self._plan, state, q, errors, period, good)
+        state.set("before", weights.reshape(1, -1), keep)
+        return good, back.choose(before, weights)
 
     def _columns(self, flat: Tensor) -> Tensor:
         return flat.reshape(self._count, -1, 1)

@@ -1,0 +1,75 @@
+"""An arm on a board is not spoiled by pushes, passing payloads, sensor faults or parking."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from edgeelm_export import adopt, export
+
+BACK_ENDS = pytest.mark.parametrize("to", [pytest.param("onnx", marks=pytest.mark.slow), "c"])
+
+
+@pytest.fixture(scope="module")
+def folders(zoo, tmp_path_factory):
+    model, root = copy.deepcopy(zoo("arm").model), tmp_path_factory.mktemp("cautious")
+    model.core.monitor.armed = True
+    for to in "onnx", "c":
+        export(model, root / to, to)
+    return {to: root / to for to in ("onnx", "c")}
+
+
+@pytest.fixture
+def error_after(zoo, write_log, replay, tmp_path):
+    """Held-out RMS error of what an export learns from a log, over that of the exported model."""
+
+    def measure(folder, columns, shift=0.0):
+        learned, model = tmp_path / f"{folder.name}.learned", zoo("arm").model
+        replay(folder, write_log(columns), "--learn", learned)
+        *motion, tau = zoo("arm").rows(np.random.default_rng(3), 1000)
+        errors = adopt(model, learned).predict(*motion) - tau - shift, model.predict(*motion) - tau
+        return np.sqrt((errors[0] ** 2).mean() / (errors[1] ** 2).mean())
+
+    return measure
+
+
+def disturbed(zoo, start, end, seconds):
+    columns = zoo("arm").columns(100 * seconds)
+    columns["tau1"][100 * start : 100 * end] += (
+        8 + 4 * np.sin(columns["q2"])[100 * start : 100 * end]
+    )
+    return columns
+
+
+@BACK_ENDS
+@pytest.mark.parametrize(("start", "end"), [(1, 3), (1, 9)], ids=["push", "payload"])
+def test_what_has_passed_leaves_no_trace(start, end, to, zoo, folders, exported, error_after):
+    columns = disturbed(zoo, start, end, end + 2)
+    assert error_after(folders[to], columns) < 1.1
+    assert error_after(exported("arm", to), columns) > 3
+
+
+@BACK_ENDS
+def test_a_lasting_change_is_learned_quickly(to, zoo, folders, exported, error_after):
+    columns = zoo("arm").columns(3000)
+    columns["tau1"] += 8
+    careless = error_after(exported("arm", to), columns, [8, 0])
+    assert error_after(folders[to], columns, [8, 0]) < 0.5 * careless
+
+
+@BACK_ENDS
+def test_a_parked_arm_keeps_what_it_knows(to, zoo, folders, error_after):
+    columns, rng = zoo("arm").columns(2000), np.random.default_rng(0)
+    for name, values in columns.items():
+        if name != "t":  # the torque of the last motion stands for static friction
+            values[200:] = values[199] * (not name.startswith("qd")) + rng.normal(0, 1e-3, 1800)
+    assert error_after(folders[to], columns) < 1.1
+
+
+@pytest.mark.slow
+def test_both_back_ends_judge_alike(zoo, folders, write_log, replay, tmp_path):
+    columns = disturbed(zoo, 1, 9, 14)
+    columns["tau2"][1200:1230] -= 20
+    log = write_log(columns)
+    graph, c = (replay(folders[to], log, "--learn", tmp_path / to)[1] for to in folders)
+    assert np.abs(graph - c).max() < 0.02
