@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-# A column with less than this share of its energy left is rounding noise.
-_COLLINEAR = 1e-11
+from edgeelm.kernels.select import eliminate
+from edgeelm.kernels.structs import padded
 
 
 def select(
@@ -25,26 +25,11 @@ def select(
     Returns:
         The chosen columns in order, and how much each lowered |T - H B|^2 + ridge |B|^2.
     """
-    size = len(gram)
-    left = gram.diagonal() + np.asarray(ridge, float)
-    floor = _COLLINEAR * left
-    pull = np.array(moments, float).reshape(size, -1)
-    factor = np.zeros((min(known + count, size), size))
-    chosen, gains = [], []
-    for turn in range(len(factor)):
-        usable = left > floor
-        column = turn
-        if turn >= known:
-            gain = np.divide((pull**2).sum(axis=1), left, out=np.zeros(size), where=usable)
-            column = int(gain.argmax())
-            if not gain[column] > 0:
-                break
-            chosen.append(column)
-            gains.append(gain[column])
-        if usable[column]:
-            pivot = np.sqrt(left[column])
-            factor[turn] = (gram[column] - factor[:turn, column] @ factor[:turn]) / pivot
-            pull -= np.outer(factor[turn], pull[column] / pivot)
-            left -= factor[turn] ** 2
-        left[column] = 0.0
-    return np.array(chosen, int), np.array(gains)
+    size, pull = len(gram), np.array(np.reshape(moments, (len(gram), -1)).T, float, order="C")
+    most = min(known + count, size)
+    factor, solved = np.zeros((most, padded(size))), np.zeros((most, len(pull)))
+    gram, order = np.require(gram, float, ["C", "W"]), np.zeros(most, np.int64)
+    penalty, left = np.full(size, ridge, float), np.empty(size)
+    taken = eliminate(gram, penalty, np.ones(size), known, pull, left, factor, order, solved)
+    chosen = np.flatnonzero(order[:taken] >= known)
+    return order[chosen], (solved[chosen] ** 2).sum(axis=1)

@@ -54,7 +54,7 @@ def retarget(
     table[:, -1] += core.elapsed - blank.core.elapsed
     table[:, -1 - n : -1] = _carried(old, table, core.payload)
 
-    rows, torque = _less_payload(table, size)
+    rows, torque = _less_payload(table, Signals(n))
     new, error = _solve(old if keep_grown else _without_grown(old), rows, torque)
     if new.rigid.any():  # friction reads the load, which the new inertias have moved
         new, error = _solve(new, rows, torque)
@@ -69,7 +69,7 @@ def retarget(
 
     past = past[:: 1 + len(past) // (CAPACITY - len(table))]
     if len(past):
-        before = _less_payload(past, size)[0]
+        before = _less_payload(past, Signals(n))[0]
         past[:, size : size + n] += _torque(new, before) - _torque(old, before)
     core.store.count = len(past) + len(table)
     core.store.rows[: core.store.count] = np.vstack([past, table])
@@ -84,9 +84,8 @@ def _carried(dynamics: Dynamics, table: np.ndarray, payload: Payload) -> np.ndar
     return regressor @ payload.by_link(chain.tool).ravel()
 
 
-def _less_payload(table: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    rows, (torque, carried) = table[:, :size], np.hsplit(table[:, size:-1], 2)
-    return less_payload(rows, torque, carried)
+def _less_payload(table: np.ndarray, signals: Signals) -> tuple[np.ndarray, np.ndarray]:
+    return less_payload(*signals.split_stored(table)[:3])
 
 
 def _torque(dynamics: Dynamics, rows: np.ndarray) -> np.ndarray:
