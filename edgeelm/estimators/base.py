@@ -2,19 +2,21 @@
 
 import os
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from edgeelm.errors import InputError
+from edgeelm.estimators import ridge as solver
 from edgeelm.estimators.calibration import calibrate
-from edgeelm.estimators.ridge import Sums, choose_ridge, is_a_log, ridge_for_log
+from edgeelm.estimators.rows import Rows, TableEstimator, one_hot, standardised
 from edgeelm.features.network import Block, Layer, Network
 from edgeelm.kernels.network import LARGEST
 from edgeelm.models import checks, survey
@@ -25,32 +27,6 @@ Self = TypeVar("Self", bound="NetworkEstimator")
 
 _SINGLE_PRECISION_FROM = 2e7  # multiplications in H'H
 _FEWEST_JUDGED, _MOST_JUDGED = 512, 4096
-_MIXER = 0x9E3779B97F4A7C15  # odd, so that its powers hash a row
-
-
-class Rows(NamedTuple):
-    """Inputs, numeric targets and positive weights."""
-
-    X: np.ndarray
-    T: np.ndarray
-    weights: np.ndarray
-
-    def take(self, which: Any) -> "Rows":
-        return Rows(self.X[which], self.T[which], self.weights[which])
-
-    def merged(self) -> "Rows":
-        """Equal rows as one, so that a row that is left out leaves no copy behind."""
-        bits = np.ascontiguousarray(np.hstack([self.X, self.T])).view(np.uint64)
-        keys = (bits ^ bits >> 32) @ np.cumprod(np.full(bits.shape[1], _MIXER, np.uint64))
-        order = keys.argsort(kind="stable")
-        repeats = 1 + np.flatnonzero(np.diff(keys[order]) == 0)
-        repeats = repeats[(bits[order[repeats]] == bits[order[repeats - 1]]).all(axis=1)]
-        if not len(repeats):
-            return self
-        starts = np.delete(np.arange(len(order)), repeats)
-        weights = np.add.reduceat(self.weights[order], starts)
-        firsts = order[starts]
-        return Rows(self.X[firsts], self.T[firsts], weights).take(firsts.argsort())
 
 
 class Hidden(NamedTuple):
@@ -58,7 +34,7 @@ class Hidden(NamedTuple):
 
     Attributes:
         unseen: The rows that had no part in the layers, if the others would flatter them.
-        ridge: Replaces the choice by leave-one-out.
+        ridge: Replaces the search for one.
     """
 
     layers: tuple[Layer, ...]
@@ -68,30 +44,17 @@ class Hidden(NamedTuple):
 
 def generator(random_state: Any) -> np.random.Generator:
     """scikit-learn's `random_state`, as the generator that the growers take."""
-    if not isinstance(random_state, int):
+    if not isinstance(random_state, Integral):
         random_state = check_random_state(random_state).randint(2**31)
-    return np.random.default_rng(random_state)
+    return np.random.default_rng(int(random_state))
 
 
-def bounded(X: np.ndarray) -> np.ndarray:
-    """The kernels take larger values for error codes, and would give NaN."""
-    if max(X.max(), -X.min()) > LARGEST:
-        raise InputError(f"X holds values beyond {LARGEST:g}; remove those rows, or rescale it")
-    return X
-
-
-def standardised(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each input's centre and scale, and the lowest and highest inputs."""
-    columns = np.asfortranarray(rows.X)  # reduces several times faster
-    bounds = np.array([columns.min(axis=0), columns.max(axis=0)])
-    return *survey.scaling(columns, bounds[0], bounds[1], rows.weights), bounds
-
-
-class NetworkEstimator(BaseEstimator):
+class NetworkEstimator(TableEstimator):
     """Subclasses choose the hidden layers; `Regressor` or `Classifier` reads the targets."""
 
     ridge: float | None
     random_state: Any
+    _output_names: list[str] | None
 
     def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
         """Layers for these rows. `scaled` maps raw inputs to those that the layers read."""
@@ -109,14 +72,14 @@ class NetworkEstimator(BaseEstimator):
     ) -> Rows:
         X, T = self._read(X, y, reset, classes)
         if weights is None:
-            return Rows(bounded(X), T, np.ones(len(X)))
+            return Rows(X, T, np.ones(len(X)))
         weights = checks.floats("sample_weight", weights).astype(float)
         weights = np.full(len(X), weights) if weights.ndim == 0 else weights
         if weights.shape != (len(X),) or not 0 <= weights.min() <= weights.max() <= LARGEST:
             raise InputError(f"sample_weight must hold {len(X)} finite numbers, none negative")
         if not weights.any():
             raise InputError("every sample_weight is zero; give some rows a weight above zero")
-        return Rows(bounded(X), T, weights).take(weights > 0)
+        return Rows(X, T, weights).take(weights > 0)
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh on these rows."""
@@ -139,14 +102,15 @@ class NetworkEstimator(BaseEstimator):
         judged = rows.take(survey.thin(pool, count, rng))
         offset = rows.weights @ rows.T / rows.weights.sum()
         ridge = ridge or hidden.ridge
-        self._on_a_log = ridge is None and isinstance(self, Regressor) and is_a_log(rows.X)
+        self._on_a_log = ridge is None and isinstance(self, Regressor) and solver.is_a_log(rows.X)
         # Single precision is twice as fast, and serves unless the data bear a very small ridge.
         for dtype in (np.float32, np.float64)[not quick :]:
-            self._sums = Sums(size, offset, dtype)
+            self._sums = solver.Sums(size, offset, dtype)
             self._sums.add(self.network_, *rows)
             if self._on_a_log:
-                ridge = ridge_for_log(self._sums, self.network_, *rows)
-            self._tune(judged, ridge)
+                ridge = solver.ridge_for_log(self._sums, self.network_, *rows)
+            by_likelihood = ridge is None and quick and hidden.unseen is None
+            self._tune(judged, solver.likeliest_ridge(self._sums) if by_likelihood else ridge)
             if self.ridge_ > 1.01 * self._sums.least_ridge:
                 break
         self._solve()
@@ -154,8 +118,10 @@ class NetworkEstimator(BaseEstimator):
     def _tune(self, judged: Rows, ridge: float | None) -> None:
         if ridge is None or isinstance(self, Classifier):
             H = self.network_.nodes_at(judged.X, self._sums.dtype)
-            ridge, held_out = choose_ridge(self._sums, H, judged.T, judged.weights, ridge)
-            self._calibrate(held_out, judged)
+            left_out = solver.LeftOut(self._sums, H, judged.T, judged.weights)
+            ridge = ridge or left_out.best_ridge()
+            if isinstance(self, Classifier):
+                self._calibrate(left_out.predictions(ridge), judged)
         self.ridge_ = ridge
 
     def _solve(self) -> None:
@@ -165,14 +131,14 @@ class NetworkEstimator(BaseEstimator):
         self.network_ = replace(self.network_, blocks=(block,))
 
     def _outputs(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        X = bounded(validate_data(self, X, reset=False, dtype=np.float64))
-        return self.network_.outputs_at(np.require(X, requirements=["C", "W"]))
+        X = np.require(self._inputs(X), requirements=["C", "W"])
+        return self.network_.outputs_at(X)
 
     def to_online(self, memory: float | None = None) -> OSELM:
         """A real-time model that goes on from this fit: it can `step`, `save` and be exported.
 
-        A classifier's model has one score for each of `classes_`, and learns from one-hot rows.
+        A classifier's model has one score for each of `classes_`, of which the largest is the
+        class that `predict` gives. It learns from one-hot rows.
 
         Args:
             memory: Roughly how many samples it remembers. None forgets nothing.
@@ -187,10 +153,11 @@ class NetworkEstimator(BaseEstimator):
         reach = 3 * np.sqrt(sums.squares / sums.mass)
         if isinstance(self, Classifier):
             reach = np.ones_like(reach)  # a rare class is no glitch
+            core.network.blocks[0].weights[:, 0] += self.calibration_.bias / self.calibration_.gain
         core.screen.low[:] = np.append(self._bounds[0], sums.offset - reach)
         core.screen.high[:] = np.append(self._bounds[1], sums.offset + reach)
-        names = getattr(self, "feature_names_in_", None)
-        return model if names is None else model.label(list(names), model.outputs)
+        names = list(getattr(self, "feature_names_in_", model.inputs))
+        return model.label(names, self._output_names or model.outputs)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write a graph from rows of inputs to predictions, or to a classifier's probabilities."""
@@ -203,12 +170,15 @@ class Regressor(RegressorMixin, NetworkEstimator):
     """Targets are one column of numbers, or several."""
 
     def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
-        X, y = validate_data(self, X, y, reset=reset, dtype=np.float64, multi_output=True)
+        names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+        X, y = self._examples(X, y, reset, multi_output=True)
         T = checks.floats("y", y).astype(float).reshape(len(X), -1)
         if not (np.abs(T) <= 1e100).all():
             raise InputError("y holds missing or absurdly large values; remove those rows")
         if reset:
             self._flat = np.ndim(y) == 1
+            named = all(name and isinstance(name, str) for name in names)
+            self._output_names = names if named and len(set(names)) == T.shape[1] else None
             return X, T
         return X, checks.table("y", T, self.network_.n_outputs)
 
@@ -227,11 +197,12 @@ class Classifier(ClassifierMixin, NetworkEstimator):
     """Least squares on one-hot rows, calibrated on predictions of rows that were left out."""
 
     def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
-        X, labels = validate_data(self, X, y, reset=reset, dtype=np.float64)
+        X, labels = self._examples(X, y, reset)
         check_classification_targets(labels)
         if reset:
             self.classes_ = np.unique(labels if classes is None else classes)
             checks.count("the number of classes", len(self.classes_), checks.MAX_SIGNALS)
+            self._output_names = list(map(str, self.classes_))
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes must stay {self.classes_.tolist()}; call fit to start anew")
         return X, one_hot(labels, self.classes_)
@@ -256,13 +227,3 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         """The most probable class of each row."""
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
-
-
-def one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    marks = labels[:, None] == classes
-    if not (known := marks.any(axis=1)).all():
-        raise InputError(
-            f"y holds {labels[~known].tolist()[0]!r}, which is not among the classes "
-            f"{np.array2string(classes, threshold=20)}"
-        )
-    return marks.astype(float)

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from edgeelm.estimators import nodes
-from edgeelm.estimators.base import Rows, generator, one_hot, standardised
+from edgeelm.estimators.base import generator
 from edgeelm.estimators.elm import ELMRegressor
+from edgeelm.estimators.rows import Rows, TableEstimator, one_hot, standardised
 from edgeelm.estimators.subnetwork import METHODS, SubnetworkRegressor
 from edgeelm.models import checks
 
@@ -20,12 +21,8 @@ _MOST_CLASSES = 100  # more whole numbers than this are a quantity
 _REACH = 0.9  # inputs are scaled to within this, where the arcsine is not yet steep
 
 
-class _Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class _Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
     n_components: int
-
-    def _inputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=np.float64)
 
     def _width(self) -> int:
         self._n_features_out = checks.count("n_components", self.n_components, checks.MAX_SIGNALS)
@@ -66,9 +63,9 @@ class SubnetworkEncoder(_Encoder):
     def fit(self, X: Any, y: Any = None) -> "SubnetworkEncoder":
         """Learn the code. `y` holds classes, or one or more columns of numbers."""
         if y is None:
-            X = validate_data(self, X, dtype=np.float64)
+            X = self._inputs(X, reset=True)
         else:
-            X, y = validate_data(self, X, y, dtype=np.float64, multi_output=True)
+            X, y = self._examples(X, y, multi_output=True)
         self.centre_, self.scale_, _ = standardised(Rows(X, X, np.ones(len(X))))
         Z, width = (X - self.centre_) * self.scale_, self._width()
         T = Z if y is None else _targets(y)
@@ -147,7 +144,7 @@ class InvertibleAutoencoder(_Encoder):
 
     def fit(self, X: Any, y: Any = None) -> "InvertibleAutoencoder":
         """Learn to encode and decode these rows. `y` is ignored."""
-        X = validate_data(self, X, dtype=np.float64)
+        X = self._inputs(X, reset=True)
         self._middle, self._half = _span(X)
         Z = _REACH * (X - self._middle) / self._half
         slopes = nodes.orthonormal(X.shape[1], self._width(), generator(self.random_state))

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regressor, Rows
+from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regressor
+from edgeelm.estimators.rows import Rows
 from edgeelm.estimators.streaming import Streaming
 from edgeelm.features import pullback, random_units
 from edgeelm.features.grower import METHODS, grow_layer
@@ -36,7 +37,21 @@ class _ELM(Streaming):
     def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
         size = checks.count("n_hidden", self.n_hidden, checks.MAX_FEATURES)
         activation = checks.choice("activation", self.activation, random_units.ACTIVATIONS)
-        return Hidden((random_units.random_layer(activation, rows.X.shape[1], size, rng),))
+        layer = random_units.random_layer(activation, rows.X.shape[1], size, rng)
+        if activation != "rbf":
+            layer.weights[...] *= _emphasis(rows, self._bounds)[:, None]
+        return Hidden((layer,))
+
+
+def _emphasis(rows: Rows, bounds: np.ndarray) -> np.ndarray:
+    """Each input's gain, so that all of a category's one-hot columns weigh about as one input."""
+    flags = np.ones(rows.X.shape[1], bool)
+    for X in rows.X[:16], rows.X:  # a few rows rule out most columns
+        flags[flags] = (X[:, None, flags] == bounds[:, flags]).any(axis=1).all(axis=0)
+    on = np.average(rows.X[:, flags] > bounds[0, flags], axis=0, weights=rows.weights)
+    shares = np.ones(len(flags))
+    shares[flags] = 2 * on * (1 - on)
+    return np.sqrt(shares / shares.mean()) if shares.any() else shares
 
 
 class ELMRegressor(Regressor, _ELM):
@@ -45,7 +60,7 @@ class ELMRegressor(Regressor, _ELM):
     Args:
         n_hidden: Random nodes.
         activation: "tanh", "sigmoid", "sine", "relu" or "rbf".
-        ridge: Penalty on the squared output weights. By default, leave-one-out chooses it.
+        ridge: Penalty on the squared output weights. By default it is chosen from the data.
         random_state: Chooses the nodes.
 
     Attributes:

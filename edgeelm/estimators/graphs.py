@@ -185,7 +185,7 @@ def head_graph(head: NetworkEstimator | OnlineModel) -> onnx.ModelProto:
     y = Forward(plan.network, graph.input("x", len(plan.inputs), plan.input_type)).outputs()
     facts = {}
     if isinstance(head, Classifier):
-        y = (y * head.calibration_.gain + head.calibration_.bias).apply("Softmax", axis=1)
+        y = (y * head.calibration_.gain).apply("Softmax", axis=1)
         facts["classes"] = json.dumps(head.classes_.tolist(), default=str)
     graph.output("y", y, len(plan.outputs))
     return onnx.load_from_string(graph.finish(facts))

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from edgeelm.errors import InputError
-from edgeelm.estimators.base import Rows, bounded, generator, standardised
+from edgeelm.estimators.base import generator
+from edgeelm.estimators.rows import Rows, TableEstimator, standardised
 from edgeelm.features.network import Block, Network
 from edgeelm.features.random_units import random_layer
 from edgeelm.kernels.compiler import kernel
@@ -17,7 +17,7 @@ from edgeelm.models import checks, survey
 _PIECE = 24  # rows decoded for one update
 
 
-class StructuredPerceptron(ClassifierMixin, BaseEstimator):
+class StructuredPerceptron(ClassifierMixin, TableEstimator):
     """Labels whole runs by Viterbi decoding: scores from random nodes, plus label-to-label scores.
 
     Rows must be in time order and at one rate. Each label depends on later rows too.
@@ -37,12 +37,12 @@ class StructuredPerceptron(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, lengths: Any = None) -> "StructuredPerceptron":
         """Learn from labelled rows. `lengths` splits them into runs; by default they are one."""
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        X, y = self._examples(X, y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         n_classes, rng = len(self.classes_), generator(self.random_state)
         checks.count("the number of classes", n_classes, 256)
-        centre, scale, _ = standardised(Rows(bounded(X), labels, np.ones(len(X))))
+        centre, scale, _ = standardised(Rows(X, labels, np.ones(len(X))))
         size = checks.count("n_hidden", self.n_hidden, checks.MAX_FEATURES)
         block = Block.over(np.arange(1 + X.shape[1] + size), n_classes, 1.0)
         layer = random_layer("tanh", X.shape[1], size, rng)
@@ -64,8 +64,7 @@ class StructuredPerceptron(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any, lengths: Any = None) -> np.ndarray:
         """The best sequence of labels for each run."""
-        check_is_fitted(self)
-        X = bounded(validate_data(self, X, reset=False, dtype=np.float64))
+        X = self._inputs(X)
         runs = np.split(self.network_.outputs_at(np.array(X)), _edges(lengths, len(X))[1:-1])
         return self.classes_[np.concatenate([viterbi(run, self.transitions_) for run in runs])]
 

@@ -9,10 +9,10 @@ import onnx
 
 from edgeelm.errors import InputError
 from edgeelm.estimators import graphs
-from edgeelm.estimators.base import one_hot
 from edgeelm.estimators.corrections import Split
 from edgeelm.estimators.dense import Head
 from edgeelm.estimators.ridge import is_a_log
+from edgeelm.estimators.rows import one_hot
 from edgeelm.features.grower import clearly_lower
 from edgeelm.models import checks
 

@@ -1,19 +1,21 @@
-"""Ridge regression on a network's nodes, its strength chosen by closed-form leave-one-out.
+"""Ridge regression on a network's nodes, and three ways to choose its strength.
 
 The first node is the constant, which is not penalised. A row's weight counts copies of it.
 """
 
 import copy
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, get_lapack_funcs, lapack
+from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack
 
 from edgeelm.features.network import Network
-from edgeelm.kernels.compiler import kernel
 
 _ROWS_AT_ONCE = 1024
 # Ridges below this share of the rows' weight would drown in the rounding of the sums.
 _LEAST_RIDGE: dict[type, float] = {np.float32: 4e-6, np.float64: 1e-11}
+_USUAL_RIDGE, _STRIDE = 1e-3, 12.0  # where a search begins, and the factor of each move
 
 
 class Sums:
@@ -47,14 +49,28 @@ class Sums:
     def least_ridge(self) -> float:
         return _LEAST_RIDGE[self.dtype] * self.mass
 
+    def factor(self, ridge: float, dtype: type) -> np.ndarray | None:
+        """The Cholesky factor of H'H plus the ridge, or None if `dtype` is too coarse for it."""
+        gram: np.ndarray = self.gram.astype(dtype, order="F")
+        penalised = np.arange(1, len(gram))
+        gram[penalised, penalised] += ridge
+        lower, failed = get_lapack_funcs("potrf", [gram])(gram, lower=1, clean=0, overwrite_a=1)
+        return None if failed else lower
+
     def solve(self, ridge: float) -> np.ndarray:
         """(outputs, nodes) weights."""
-        gram, penalised = self.gram.copy(order="F"), np.arange(1, len(self.gram))
-        gram[penalised, penalised] += max(ridge, _LEAST_RIDGE[np.float64] * self.mass)
-        factor = cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-        weights = cho_solve(factor, self.moments, check_finite=False).T
+        ridge = max(ridge, _LEAST_RIDGE[np.float64] * self.mass)
+        while (lower := self.factor(ridge, np.float64)) is None:
+            ridge *= _STRIDE  # the sums' rounding has swallowed it
+        weights = lapack.dpotrs(lower, self.moments, lower=1)[0].T
         weights[:, 0] += self.offset
         return weights
+
+    @property
+    def spread(self) -> np.ndarray:
+        """Each output's standard deviation, and never zero."""
+        variance = self.squares / self.mass - (self.moments[0] / self.mass) ** 2
+        return np.sqrt(np.maximum(variance, 0)) + 1e-300
 
     def squared_error(self, weights: np.ndarray) -> np.ndarray:
         """Each output's weighted sum of squared errors under these weights."""
@@ -87,77 +103,76 @@ def ridge_for_log(
     return float(ridges[(errors / (sums.squares + 1e-300)).sum(axis=1).argmin()])
 
 
-def choose_ridge(
-    sums: Sums, H: np.ndarray, T: np.ndarray, weights: np.ndarray, given: float | None = None
-) -> tuple[float, np.ndarray]:
-    """The ridge that best predicts these rows with each left out in turn, and those predictions.
+def likeliest_ridge(sums: Sums) -> float:
+    """The ridge under which the targets are most probable (MacKay 1992).
 
-    The rows must be among those summed. One reduction to tridiagonal form serves every ridge, and
-    costs a quarter of an eigendecomposition.
+    Each trial costs one factorisation, and reads no rows.
     """
-    mass, size = sums.mass, len(sums.gram) - 1
-    if given is None:
-        ridges = np.geomspace(sums.least_ridge, 10 * mass, 14 if H.dtype == np.float32 else 31)
-    else:
-        ridges = np.array([max(given, sums.least_ridge)])
-    mean, level = sums.gram[1:, 0] / mass, sums.moments[0] / mass
-    scatter = blas.dsyr(-mass, mean, a=sums.gram[1:, 1:], lower=1)
-    moments = sums.moments[1:] - mass * np.outer(mean, level)
-    spread = np.sqrt(np.maximum(sums.squares / mass - level**2, 0)) + 1e-300
+    varies = sums.spread > 1e-150
+    if not varies.any():
+        return _USUAL_RIDGE * sums.mass
+    spread = sums.spread[varies]
+    moments, total = sums.moments[:, varies] / spread, (sums.squares[varies] / spread**2).sum()
 
-    # The moments ride along as extra rows, so that one rotation turns both.
-    rotated = np.empty((len(H) + len(level), size), H.dtype, order="F")
-    np.subtract(H[:, 1:], mean.astype(H.dtype), out=rotated[: len(H)])
-    rotated[len(H) :] = (moments / spread).T
-    reflectors, diagonal, beside, tau, _ = lapack.dsytrd(scatter, 1, 32 * size, overwrite_a=1)
-    if size > 1:
-        ormqr = get_lapack_funcs("ormqr", [rotated])
-        work = 64 * len(rotated) + 8192
-        ormqr("R", "N", reflectors[1:, :-1], tau, rotated[:, 1:], work, overwrite_c=1)
-    leverages = np.zeros((len(ridges), len(H)), H.dtype)
-    solutions = np.empty((len(ridges), len(level), size), H.dtype)
-    _solve_shifted(diagonal, beside, ridges, rotated.T, leverages, solutions)
+    def cost(ridge: float) -> float:
+        if (lower := sums.factor(ridge, sums.dtype)) is None:
+            return -np.inf
+        left = total - (_whitened(lower, moments.T).astype(float) ** 2).sum()
+        if left < 20 * _LEAST_RIDGE[sums.dtype] * total:  # a fit that only rounding limits
+            return -np.inf
+        volume = np.log(lower.diagonal()[1:].astype(float) ** 2 / ridge).sum()
+        return float(np.log(left) + volume / max(sums.rows - 1, 1))
 
-    fits = (solutions.reshape(-1, size) @ rotated[: len(H)].T).reshape(len(ridges), len(level), -1)
-    errors = ((T - sums.offset - level) / spread).T.astype(H.dtype) - fits
-    kept = np.maximum(1 - weights * (leverages + 1 / mass), 1e-9)
-    costs = np.einsum("kmn,kmn->kn", errors, errors) / kept**2 @ weights
-    # With more nodes than rows, all small ridges do alike. The largest of those is the safest,
-    # and the smallest leave only rounding to divide.
-    costs[:-1][kept[:-1].mean(axis=1) < np.finfo(H.dtype).eps ** 0.4] = np.inf
-    best = np.flatnonzero(costs <= 1.001 * costs.min())[-1]
-    return given or float(ridges[best]), T - (errors[best] / kept[best]).T * spread
+    return _search(cost, sums)
 
 
-@kernel(nogil=True)
-def _solve_shifted(
-    diagonal: np.ndarray,
-    beside: np.ndarray,
-    ridges: np.ndarray,
-    columns: np.ndarray,
-    leverages: np.ndarray,
-    solutions: np.ndarray,
-) -> None:
-    """With A the tridiagonal plus a ridge: c'inv(A)c of the first columns, inv(A)c of the rest."""
-    size, n = len(diagonal), leverages.shape[1]
-    ratios = np.zeros(size + 1, columns.dtype)
-    inverses = np.empty(size, columns.dtype)
-    for k in range(len(ridges)):
-        pivot = diagonal[0] + ridges[k]
-        for i in range(size):  # A = L D L'
-            inverses[i] = 1 / pivot
-            if i + 1 < size:
-                ratios[i + 1] = beside[i] / pivot
-                pivot = diagonal[i + 1] + ridges[k] - beside[i] ** 2 / pivot
-        carried, leverage, solution = np.zeros_like(columns[0]), leverages[k], solutions[k]
-        for i in range(size):
-            row, ratio, inverse = columns[i], ratios[i], inverses[i]
-            for j in range(len(row)):
-                carried[j] = row[j] - ratio * carried[j]
-            for j in range(n):
-                leverage[j] += inverse * carried[j] * carried[j]
-            for j in range(len(solution)):
-                solution[j, i] = inverse * carried[n + j]
-        for i in range(size - 2, -1, -1):
-            for j in range(len(solution)):
-                solution[j, i] -= ratios[i + 1] * solution[j, i + 1]
+class LeftOut:
+    """Closed-form predictions of some of the summed rows, each by a fit to all the others."""
+
+    def __init__(self, sums: Sums, H: np.ndarray, T: np.ndarray, weights: np.ndarray) -> None:
+        self._sums, self._T, self._weights = sums, T, weights
+        # The moments ride along as extra rows, so that one triangular solve serves both.
+        self._rows = np.vstack([H, (sums.moments / sums.spread).T], dtype=H.dtype)
+
+    def _errors(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        """Errors in standard deviations, and the share of each that its own row leaves."""
+        sums, ridge = self._sums, max(ridge, self._sums.least_ridge)
+        while (lower := sums.factor(ridge, self._rows.dtype.type)) is None:
+            ridge *= _STRIDE
+        H, moments = np.vsplit(_whitened(lower, self._rows), [len(self._T)])
+        kept = np.maximum(1 - self._weights * np.einsum("ij,ij->i", H, H), 1e-9)
+        return ((self._T - sums.offset) / sums.spread - H @ moments.T) / kept[:, None], kept
+
+    def predictions(self, ridge: float) -> np.ndarray:
+        return self._T - self._errors(ridge)[0] * self._sums.spread
+
+    def best_ridge(self) -> float:
+        def cost(ridge: float) -> float:
+            errors, kept = self._errors(ridge)
+            # With more nodes than rows, the smallest ridges leave only rounding to divide.
+            if kept.mean() < np.finfo(self._rows.dtype).eps ** 0.4:
+                return np.inf
+            return float(np.log(self._weights @ (errors**2).sum(axis=1) + 1e-300))
+
+        return _search(cost, self._sums)
+
+
+def _whitened(lower: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return get_blas_funcs("trsm", [lower])(1.0, lower, rows.T, lower=1).T
+
+
+def _search(log_cost: Callable[[float], float], sums: Sums) -> float:
+    """Stride downhill, then take the lowest point of a parabola. Ties go to the larger ridge."""
+    start = _USUAL_RIDGE * sums.mass
+    at = cache(lambda place: log_cost(start * _STRIDE**place))
+    place, lowest = 0, np.log(sums.least_ridge / start) / np.log(_STRIDE)
+    while place < 4 and at(place + 1) <= at(place) + 1e-4 and at(place) > -np.inf:
+        place += 1
+    while at(place) > -np.inf and place - 1 >= lowest and at(place - 1) < at(place) - 1e-4:
+        place -= 1
+    if at(place) == -np.inf or place - 1 < lowest:
+        return sums.least_ridge
+    below, here, above = at(place - 1), at(place), at(place + 1)
+    bend = below - 2 * here + above
+    shift = np.clip((below - above) / (2 * bend), -0.5, 0.5) if 0 < bend < np.inf else 0
+    return float(start * _STRIDE ** (place + shift))

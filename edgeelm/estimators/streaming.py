@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
-from edgeelm.estimators.base import Classifier, NetworkEstimator, Rows
+from edgeelm.estimators.base import Classifier, NetworkEstimator
+from edgeelm.estimators.ridge import Sums
+from edgeelm.estimators.rows import Rows
 
 Self = TypeVar("Self", bound="Streaming")
 
@@ -34,6 +36,11 @@ class Reservoir:
     def rows(self) -> Rows:
         return Rows(*map(np.concatenate, zip(*self._parts, strict=True)))
 
+    def standing_for_all(self) -> Rows:
+        """The rows, weighing together as much as the whole stream."""
+        rows = self.rows()
+        return rows._replace(weights=rows.weights / self.share)
+
 
 class Streaming(NetworkEstimator):
     """Adds each chunk to the sums, so the result is ridge regression on every row seen."""
@@ -51,6 +58,7 @@ class Streaming(NetworkEstimator):
 
         After `fit`, the nodes, scaling and ridge stay. Otherwise up to 8,192 rows are kept, from
         which those are chosen again as the stream doubles in length or leaves its range.
+        What the other rows taught is then carried over to the new nodes.
         """
         first = not hasattr(self, "network_")
         if first and classes is None and isinstance(self, Classifier):
@@ -64,22 +72,41 @@ class Streaming(NetworkEstimator):
         return self
 
     def _learn_more(self, rows: Rows) -> None:
-        reservoir, network, doubled = self._reservoir, self.network_, False
-        if reservoir is not None:
-            reservoir.add(rows)
-            gaps = np.abs(rows.X - network.centre)
-            outside = (self._bounds[0] > rows.X) | (self._bounds[1] < rows.X)
-            lost = (gaps * network.scale > network.limit) | (outside & (network.scale == 0))
-            reservoir.strays += lost.any(axis=1).sum()
-            doubled = reservoir.seen >= 2 * reservoir.tuned_at
-            if reservoir.strays > _STRAY_SHARE * reservoir.seen or (
-                doubled and reservoir.share == 1
-            ):
-                kept = reservoir.rows()
-                self._learn(kept._replace(weights=kept.weights / reservoir.share))
-                self._reservoir, reservoir.strays, reservoir.tuned_at = reservoir, 0, reservoir.seen
-                return
-        self._absorb(rows, reservoir if doubled else None)
+        reservoir, network = self._reservoir, self.network_
+        if reservoir is None:
+            return self._absorb(rows, None)
+        gaps = np.abs(rows.X - network.centre)
+        outside = (self._bounds[0] > rows.X) | (self._bounds[1] < rows.X)
+        lost = (gaps * network.scale > network.limit) | (outside & (network.scale == 0))
+        reservoir.strays += lost.any(axis=1).sum()
+        seen = reservoir.seen + len(rows.X)
+        doubled = seen >= 2 * reservoir.tuned_at
+        if reservoir.strays > _STRAY_SHARE * seen or (doubled and reservoir.seen <= _MOST_KEPT):
+            return self._rescale(rows, reservoir)
+        reservoir.add(rows)
+        return self._absorb(rows, reservoir if doubled else None)
+
+    def _rescale(self, rows: Rows, reservoir: Reservoir) -> None:
+        """Choose the scaling and nodes again, and carry over what the earlier rows taught."""
+        sampled = reservoir.seen + len(rows.X) > _MOST_KEPT
+        past = self._stand_ins(reservoir.standing_for_all()) if sampled else None
+        reservoir.add(rows)
+        self._learn(reservoir.standing_for_all())
+        self._reservoir, reservoir.strays, reservoir.tuned_at = reservoir, 0, reservoir.seen
+        if past is not None:
+            self._sums = self._sums_of(past)
+            self._absorb(rows, reservoir)
+
+    def _stand_ins(self, sample: Rows) -> Rows | None:
+        """The sample, with its targets moved so that a fit to it is the fit to the whole stream."""
+        own = self._sums_of(sample).solve(self.ridge_)
+        change = self.network_.blocks[0].weights - own
+        return sample._replace(T=sample.T + self.network_.nodes_at(sample.X) @ change.T)
+
+    def _sums_of(self, rows: Rows) -> Sums:
+        sums = Sums(len(self._sums.gram), self._sums.offset)
+        sums.add(self.network_, *rows)
+        return sums
 
     def _absorb(self, rows: Rows, retune_on: Reservoir | None) -> None:
         self._sums.dtype = np.float64  # a long stream must not pile up rounding

@@ -6,16 +6,9 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.estimators import nodes
-from edgeelm.estimators.base import (
-    Classifier,
-    Hidden,
-    NetworkEstimator,
-    Regressor,
-    Rows,
-    generator,
-    standardised,
-)
+from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regressor, generator
 from edgeelm.estimators.ridge import Sums
+from edgeelm.estimators.rows import Rows, standardised
 from edgeelm.estimators.streaming import Reservoir, Streaming
 from edgeelm.features.network import Block, Layer, Network
 from edgeelm.models import checks, survey
@@ -95,6 +88,10 @@ class _Subnetwork(_Subnetworks, Streaming):
         some, unseen = _growing_rows(rows, rng)
         layer = nodes.selected_nodes(scaled(some.X), some.T, self.n_nodes, self.width, rng)
         return Hidden((layer,), unseen)
+
+    def _stand_ins(self, sample: Rows) -> Rows | None:
+        # The published rule solves no output weights, so it has no sums to carry over.
+        return None if self._published else super()._stand_ins(sample)
 
     def _absorb(self, rows: Rows, retune_on: Reservoir | None) -> None:
         if self._published is None:

@@ -6,17 +6,18 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import edgeelm
 from edgeelm import estimators as est
 from edgeelm.errors import InputError
-from edgeelm.estimators.ridge import Sums, choose_ridge
+from edgeelm.estimators.ridge import LeftOut, Sums, likeliest_ridge
 
 SMALL = {"n_nodes": 2, "width": 5}
 
@@ -64,13 +65,25 @@ def test_leave_one_out_equals_refitting_without_each_row(seed):
         fits = (Ridge(ridge).fit(H[rows, 1:], T[rows], weights[rows]) for rows in others)
         return np.vstack([fit.predict(H[[row], 1:]) for row, fit in enumerate(fits)])
 
-    ridge, held_out = choose_ridge(sums, H, T, weights)
-    assert held_out == pytest.approx(refitted(ridge))
+    left_out = LeftOut(sums, H, T, weights)
+    ridge = left_out.best_ridge()
+    assert left_out.predictions(ridge) == pytest.approx(refitted(ridge))
     costs = [weights @ ((refitted(ridge * k) - T) ** 2 @ [1, 1e-4]) for k in (1, 0.1, 10)]
     assert costs[0] == min(costs)
     assert model.predict(X) == pytest.approx(
         Ridge(ridge).fit(H[:, 1:], T, weights).predict(H[:, 1:])
     )
+
+
+def test_the_likeliest_ridge_is_the_noise_over_the_weights_variance():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 100))
+    network = est.ELMRegressor(100, ridge=1).fit(X, X[:, 0]).network_
+    for noise in 0.5, 3, 20:
+        T = network.nodes_at(X) @ rng.normal(size=(201, 3)) + noise * rng.normal(size=(2000, 3))
+        sums = Sums(201, T.mean(axis=0))
+        sums.add(network, X, T, np.ones(2000))
+        assert 0.4 < likeliest_ridge(sums) / noise**2 < 2.5
 
 
 def test_clean_data_gets_double_precision_and_noisy_data_single():
@@ -138,6 +151,18 @@ def test_an_input_that_wakes_late_in_a_long_stream_is_used():
     assert len(pickle.dumps(model)) < 400_000
 
 
+def test_a_stream_that_leaves_its_range_keeps_what_the_earlier_rows_taught():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (400_000, 8))
+    X[:300_000, -1] = 0
+    truth, model = X.sum(axis=1), est.ELMRegressor(20)
+    y = truth + 3 * rng.normal(size=len(X))
+    for rows in np.split(np.arange(len(X)), 4):
+        model.partial_fit(X[rows], y[rows])
+    errors = [np.std(m.predict(X) - truth) for m in (model, est.ELMRegressor(20).fit(X, y))]
+    assert errors[0] < 1.5 * errors[1]
+
+
 @pytest.mark.parametrize(
     "model",
     [est.ELMClassifier(100), est.BELMClassifier(8), est.SubnetworkClassifier(3, width=20)],
@@ -189,6 +214,28 @@ def test_a_grid_search_over_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), est.ELMRegressor())
     search = GridSearchCV(pipeline, {"elmregressor__n_hidden": [1, 200]}, cv=2)
     assert search.fit(pd.DataFrame(X), y).best_params_ == {"elmregressor__n_hidden": 200}
+
+
+def test_sparse_one_hot_columns_do_not_drown_the_others():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"speed": rng.normal(size=1500), "tool": rng.integers(30, size=1500)})
+    y = np.sin(2 * X.speed) + X.tool % 3
+    columns = make_column_transformer((OneHotEncoder(), ["tool"]), remainder="passthrough")
+    pipeline = make_pipeline(columns, est.ELMRegressor()).fit(X[:1000], y[:1000])
+    assert columns.sparse_output_
+    assert pipeline.score(X[1000:], y[1000:]) > 0.9
+
+
+def test_the_online_model_picks_the_same_classes_and_keeps_the_names():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 2)), columns=["a", "b"])
+    y = np.array(["low", "mid", "top"])[np.digitize(X.a + rng.normal(size=600), [0, 1.5])]
+    model = est.ELMClassifier(30).fit(X, y)
+    online = model.to_online()
+    names = np.array([signal.name for signal in online.outputs])
+    assert (names[online.predict(X).argmax(axis=1)] == model.predict(X)).all()
+    online = est.ELMRegressor(5).fit(X[["a"]], X.b).to_online()
+    assert (online.inputs[0].name, online.outputs[0].name) == ("a", "b")
 
 
 def test_the_online_model_goes_on_from_the_fit(tmp_path):
