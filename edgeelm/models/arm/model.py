@@ -362,6 +362,12 @@ class ArmModel(Model):
         return self.core.residual.copy()
 
     @property
+    def reach(self) -> np.ndarray | None:
+        """The largest size of each joint's position so far; None before any is learned."""
+        screen, n = self.core.screen, self.n_joints
+        return np.maximum(-screen.low[:n], screen.high[:n]) if screen.passed else None
+
+    @property
     def has_robot(self) -> bool:
         """Whether the kinematics came from a robot file."""
         return self._grower.has_robot
