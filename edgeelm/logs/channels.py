@@ -19,14 +19,20 @@ class Channel:
     scale: float = 1.0
     offset: float = 0.0
 
+    @property
+    def stated(self) -> bool:
+        """Whether the file or the user has said what the unit is."""
+        return bool(self.unit) or abs(self.scale) != 1
+
 
 def scale_to_si(name: str, signal: str, unit: str, gain: float | None) -> float:
     """The unit's factor times the user's gain. Only a gain can convert a unit we do not know."""
     scale = scale_of(unit, signal) if unit else 1.0
     if scale is None and gain is None:
+        counts = ", such as 4096cpr for 4096 counts a revolution" * (signal == "q")
         raise LogError(
             f"Column {name!r} is in {unit!r}, which is no known unit of {signal}. Give the factor "
-            f'to SI with --columns "{signal}.gain=FACTOR", or the true unit with {signal}.unit=.'
+            f'to SI with --columns "{signal}.gain=FACTOR", or the unit with {signal}.unit={counts}.'
         )
     return (scale or 1.0) * (gain or 1.0)
 

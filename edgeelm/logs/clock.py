@@ -21,17 +21,20 @@ def read_time(
         return np.arange(table.rows) / rate
     if channel is None:
         return None
-    raw, scale, unit = table.numbers(channel.index), channel.scale, channel.unit
-    if not unit and scale == 1:
-        middle = float(np.median(raw[np.isfinite(raw)]))
-        for epoch_unit, factor in _EPOCH_UNITS.items():
-            if _YEAR_2001 < middle * factor < _YEAR_2096:
-                scale, unit = factor, f"{epoch_unit} since 1970, going by its size"
-    if scale != 1:
-        notes.append(f"Time was converted to seconds from {unit or 'its gain'}.")
-    t = raw * scale + channel.offset
+    raw = table.numbers(channel.index)
+    typical = float(np.median(raw[np.isfinite(raw)]))
+    t = raw * time_scale(channel, typical, notes) + channel.offset
     t[~(np.abs(t) < _LATEST)] = np.nan
     return t
+
+
+def time_scale(channel: Channel, typical: float, notes: list[str]) -> float:
+    """Seconds for each tick of a clock that shows values like `typical`; adds to `notes`."""
+    for unit, factor in () if channel.stated else _EPOCH_UNITS.items():
+        if _YEAR_2001 < typical * factor < _YEAR_2096:
+            notes.append(f"Time is in {unit} since 1970, going by its size.")
+            return factor
+    return channel.scale
 
 
 def steps_of(t: np.ndarray) -> np.ndarray:
@@ -47,17 +50,10 @@ def usual_step(t: np.ndarray) -> float | None:
 
 def check_arm_time(t: np.ndarray, channel: Channel, must_derive: bool, notes: list[str]) -> None:
     """Refuse a clock that would give wrong derivatives; with none to take, only say so."""
-    steps, step = steps_of(t), usual_step(t)
+    steps = steps_of(t)
     if len(steps) < 10:
         return
-    if step and step >= 1 and not channel.unit and channel.scale == 1:
-        problem = (
-            f"Time ({channel.name}) has no unit and advances by {step:g} a row, which is slow for "
-            'seconds. State the unit, as in --columns "t.unit=ms".'
-        )
-        # Our own log is in seconds by definition.
-        must_derive = must_derive and channel.name != "t"
-    elif (steps < 0).mean() > 0.9:
+    if (steps < 0).mean() > 0.9:
         problem = f"Time ({channel.name}) runs backwards. Sort the rows oldest first."
     elif (steps == 0).mean() > 0.6:
         problem = (

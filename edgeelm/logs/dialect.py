@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from edgeelm.errors import LogError
 from edgeelm.logs.table import check_shape
-from edgeelm.logs.units import signal_of
+from edgeelm.logs.units import is_unit
 
 DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?"
 TIME_OF_DAY = r"\d\d?:\d\d:\d\d(\.\d+)?"
@@ -22,7 +22,7 @@ _VALUE = re.compile(f"{_PLAIN}|{_COMMA_NUMBER.pattern}|{DATE}|{TIME_OF_DAY}")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 _ODD_NUMBER = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-|-?\d[\d.]*([,'\s]\d+)+(\.\d+)?")
 _BLANKS = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
-_OTHER_UNIT = re.compile(r"(?i)[\[(].*[\])]|-+|%|m?v|counts?|ticks?|steps?")
+_ANY_UNIT = re.compile(r"[\[(].{0,27}[\])]|-+")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def sniff(lines: list[str]) -> Dialect:
     counts = {n: _count_values(cells) for n, cells in rows.items() if n not in comments}
     if not any(counts.values()):
         raise LogError(
-            "The log has no rows of numbers. It should be a table with a row for each sample, "
+            "The log has no rows of numbers. It should be UTF-8 text with a row for each sample, "
             "split by commas, semicolons, tabs or spaces."
         )
     usual = statistics.median_high(count for count in counts.values() if count)
@@ -173,9 +173,7 @@ def _header(above: dict[int, list[str]], width: int) -> tuple[int | None, int | 
 
 def _are_units(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    known = sum(
-        1 for cell in filled if len(cell) < 30 and (_OTHER_UNIT.fullmatch(cell) or signal_of(cell))
-    )
+    known = sum(1 for cell in filled if _ANY_UNIT.fullmatch(cell) or is_unit(cell))
     return 2 * known > len(filled) or cells[0] in ("s", "ms")
 
 

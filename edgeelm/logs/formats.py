@@ -39,7 +39,7 @@ def load_table(path: str | os.PathLike[str], topic: str | None = None) -> Table:
 
 def _read_bag(kind: str, path: Path, topic: str | None) -> Table:
     if find_spec("rosbags") is None:
-        raise LogError("Reading a ROS bag needs rosbags: pip install rosbags.")
+        raise LogError("Reading a ROS bag needs the extra `ros`, or: pip install rosbags.")
     return read_isolated(kind, path, topic)
 
 
@@ -47,15 +47,12 @@ def _load(path: Path, topic: str | None) -> Table:
     if path.name == "metadata.yaml":
         path = path.parent
     if path.is_dir():
-        if (path / "metadata.yaml").exists():
-            return _read_bag("ROS 2", path, topic)
-        parts = [*path.glob("*.db3"), *path.glob("*.mcap")]
-        if len(parts) != 1:
+        if not any(path.glob("*.db3*")) and not any(path.glob("*.mcap*")):
             raise LogError("This folder is not a ROS 2 bag. Name the log files in it instead.")
-        path = parts[0]
+        return _read_bag("ROS 2", path, topic)
     with path.open("rb") as file:
         start, size = file.peek(16), os.fstat(file.fileno()).st_size
-        if start.startswith(_BAGS):
+        if start.startswith(_BAGS) or path.name.endswith((".db3.zstd", ".mcap.zstd")):
             return _read_bag("ROS 1" if start.startswith(_ROS1) else "ROS 2", path, topic)
         check_size(size)
         if start.startswith(b"PAR1"):

@@ -38,6 +38,9 @@ class Joints:
 def group_joints(names: Sequence[str], meanings: dict[int, Meaning], mapping: Mapping) -> Joints:
     """Sort columns into signals and joints. The mapping overrules the names."""
     given = {key: resolve(tokens, names) for key, tokens in mapping.sources.items() if key != "t"}
+    settled = {m.signal for m in meanings.values() if not (m.is_last_resort or m.commanded)}
+    settled |= set(given)
+    meanings = {i: m for i, m in meanings.items() if not (m.is_last_resort and m.signal in settled)}
     taken = [index for indices in given.values() for index in indices]
     if len(set(taken)) < len(taken):
         twice = next(names[index] for index in taken if taken.count(index) > 1)

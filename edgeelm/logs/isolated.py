@@ -42,8 +42,9 @@ def read_isolated(kind: str, path: Path, topic: str | None) -> Table:
             f"{MAX_EXPANSION} times its size. Copy it again, or save it in smaller parts."
         )
     del reply["rows"]
-    unreadable = {int(index): cell for index, cell in reply["unreadable"].items()}
-    return Table(**reply | {"columns": columns, "unreadable": unreadable})
+    for key in "unreadable", "labels":  # JSON has made their keys text
+        reply[key] = {int(index): value for index, value in reply[key].items()}
+    return Table(**reply | {"columns": columns})
 
 
 def read_here(kind: str, path: Path, topic: str | None) -> Table:
@@ -88,7 +89,7 @@ def _limit_resources(path: Path) -> None:
     unpacked = _BASE_BYTES + MAX_EXPANSION * size
     for limit, most in (
         (resource.RLIMIT_DATA, min(unpacked, 2 * MAX_BYTES)),
-        (resource.RLIMIT_FSIZE, unpacked),  # rosbags unpacks a .zstd file to disk
+        (resource.RLIMIT_FSIZE, unpacked),  # a packed or unfinished bag is copied to disk
         (resource.RLIMIT_CORE, 0),
     ):
         soft, hard = resource.getrlimit(limit)

@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -10,26 +11,34 @@ from edgeelm.errors import LogError
 from edgeelm.logs.table import Table, check_shape
 
 FIELDS = ("position", "velocity", "effort")
-# Recorder's time [ns], header stamp [ns], joint names, and the values of each of FIELDS.
-Message = tuple[int, int, Sequence[str], Sequence[Sequence[float]]]
-UNREADABLE: Message = (-1, -1, (), ())
+# Recorder's time [ns], header stamp [ns], joint names, and the values of FIELDS, `packed`.
+Message = tuple[int, int, tuple[str, ...], bytes]
+UNREADABLE: Message = (-1, -1, (), b"")
+
+
+def packed(names: Sequence[str], fields: Iterable[Sequence[float]]) -> bytes:
+    """The fields as float64, with NaN for one that does not hold a value for each name."""
+    wholes = [field if len(field) == len(names) else [math.nan] * len(names) for field in fields]
+    return np.array(wholes, dtype=np.float64).tobytes()
 
 
 def tabulate(messages: Iterable[Message], format_name: str) -> Table:
     """One row a message. Joints are matched by name in each, since ROS promises no order."""
     clocks = array("q")
-    groups: dict[tuple[str, ...], tuple[array[int], bytearray]] = {}
-    cells = 0
+    groups: dict[tuple[str, ...], tuple[array[int], bytearray]] = defaultdict(
+        lambda: (array("q"), bytearray())
+    )
+    size = 0
     for row, (received, stamp, names, fields) in enumerate(messages):
-        clocks.extend((received, stamp))
-        cells += 1 + len(FIELDS) * len(names)
-        check_shape(cells, 1)
-        if names and len(set(names)) == len(names):
-            rows, values = groups.setdefault(tuple(names), (array("q"), bytearray()))
-            rows.append(row)
-            for field in fields:
-                whole = field if len(field) == len(names) else [math.nan] * len(names)
-                values += np.asarray(whole, dtype=np.float64).tobytes()
+        clocks.append(received)
+        clocks.append(stamp)
+        rows, values = groups[names]
+        rows.append(row)
+        values += fields
+        size += 8 + len(fields)
+        if not row % 256:
+            check_shape(size // 8, 1)
+    groups = {names: group for names, group in groups.items() if 0 < len(set(names)) == len(names)}
     count = len(clocks) // 2
     # A garbled name would otherwise become a joint.
     commonest = max((len(rows) for rows, _ in groups.values()), default=0)
@@ -52,7 +61,8 @@ def tabulate(messages: Iterable[Message], format_name: str) -> Table:
     time, note = _seconds(*np.asarray(clocks).reshape(-1, 2).T)
     labels = [f"{joint.lstrip('/')}/{field}" for joint, field in columns]
     units = ["s"] + [""] * len(labels)
-    return Table(format_name, ["time", *labels], [time, *columns.values()], units, notes=[note])
+    series = [time, *columns.values()]
+    return Table(format_name, ["time", *labels], series, units, notes=[note])
 
 
 def _seconds(received: np.ndarray, stamps: np.ndarray) -> tuple[np.ndarray, str]:

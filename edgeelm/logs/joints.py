@@ -9,16 +9,17 @@ import numpy as np
 from edgeelm.errors import LogError
 from edgeelm.logs.channels import Channel
 from edgeelm.logs.clock import check_arm_time, read_time, stray_rows
+from edgeelm.logs.doubts import Motion, check_units
 from edgeelm.logs.formats import load_table, naming
 from edgeelm.logs.layout import WORDS, Layout, Matcher
 from edgeelm.logs.mapping import Columns, Mapping, parse_mapping
 from edgeelm.logs.names import listed
+from edgeelm.logs.stacked import unstack
 from edgeelm.logs.table import Table
 from edgeelm.logs.units import split_unit
 
 _ABSURD = 1e12
 _STILL = 1e-3  # [rad]; encoder noise on a parked arm stays below this
-_MANY_TURNS = 30.0  # [rad]
 
 
 @dataclass(frozen=True)
@@ -48,35 +49,25 @@ def read_joints(
     columns: Columns = None,
     joints: Sequence[str] | None = None,
     need_torque: bool = True,
+    reach: np.ndarray | None = None,
 ) -> JointLog:
     """Read an arm's log in any supported format, or raise a LogError that names the fix.
 
     `columns` is a mapping, inline or in a file. `joints` selects and orders the joints: by name,
     or by position when either side only numbers them. Without `need_torque`, the torque columns
-    are not read and `tau` is None.
+    are not read and `tau` is None. `reach` is that of the model which the log is for, and
+    tells a joint that spins from one in unlabelled degrees.
     """
     mapping = parse_mapping(columns)
     with naming(path):
         table = load_table(path, mapping.topic)
         log, layout = assemble(table, mapping, joints, need_torque)
-        if not _states_position_unit(layout) and _looks_like_degrees(log.q):
-            raise LogError(
-                "The positions have no unit, and look like degrees. Say which they are: "
-                '--columns "q.unit=deg qd.unit=deg/s qdd.unit=deg/s^2" (for the signals that the '
-                'log has), or --columns "q.unit=rad".'
-            )
+        check_units(layout, motion_of(log, reach))
         return log
 
 
-def _states_position_unit(layout: Layout) -> bool:
-    return any(channel.unit or channel.scale != 1 for channel in layout.signals["q"])
-
-
-def _looks_like_degrees(q: np.ndarray) -> bool:
-    """One joint may spin for many turns, but most of an arm's do not, all to stop within 720."""
-    size = np.abs(q[:: max(1, len(q) // 2000)])
-    far = ((size > _MANY_TURNS).mean(axis=0) > 0.1).sum()
-    return bool(far >= max(2, q.shape[1] / 2) and (size > 720).mean() < 0.01)
+def motion_of(log: JointLog, reach: np.ndarray | None = None) -> Motion:
+    return Motion(log.t, log.q, log.qd, log.qdd, log.tau, reach)
 
 
 @np.errstate(all="ignore")
@@ -84,6 +75,7 @@ def assemble(
     table: Table, mapping: Mapping, joints: Sequence[str] | None, need_torque: bool
 ) -> tuple[JointLog, Layout]:
     """Build the log, and the layout that it used. Empties `table` unless it raises."""
+    unstack(table)
     matcher = Matcher(table.names, mapping, table.units)
     notes = list(table.notes)
     by_name = joints and not all(name.isdecimal() for name in joints)
@@ -245,10 +237,4 @@ def remark_on(layout: Layout, q: np.ndarray) -> list[str]:
     low, high = np.fmin.reduce(q), np.fmax.reduce(q)
     if len(q) > 1 and (high - low < _STILL).all():
         remarks.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
-    stated = _states_position_unit(layout)
-    if not stated and (np.abs(q[:: max(1, len(q) // 2000)]) > _MANY_TURNS).any(axis=1).mean() > 0.1:
-        remarks.append(
-            "Positions were read as radians, but span many turns. If they are degrees, say so: "
-            '--columns "q.unit=deg qd.unit=deg/s".'
-        )
     return remarks

@@ -1,5 +1,6 @@
 """From column names and the user's mapping to signals: a pure function, for logs and streams."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from edgeelm.errors import LogError
 from edgeelm.logs.channels import Channel, match_time, scale_to_si
 from edgeelm.logs.grouping import Joints, Value, group_joints, pick, select
 from edgeelm.logs.mapping import EXAMPLE, Mapping
-from edgeelm.logs.names import Meaning, listed, read_name
+from edgeelm.logs.names import PWM, RECEIVED, Meaning, fold, listed, read_name
 from edgeelm.logs.units import scale_of, signal_of, split_unit
 
 WORDS = {
@@ -19,6 +20,7 @@ WORDS = {
     "current": "current",
     "prior": "prior torque",
 }
+_ONE_JOINT = '--columns "t=1 t.unit=ms q=2 q.unit=deg tau=3"'
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,20 @@ class Matcher:
                 except LogError:
                     if need_torque:
                         raise
+        if need_torque and torque_unit == PWM:
+            self._check_signed()
         t = match_time(self.names, self.units, self.mapping)
         if t and any(t.index == c.index for channels in signals.values() for c in channels):
             raise LogError(f"--columns uses the time column, {t.name!r}, for another signal too.")
         return Layout(t, self.mapping.rate, signals, tuple(chosen), torque_unit, tuple(notes))
+
+    def _check_signed(self) -> None:
+        apart = [name for name in self.names if re.match(r"(motor)?dir(ection|\d|$)", fold(name))]
+        if apart and not {"tau", "current"} & set(self.mapping.sources):
+            raise LogError(
+                f"The PWM seems to have its sign in another column, {apart[0]!r}. Send it negative "
+                'in reverse; or if it already is, name it with --columns "tau=COLUMNS".'
+            )
 
     def _setting(self, settings: dict[str, list[Value]], signal: str) -> dict[str, Value]:
         """One of the mapping's settings by joint. One value serves every joint."""
@@ -152,7 +164,8 @@ class Matcher:
                     f"could both be the {WORDS[signal]} of joint {joint}. "
                     f'Choose with --columns "{signal}=COLUMNS".'
                 )
-            unit, gain = units.get(joint, self.units[index]), gains.get(joint)
+            own_unit = self.meanings[index].unit if index in self.meanings else self.units[index]
+            unit, gain = units.get(joint, own_unit), gains.get(joint)
             if signal in ("q", "qd", "qdd"):
                 scale = scale_to_si(name, signal, unit, gain)
             else:
@@ -183,10 +196,11 @@ class Matcher:
                 f"The log has no {word} for joint {listed(lacking)}. Name the columns with {fix}, "
                 'or keep the other joints with --columns "joints=A,B,..".'
             )
-        if all(name == f"column{index + 1}" for index, name in enumerate(self.names)):
+        if all(name in (f"column{i + 1}", RECEIVED) for i, name in enumerate(self.names)):
+            example = EXAMPLE if len(self.names) > 6 else _ONE_JOINT
             return LogError(
                 f"The log has no header, so its joint {word}s are unknown. Say which of its "
-                f"{len(self.names)} columns hold what, as in {EXAMPLE}."
+                f"{len(self.names)} columns hold what, as in {example}."
             )
         commands = [i for i, meaning in self.meanings.items() if meaning.commanded]
         commands = [i for i in commands if self.meanings[i].signal == signal] or (

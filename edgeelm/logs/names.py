@@ -8,14 +8,21 @@ from dataclasses import dataclass
 from edgeelm.errors import LogError
 from edgeelm.logs.units import signal_of, split_unit
 
-# Each signal's usual words, then those that yield to them (Franka logs both q and theta).
+# Each signal's usual words, then those that yield to them (Franka logs both q and theta), then
+# those that count only where a name has no other (`encoder_speed` is a speed).
 _VOCABULARY = {
-    "q": ("q pos position positions angle angles qpos jointpos", "theta ang"),
+    "q": (
+        "q pos position positions angle angles qpos jointpos",
+        "theta ang",
+        "encoder enc counts ticks deg degrees",
+    ),
     "qd": ("qd dq qdot vel velocity velocities qvel jointvel", "speed omega dtheta thetadot"),
     "qdd": ("qdd ddq qddot acc accel acceleration accelerations qacc", "ddtheta thetaddot"),
     "tau": ("tau torque torques effort efforts trq", "moment eff"),
-    "current": ("current currents", "cur curr"),
+    "current": ("current currents", "cur curr", "amps pwm duty"),
 }
+PWM = "PWM"
+_IMPLIED_UNITS = {"deg": "deg", "degrees": "deg", "pwm": PWM, "duty": PWM}
 _SIGNAL_WORDS = {
     word: (signal, rank)
     for signal, groups in _VOCABULARY.items()
@@ -28,13 +35,15 @@ _NOT_A_JOINT = re.compile(
     r"[xyz]|tcp|tool|ee|cartesian|imu|err(or)?|ext(ernal)?|limits?|max|min|gain|pred(icted)?"
     r"|trajectory|points|deviation|std"
 )
-_FILLER = re.compile(r"joints?|jnt|j|axis|motor|link|field|data|states?|angular")
+_FILLER = re.compile(r"joints?|jnt|j|axis|motor|link|field|data|states?|angular|count|val(ue)?")
+RECEIVED = "received"  # by a serial monitor
 _CLOCKS = (
     *("t", "time", "timestamp", "stamp", "times", "timestamps", "tout", "simtime", "elapsed"),
     *("elapsedtime", "timeelapsed", "seconds", "secs", "sec", "millis", "ms", "micros", "us"),
-    *("datetime", "fieldheaderstamp"),
+    *("milliseconds", "microseconds", "currenttime", "datetime", "fieldheaderstamp", RECEIVED),
 )
-_CLOCK_UNITS = {"seconds": "s", "millis": "ms", "ms": "ms", "micros": "us", "us": "us"}
+_CLOCK_UNITS = {"seconds": "s"} | dict.fromkeys(("millis", "milliseconds", "ms"), "ms")
+_CLOCK_UNITS |= dict.fromkeys(("micros", "microseconds", "us"), "us")
 _WORD = re.compile(r"[A-Z]+(?=[A-Z][a-z]{2})|[A-Z][a-z]+|[A-Z]+|[^\W\d_A-Z]+|\d{1,9}")
 
 
@@ -48,6 +57,11 @@ class Meaning:
     unit: str = ""
     topic: str = ""
     commanded: bool = False
+
+    @property
+    def is_last_resort(self) -> bool:
+        """Whether the name has only a word of the vocabulary's third kind."""
+        return self.signal != "t" and self.rank in (5, 6)
 
 
 def fold(name: str) -> str:
@@ -135,7 +149,7 @@ def _read_path(path: str, unit: str) -> Meaning | None:
     """Read `elbow/position`, or `/topic/elbow/position` and its older forms."""
     *parents, before, last = path.split("/")
     for word, joint in ((last, before), (before, last)):
-        if word.lower() in _SIGNAL_WORDS and joint:
+        if _SIGNAL_WORDS.get(word.lower(), ("", 2))[1] < 2 and joint:
             signal, rank = _SIGNAL_WORDS[word.lower()]
             if not path.startswith("/"):
                 return Meaning(signal, "/".join([*parents, joint]), rank, unit)
@@ -153,6 +167,7 @@ def _read_words(text: str, unit: str, topic: str) -> Meaning | None:
     if len(said) > 1 and "current" in said:
         said.remove("current")  # as in current_position
     rest = [word for word in words if word not in said]
+    dropped, said = said, [word for word in said if _SIGNAL_WORDS[word][1] < 2] or said[-1:]
     if len(said) > 1 or any(_NOT_A_JOINT.fullmatch(word) for word in rest):
         return None
     commanded = any(map(_COMMANDED.fullmatch, rest)) or _is_command(topic)
@@ -166,10 +181,11 @@ def _read_words(text: str, unit: str, topic: str) -> Meaning | None:
             return None
         return Meaning(str(by_unit), number, 9, unit, topic, commanded)
     signal, rank = _SIGNAL_WORDS[said[0]]
-    rank = 1 + 2 * rank + (not qualifiers)
+    rank, unit = 1 + 2 * rank + (not qualifiers), unit or _IMPLIED_UNITS.get(said[0], "")
+    commanded = commanded and unit != PWM  # which is never measured
     if number is not None or not label:
         return Meaning(signal, number, rank, unit, topic, commanded)
-    dropped = said + qualifiers
+    dropped += qualifiers
     joint = _WORD.sub(lambda word: "" if word[0].lower() in dropped else word[0], text)
     joint = re.sub(r"([_. -])[_. -]+", r"\1", joint).strip("_. -:")
     return Meaning(signal, joint, rank, unit, topic, commanded)

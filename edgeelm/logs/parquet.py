@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from edgeelm.logs.stacked import as_codes, may_name_joints
 from edgeelm.logs.table import Table, check_shape
 
 
@@ -16,6 +17,7 @@ def read_parquet(file: BinaryIO) -> Table:
     check_shape(rows, len(stored))
     names: list[str] = []
     columns, units, unreadable = [], [], {}
+    labels: dict[int, list[str]] = {}
     for number in range(len(stored)):
         for column in _flatten(scan.select(pl.nth(number)).collect().to_series()):
             check_shape(rows, len(names) + 1)
@@ -29,10 +31,13 @@ def read_parquet(file: BinaryIO) -> Table:
                 values = column.clear(rows).is_null().cast(pl.Float64) * float("nan")
             if not values.is_finite().any() and not column.dtype.is_float() and column.count():
                 unreadable[len(names)] = str(column.drop_nulls()[0])
+                if may_name_joints(column.name):
+                    texts = column.cast(pl.String)
+                    values = pl.Series(as_codes(texts, labels.setdefault(len(names), [])))
             names.append(column.name)
             columns.append(values.to_numpy())
             units.append("s" if is_time else "")
-    return Table("Parquet", names, columns, units, unreadable)
+    return Table("Parquet", names, columns, units, unreadable, labels=labels)
 
 
 def _flatten(column: pl.Series) -> Iterator[pl.Series]:

@@ -8,8 +8,9 @@ import numpy as np
 from edgeelm.errors import LogError
 from edgeelm.logs.channels import Channel
 from edgeelm.logs.clock import steps_of, usual_step
+from edgeelm.logs.doubts import check_units
 from edgeelm.logs.formats import load_table, naming
-from edgeelm.logs.joints import JointLog, assemble
+from edgeelm.logs.joints import JointLog, assemble, motion_of
 from edgeelm.logs.layout import WORDS, Layout
 from edgeelm.logs.mapping import Columns, Mapping, parse_mapping
 from edgeelm.logs.names import listed
@@ -36,6 +37,10 @@ def describe(path: str | os.PathLike[str], *, columns: Columns = None) -> dict[s
             except LogError as error:
                 missing = list(dict.fromkeys([*missing, str(error)]))
                 continue
+            try:
+                check_units(layout, motion_of(log))
+            except LogError as error:
+                missing.append(str(error))
             return _describe_arm(table, log, layout, missing)
         for_an_arm = mapping.joints or mapping.signs or "q" in mapping.signals
         if for_an_arm and all(signal in WORDS for signal in mapping.signals):

@@ -6,15 +6,18 @@ import itertools
 import mmap
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from edgeelm.errors import LogError
+from edgeelm.logs import capture, rostopic
 from edgeelm.logs.dialect import COMMENT, DATE, ERROR_CELL, Dialect, sniff
 from edgeelm.logs.names import read_name
-from edgeelm.logs.rostopic import HEADER, read_rostopic
+from edgeelm.logs.stacked import as_codes, may_name_joints
 from edgeelm.logs.table import Table, check_shape, check_size
 
 MAX_LINE = 1_000_000
@@ -49,16 +52,18 @@ def read_text(file: io.BufferedReader, size: int) -> Table:
     raw = _Limited(gzip.GzipFile(fileobj=file) if zipped else file, size)
     chunks = _chunks(raw)
     head = next(chunks, "")
-    if head[:4000].count("\0") * 5 > len(head[:4000]):
-        raise LogError("The log is UTF-16 text or an unknown binary format. Save it as UTF-8 CSV.")
-    if rostopic := HEADER.search(head, 0, 20_000):
-        lines = (line for chunk in itertools.chain([head], chunks) for line in chunk.split("\n"))
-        table = read_rostopic(lines, rostopic[1])
+    lines = (line for chunk in itertools.chain([head], chunks) for line in chunk.split("\n"))
+    # Instruments write long preambles, so look well past the first two numbers in a row.
+    numbers = re.search(r'\d[" ]{0,40}[,;\t| ][" ]{0,40}-?\d', head[: _CHUNK // 8])
+    preamble = min(head.count("\n", 0, numbers.start()) if numbers else 0, _LONGEST_PREAMBLE)
+    first = head.split("\n", preamble + _SNIFFED_LINES)
+    if header := rostopic.ROS1_HEADER.search(head, 0, 20_000):
+        table = rostopic.read_rostopic(lines, header[1])
+    elif rostopic.is_ros2_echo(head):
+        table = rostopic.read_ros2_echo(lines)
+    elif printed := capture.recognise(first[: preamble + _SNIFFED_LINES]):
+        table = capture.read_capture(lines, printed)
     else:
-        # Instruments write long preambles, so look well past the first two numbers in a row.
-        numbers = re.search(r'\d[" ]{0,40}[,;\t| ][" ]{0,40}-?\d', head)
-        preamble = min(head.count("\n", 0, numbers.start()) if numbers else 0, _LONGEST_PREAMBLE)
-        first = head.split("\n", preamble + _SNIFFED_LINES)
         dialect = sniff(first[: preamble + _SNIFFED_LINES])
         table = _parse(itertools.chain(["\n".join(first[dialect.start :])], chunks), dialect)
     if raw.cut:
@@ -122,30 +127,49 @@ def _tidy(chunk: str, dialect: Dialect) -> pl.Series:
     return lines.zip_with(whole, pl.Series(["nan"]))
 
 
+def _frames(chunk: str, dialect: Dialect, schema: dict[str, Any]) -> Iterator[pl.DataFrame]:
+    """The rows of `chunk`. One that holds nothing but whole rows of numbers needs no tidying."""
+    read = partial(pl.read_csv, separator=dialect.separator, schema=schema, quote_char=None)
+    if pl.String not in schema.values() and chunk.count("\n") * len(schema) < len(chunk):
+        with suppress(pl.exceptions.PolarsError):
+            frame = read(chunk.encode(), has_header=False, decimal_comma=dialect.decimal_comma)
+            if not any(frame.null_count().row(0)) or _is_only_sparse(frame, chunk, dialect):
+                yield frame
+                return
+    lines, header = _tidy(chunk, dialect), pl.Series([dialect.separator.join(schema)])
+    step = max(1, _CELLS_PER_PARSE // len(schema))
+    for start in range(0, len(lines), step):
+        text = pl.concat([header, lines[start : start + step].rename("")]).str.join("\n")
+        data = text.cast(pl.Binary).item() + b"\n"
+        yield read(data, ignore_errors=True, truncate_ragged_lines=True)
+
+
+def _is_only_sparse(frame: pl.DataFrame, chunk: str, dialect: Dialect) -> bool:
+    """Whether every row has all its cells, and a number in one of them."""
+    whole = chunk.count(dialect.separator) == frame.height * (frame.width - 1)
+    whole &= dialect.separator != " "
+    return whole and not frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+
+
 def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
     width, rows = len(dialect.names), 0
-    schema = {str(i): pl.String if i in dialect.clocks else pl.Float64 for i in range(width)}
-    header = pl.Series([dialect.separator.join(schema)])
+    labels: dict[int, list[str]] = {
+        index: [] for index in dialect.unreadable if may_name_joints(dialect.names[index])
+    }
+    texts = {*dialect.clocks, *labels}
+    schema = {str(i): pl.String if i in texts else pl.Float64 for i in range(width)}
     columns = [np.empty(0) for _ in range(width)]
-    step = max(1, _CELLS_PER_PARSE // width)
-    for chunk in chunks:
-        lines = _tidy(chunk, dialect)
-        check_shape(rows + len(lines), width)
-        for start in range(0, len(lines), step):
-            text = pl.concat([header, lines[start : start + step].rename("")]).str.join("\n")
-            frame = pl.read_csv(
-                text.cast(pl.Binary).item() + b"\n",
-                separator=dialect.separator,
-                schema=schema,
-                quote_char=None,
-                ignore_errors=True,
-                truncate_ragged_lines=True,
-            )
-            for index, column in enumerate(frame):
-                if index in dialect.clocks:
-                    column = _seconds(column.str.strip_chars(), dialect.clocks[index])
-                columns[index] = _append(columns[index], rows, column.to_numpy())
-            rows += len(frame)
+    for frame in (frame for chunk in chunks for frame in _frames(chunk, dialect, schema)):
+        check_shape(rows + len(frame), width)
+        for index, column in enumerate(frame):
+            if index in labels:
+                values = as_codes(column.str.strip_chars(), labels[index])
+            elif index in dialect.clocks:
+                values = _seconds(column.str.strip_chars(), dialect.clocks[index]).to_numpy()
+            else:
+                values = column.to_numpy()
+            columns[index] = _append(columns[index], rows, values)
+        rows += len(frame)
     columns = [column[:rows] for column in columns]
     notes = []
     if dialect.decimal_comma and any((column % 1 > 0).any() for column in map(_sample, columns)):
@@ -155,7 +179,8 @@ def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
         meaning = read_name(dialect.names[index])
         if meaning is None or meaning.signal == "t":
             units[index] = "s"
-    return Table(_format(dialect.names), dialect.names, columns, units, dialect.unreadable, notes)
+    names, unreadable = dialect.names, dialect.unreadable
+    return Table(_format(names), names, columns, units, unreadable, notes, labels=labels)
 
 
 def _append(store: np.ndarray, used: int, values: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 _TIME = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 _TRAVEL = {
@@ -42,9 +43,13 @@ _SPELLINGS = [
     (r"^(r|rev)/min$", "rpm"),
 ]
 _BRACKETED = re.compile(r"(.*\S)\s*[\[({]([^\[\](){}]*)[\])}]")
+_OTHER_UNIT = re.compile(r"(?i)%|m?v|counts?|ticks?|steps?|pulses?")
+_COUNTS = re.compile(r"([1-9]\d{0,11}(?:\.\d+)?) ?cpr(.*)", re.IGNORECASE)
+_GAP = re.compile(r"(?<=[^_ /])[_ /]+|(?<=[a-z])(?=[A-Z][a-z])")
 _LONGEST_NAME = 300
 
 
+@lru_cache(maxsize=1024)
 def _spell(unit: str) -> str:
     unit = unicodedata.normalize("NFKC", unit.replace("º", "°")).lower()
     for pattern, plain in _SPELLINGS:
@@ -54,24 +59,31 @@ def _spell(unit: str) -> str:
 
 def scale_of(unit: str, signal: str) -> float | None:
     """The factor from `unit` to SI, or None when it is no unit of `signal`."""
+    if counts := _COUNTS.fullmatch(unit):
+        scale = scale_of(f"rev{counts[2]}", signal)
+        return scale and scale / float(counts[1])
     return _SCALES[signal].get(_spell(unit))
 
 
 def signal_of(unit: str) -> str | None:
     """The signal that is measured in `unit`, if any."""
-    spelled = _spell(unit)
-    return next((signal for signal, scales in _SCALES.items() if spelled in scales), None)
+    return next((signal for signal in _SCALES if scale_of(unit, signal)), None)
+
+
+def is_unit(text: str) -> bool:
+    """Whether `text` is a unit, of an arm's signals or of others that are printed beside them."""
+    return len(text) < 30 and bool(_OTHER_UNIT.fullmatch(text) or signal_of(text))
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """Split `Torque 1 [Nm]` or `time_ms` into the bare name and the unit, which may be empty."""
+    """Split `Torque 1 [Nm]`, `time_ms` or `angleDeg` into the bare name and the unit, if any."""
     name = name.strip()
     if len(name) > _LONGEST_NAME:
         return name, ""
     if found := _BRACKETED.fullmatch(name):
         unit = found[2].strip()
         return (name, "") if unit.isdecimal() else (found[1], "" if unit == "-" else unit)
-    for gap in list(re.finditer(r"(?<=[^_ /])[_ /]+", name))[-3:]:
+    for gap in list(_GAP.finditer(name))[-3:]:
         bare, unit = name[: gap.start()], name[gap.end() :]
         # One letter more often names a joint (pos_a, pos_m) than a unit.
         if (len(unit) > 1 and unit.lower() != "min") or unit == "s":

@@ -10,8 +10,10 @@ import numpy as np
 
 from edgeelm.errors import LogError
 from edgeelm.logs.channels import Channel, scale_to_si
+from edgeelm.logs.clock import usual_step
+from edgeelm.logs.doubts import Motion, check_units
 from edgeelm.logs.formats import load_table, naming
-from edgeelm.logs.joints import assemble, name_torques, remark_on
+from edgeelm.logs.joints import assemble, motion_of, name_torques, remark_on
 from edgeelm.logs.layout import WORDS, Layout, match_columns
 from edgeelm.logs.mapping import Mapping
 from edgeelm.logs.names import read_name
@@ -20,6 +22,7 @@ from edgeelm.models.arm import ArmModel, jobs
 from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
 
 LATE = "growth_late"  # the column of a record that marks where a growth was put off
+_TRIAL, _MOVED = 30.0, 0.1  # units are checked for this long [s] after moving this far [rad]
 _MOTION = ("q", "qd", "qdd")
 _LONG_NAMES = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
 
@@ -36,7 +39,9 @@ class ArmLearner(Learner):
     ) -> None:
         self.model = model if isinstance(model, ArmModel) else None
         self._make: Any = model
+        self._reach = None if self.model is None else self.model.reach
         self._replying, self._can_wait, self._flagged = reply, can_wait, False
+        self._moved_at = np.inf  # a count of samples
         self._signals: list[str] = []  # of `sample`, after the time
 
     def prepare(self) -> None:
@@ -53,20 +58,30 @@ class ArmLearner(Learner):
         self._layout = layout
         targets = _targets(names, layout) if self._replying else {}
         layout = replace(layout, signals={**layout.signals, **targets})
-        order = self._adopt(layout, names)
+        self._order = order = self._adopt(layout, names)
         channels = [layout.signals[signal][j] for signal in self._signals for j in order]
         return layout.t, channels + ([Channel(names.index(LATE), LATE)] if self._flagged else [])
 
+    def check(self, samples: np.ndarray) -> bool:
+        parts = {signal: samples[:, place] for signal, place in self._places.items()}
+        t, q = samples[:, 0], parts["q"]
+        signals = {s: tuple(c[j] for j in self._order) for s, c in self._layout.signals.items()}
+        motion = Motion(t, q, parts.get("qd"), parts.get("qdd"), parts["tau"], self._reach)
+        check_units(replace(self._layout, signals=signals), motion)
+        if (np.abs(q[::16] - q[0]) > _MOVED).any():
+            self._moved_at = min(self._moved_at, self.history.count)
+        return (self.history.count - self._moved_at) * (usual_step(t[:100]) or 0.0) > _TRIAL
+
     def review(self) -> list[str]:
-        rows = self.history.between(0, min(self.history.count, 1000))
+        rows = self.history.stored
         q, tau = rows[:, self._places["q"]], rows[:, self.measured]
         notes = remark_on(self._layout, q[-1:])
         if not tau.any():
             notes.append("The torque has been zero throughout so far. Check that it is measured.")
         if "qd" not in self._signals and q.any() and np.array_equal(q, q.round(2)):
             notes.append(
-                "Positions come with two decimals, too coarse to derive speed and acceleration "
-                "well. Send more, as with Serial.print(q, 6)."
+                "Positions come with two decimals, which blurs speed and acceleration. For a "
+                "better model send more, as with Serial.print(q, 6)."
             )
         return notes
 
@@ -76,6 +91,7 @@ class ArmLearner(Learner):
             names = table.names.copy()
             flags = [table.columns[names.index(LATE)]] if LATE in names else []
             log, layout = assemble(table, mapping, self._joints, need_torque=True)
+            check_units(layout, motion_of(log, self._reach))
             order = self._adopt(layout, names)
         notes += log.notes
         t = np.arange(len(log.q)) / ASSUMED_RATE if log.t is None else log.t
@@ -120,6 +136,8 @@ class ArmLearner(Learner):
         self._target = [self._parts[f"target {s}"] for s in _MOTION if f"target {s}" in signals]
         if self._target:
             self.reply, self.replies_with = np.zeros(n), "the feed-forward torque for the target"
+            self.may_reply = bool(model.samples)
+            self.replies_with += "" if self.may_reply else ", once the new model has learned"
         self.columns = ["t", *(self._column(s, j) for s in signals for j in range(n))]
         self._keep_torque_names()
         self._flag = len(self.sample)
@@ -155,6 +173,7 @@ class ArmLearner(Learner):
         model.step(row.item(0), *self._arguments, prior=self._prior, out=self.prediction)
         if self._target:
             model.torque(*self._target, prior=self._prior, out=self.reply)
+            self.may_reply = self.may_reply or model.watching
         self.history.add(row)
         row[self._flag] = 0.0
 

@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Iterator
 
+from edgeelm.logs.lines.parser import Candidate, Events, Parser
 from edgeelm.streams import frames
-from edgeelm.streams.parser import Candidate, Events, Parser
 
 _NAMES = bytes([frames.NAMES])
 

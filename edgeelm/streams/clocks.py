@@ -7,15 +7,14 @@ import numpy as np
 
 from edgeelm.errors import StreamError
 from edgeelm.logs.channels import Channel
-from edgeelm.logs.clock import read_time
-from edgeelm.logs.table import Table
-from edgeelm.streams.parser import Events, Gap, Row
+from edgeelm.logs.clock import time_scale
+from edgeelm.logs.lines.parser import Events, Gap, Row
 
 _WRAP = 2**32
 _WRAPS = (2**16 * 1e-3, _WRAP * 1e-6, _WRAP * 1e-3)  # of counters of ms and us [s]
 _SETTLED = 12  # steps after which the period is known
 _JUMP = 20  # periods
-_MEASURE_FOR, _FASTEST = 2.0, 10_000  # [s], [Hz]
+_MEASURE_FOR, _PAUSE, _FASTEST = 2.0, 0.5, 10_000  # [s], [s], [Hz]
 
 
 @dataclass
@@ -99,14 +98,6 @@ class ColumnClock(Clock):
         self._gaps = self._doubtful = 0  # in a row, and the samples that they seemed to lack
         self._held: Row | None = None
 
-    def _find_scale(self, first: float) -> None:
-        table = Table("", [""], [np.array([first])])
-        channel = Channel(0, self._channel.name, self._channel.unit, self._channel.scale)
-        seconds = read_time(table, channel, None, self._notes)
-        self._scale = channel.scale
-        if seconds is not None and channel.scale == 1 and 0 < seconds[0] < first:
-            self._scale = 10.0 ** round(math.log10(seconds[0] / first))
-
     def stamp(self, events: Events, arrival: float) -> list[Row]:
         rows: list[Row] = []
         index = self._channel.index
@@ -118,7 +109,7 @@ class ColumnClock(Clock):
                 self._count(Gap(1, 0))
                 continue
             if self._scale != self._scale:
-                self._find_scale(row[index])
+                self._scale = time_scale(self._channel, row[index], self._notes)
             t = row[index] * self._scale + self._offset
             if t < self._last:
                 t = self._unwrapped(t)
@@ -190,16 +181,21 @@ class ColumnClock(Clock):
 class CountingClock(Clock):
     """Rows with no time are taken to come at a steady rate: the one given, or else as measured.
 
-    Arrival times are no clock of their own, as adapters deliver samples in bursts.
+    Arrival times are no clock of their own, as adapters deliver samples in bursts. The rate is
+    measured again and again, since a loop that prints flat out slows as its lines grow.
     """
 
     def __init__(self, tally: Tally, notes: list[str], rate: float | None) -> None:
         super().__init__(tally, notes)
-        self._rate, self._ticks = rate, 0
+        self._rate, self._measuring = rate, rate is None
+        self._ticks, self._since = 0, (0, 0.0)  # the tick and time from which the rate holds
         self._held: list[Row] = []
         self._arrivals: list[tuple[float, int]] = []
 
     def stamp(self, events: Events, arrival: float) -> list[Row]:
+        silence = arrival - self._arrivals[-1][0] if self._arrivals else 0.0
+        if silence > max(_PAUSE, 10 * self.period):
+            self._since, self._arrivals = (self._ticks, self._time(self._ticks) + silence), []
         for row in events:
             if isinstance(row, Gap):
                 self._count(row)
@@ -208,31 +204,38 @@ class CountingClock(Clock):
                 row.append(self._ticks)
                 self._held.append(row)
                 self._ticks += 1
-        if self._rate is None:
+        if self._measuring:
             self._arrivals.append((arrival, self._ticks))
-            if len(self._held) > 2 * _MEASURE_FOR * _FASTEST:
-                return self.release(True)
-            if arrival - self._arrivals[0][0] < _MEASURE_FOR or len(self._arrivals) < 10:
-                return []
-            self._rate = self._measure()
-            self.period = 1 / self._rate
+            if arrival - self._arrivals[0][0] >= _MEASURE_FOR and len(self._arrivals) >= 10:
+                self._measure()
+        if self._rate is None:
+            return self.release(len(self._held) > 2 * _MEASURE_FOR * _FASTEST)
         rows, self._held = self._held, []
         for row in rows:
-            row[-1] /= self._rate
+            row[-1] = self._time(row[-1])
         return rows
 
-    def _measure(self) -> float:
+    def _time(self, tick: float) -> float:
+        return self._since[1] + (tick - self._since[0]) / (self._rate or math.nan)
+
+    def _measure(self) -> None:
         # The first bytes may have waited in a buffer.
         times, ticks = np.transpose(self._arrivals[len(self._arrivals) // 4 :])
         rate = float(np.polyfit(times - times[0], ticks, 1)[0]) if np.ptp(times) else math.inf
-        if not 0 < rate < _FASTEST:
-            raise _no_time()
-        rate = float(f"{rate:.3g}")
-        self._notes.append(
-            f"The stream has no time, so samples are taken to come steadily at {rate:g} Hz, as "
-            "measured, and loss cannot be seen. To do better, send micros() as a channel `micros`."
-        )
-        return rate
+        rate, self._arrivals = float(f"{rate:.3g}"), self._arrivals[-1:]
+        if self._rate is None:
+            if not 0 < rate < _FASTEST:
+                raise _no_time()
+            self._notes.append(
+                f"The stream has no time, so its rate is measured as it comes: now {rate:g} Hz. "
+                "Loss cannot be seen. To do better, send micros() as a channel `micros`."
+            )
+        elif 0 < rate < _FASTEST:
+            first = int(self._held[0][-1]) if self._held else self._ticks
+            self._since = first, self._time(first)
+        else:
+            return
+        self._rate, self.period = rate, 1 / rate
 
     def release(self, final: bool) -> list[Row]:
         if final and self._held:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from heapq import merge
 
-from edgeelm.streams import binary, columns, points
+from edgeelm.logs.lines import columns, points
+from edgeelm.logs.lines.parser import Candidate, Events, Parser, unstamped
+from edgeelm.streams import binary
 from edgeelm.streams.frames import Splitter
-from edgeelm.streams.parser import Candidate, Events, Parser
 
 _MOST_HELD = 2**20  # bytes; holds the frames of the second before a device repeats its names
 _MOST_TEXT = 2**15  # of those, how many are searched for lines at a time
@@ -34,6 +35,7 @@ class Decoder:
         self._splitter = Splitter(b"\n", 0)
         self._headers: dict[int, tuple[str, ...]] = {}
         self._unsearched = 0
+        self._stamped = False  # the lines come through a serial monitor
 
     def feed(self, data: bytes) -> Iterator[tuple[Parser, Events]]:
         """The rows that `data` completes. With no data, only look again at what is held."""
@@ -62,7 +64,7 @@ class Decoder:
         if parser is not None:
             pieces = self._splitter.feed(_as_lines(data) if parser.separator == b"\n" else data)
             events: Events = []
-            used = parser.parse(pieces, events)
+            used = parser.parse(unstamped(pieces) if self._stamped else pieces, events)
             if used or parser.outdated:
                 self.held[:] = parser.separator.join([*pieces[used:], self._splitter.rest])
                 if self.held:  # as it came, in case it is the start of a frame
@@ -90,12 +92,14 @@ class Decoder:
         held = bytes(self.held)
         pieces = held.split(b"\0")
         if chosen := self._choose(binary.candidates(pieces[:-1])):
+            self._stamped = False
             return chosen.parser, b"\0".join(pieces[chosen.start :])
         skipped = max(len(held) - self._unsearched - _MOST_TEXT, 0)
         lines = _as_lines(held[skipped:]).split(b"\n")
-        whole = lines[:-1]
+        whole = unstamped(lines[:-1])
         in_text = columns.candidates(whole, self._headers, final), points.candidates(whole, final)
         if chosen := self._choose(merge(*in_text, key=lambda candidate: candidate.start)):
+            self._stamped = whole != lines[:-1]
             return chosen.parser, b"\n".join(lines[chosen.start :])
         return None
 

@@ -23,6 +23,11 @@ class History:
         self._rows[: len(rows) - fitting] = rows[fitting:]
         self.count += len(rows)
 
+    @property
+    def stored(self) -> np.ndarray:
+        """The rows that the ring holds, not copied, and in order but for one seam."""
+        return self._rows[: self.count]
+
     def between(self, start: int, stop: int) -> np.ndarray:
         """A copy of the rows with these numbers."""
         return self._rows[np.arange(start, stop) % self.size]

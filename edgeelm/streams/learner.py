@@ -20,7 +20,7 @@ class Learner:
     Attributes:
         columns: Names for the start of `row`, as a log that replays.
         measured: Where in `row` the outputs are.
-        reply: What the device is sent for the last sample.
+        reply: What the device is sent for the last sample, if `may_reply`.
         replies_with: That, in words.
     """
 
@@ -28,7 +28,7 @@ class Learner:
     history: History
     columns: list[str]
     measured: slice
-    needs_time, replies_with = False, "the prediction"
+    needs_time, may_reply, replies_with = False, True, "the prediction"
 
     def _allocate(self, width: int, n_outputs: int) -> None:
         self.row = np.zeros(2 + width + n_outputs)
@@ -41,6 +41,13 @@ class Learner:
     def match(self, names: Sequence[str], mapping: Mapping, notes: list[str]) -> Match:
         """Find the model's signals among a stream's channels, or raise a LogError."""
         raise NotImplementedError
+
+    def check(self, samples: np.ndarray) -> bool:
+        """Raise a LogError if a live stream's samples so far are not what they were taken for.
+
+        Returns whether enough have been seen to trust the rest.
+        """
+        return True
 
     def review(self) -> list[str]:
         """What the user should know about the first samples of a live stream."""

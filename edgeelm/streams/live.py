@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeelm.errors import LogError, StreamError
 from edgeelm.logs.clock import check_arm_time
+from edgeelm.logs.lines.parser import Events, Parser, Row
 from edgeelm.logs.mapping import Mapping
 from edgeelm.logs.names import listed
 from edgeelm.streams import frames
@@ -16,13 +17,16 @@ from edgeelm.streams.decoder import Decoder
 from edgeelm.streams.health import Health, unrecognised
 from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
 from edgeelm.streams.link import Link
-from edgeelm.streams.parser import Events, Parser, Row
 from edgeelm.streams.realtime import Latencies
 
-TRIAL = 16  # samples over which the clock is checked
+TRIAL = 16  # samples that are checked before any file is written
 BATCH = 1024  # most samples learned at once
 _FEW = 8  # below this, one at a time is quicker, and allocates no arrays
 _GRACE = 3.0  # how long channels that do not fit may be a banner, or lack their header [s]
+
+
+class Misread(StreamError):
+    """What was learned from the stream is worthless."""
 
 
 def _reworded(message: str) -> str:
@@ -55,8 +59,8 @@ class Live:
         self._misfits: dict[tuple[str, ...], LogError] = {}
         self._misfit_since: float | None = None
         self._misfit_at = 0.0
-        self._trial: list[float] = []
-        self._rows, self._reviewed = 0, False
+        self._trial: list[np.ndarray] = []
+        self._rows, self._reviewed, self._trusted = 0, False, False
         self._caught_up = False  # with what came while the model was loading
         self._checked_at = self.heard_at = time.monotonic()
         self._health = Health(link, note, self._checked_at)
@@ -83,10 +87,24 @@ class Live:
         if not self._rows:
             raise self._failure()
 
+    def vet(self) -> None:
+        """Raise a Misread if the samples so far were taken for something that they are not."""
+        if not self._trusted and self._parser is not None:
+            self._trusted = self._vouch(self._learner.history.stored)
+
+    def _vouch(self, samples: np.ndarray) -> bool:
+        try:
+            if self._time and self._learner.needs_time:
+                check_arm_time(samples[:, 0], self._time, True, [])
+            return bool(len(samples)) and self._learner.check(samples)
+        except LogError as error:
+            raise Misread(_reworded(str(error))) from None
+
     def _check(self, now: float) -> None:
         self._checked_at = now
         if self._misfit_since and self._misfit_at - self._misfit_since > _GRACE:
             raise self._failure()
+        self.vet()
         missing = self.tally.lost + self.tally.garbled
         self._health.check(now, self._rows, missing, self._decoder.held)
 
@@ -160,7 +178,7 @@ class Live:
 
     def _learn(self, rows: list[Row], arrival: float) -> None:
         if rows and self._rows < TRIAL:
-            self._try_clock(rows)
+            self._try_out(rows)
         self._rows += len(rows)
         learner, timed = self._learner, self._caught_up
         for start in range(0, len(rows), BATCH):
@@ -174,7 +192,7 @@ class Live:
                 self._raw[:] = row
                 self._convert(self._raw.take(self._index, out=learner.sample, mode="wrap"))
                 learner.step()
-                if self._replying:
+                if self._replying and learner.may_reply:
                     self._link.write(self._encode(row))
                 if timed:
                     self.latencies.add(time.monotonic() - arrival, self._clock.period)
@@ -185,14 +203,10 @@ class Live:
             samples += self._offset
         return samples
 
-    def _try_clock(self, rows: list[Row]) -> None:
-        """Refuse a clock that would give wrong derivatives, such as milliseconds named `t`."""
-        self._trial += [row[-1] for row in rows[:200]]
-        if len(self._trial) >= TRIAL and self._time and self._learner.needs_time:
-            problems: list[str] = []
-            check_arm_time(np.array(self._trial), self._time, False, problems)
-            if problems:
-                raise StreamError(problems[0])
+    def _try_out(self, rows: list[Row]) -> None:
+        self._trial.append(self._convert(np.array(rows[:BATCH])[:, self._index]))
+        if self._rows + len(rows) >= TRIAL:
+            self._vouch(np.concatenate(self._trial))
 
     def _as_frame(self, row: Row) -> bytes:
         self._single[...] = self._learner.reply

@@ -11,6 +11,7 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
+from edgeelm.atomic import replacing
 from edgeelm.errors import StreamError
 from edgeelm.logs.write import header_line
 from edgeelm.models import file
@@ -39,6 +40,7 @@ class Checkpoints:
             drafts = f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"
             for draft in target.parent.glob(drafts):  # left by a process that was killed
                 draft.unlink(missing_ok=True)
+        self._before = path.read_bytes() if path.is_file() else None
         self._pause, self._failing = min(1.0, every), False
         self._due: float | None = None
         self._writer = ThreadPoolExecutor(1, "edgeelm checkpoint")
@@ -57,6 +59,15 @@ class Checkpoints:
         """Write now, or raise a StreamError."""
         self._writing.result()
         self._write(model.snapshot())
+
+    def undo(self) -> None:
+        """Put back what was there before the first checkpoint."""
+        self._writing.result()
+        if self._before is not None:
+            with replacing(self._path) as restored:
+                restored.write(self._before)
+        elif self._path.is_file():
+            self._path.resolve().unlink()
 
     def close(self) -> None:
         self._writer.shutdown()

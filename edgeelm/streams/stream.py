@@ -21,7 +21,7 @@ from edgeelm.models.base import Model
 from edgeelm.streams.arm import ArmLearner
 from edgeelm.streams.learner import Learner
 from edgeelm.streams.link import Link
-from edgeelm.streams.live import BATCH, TRIAL, Live
+from edgeelm.streams.live import BATCH, TRIAL, Live, Misread
 from edgeelm.streams.plant import PlantLearner
 from edgeelm.streams.realtime import punctual
 from edgeelm.streams.sources import is_log, is_pipe
@@ -161,6 +161,10 @@ class Stream:
                         self._replay(self._log, pace, priority, core)
                     else:
                         self._listen(wait, priority, core)
+                except Misread:
+                    if self._checkpoints:
+                        self._checkpoints.undo()
+                    raise
                 except Exception:
                     if self._taken >= TRIAL:
                         self._save()
@@ -229,6 +233,7 @@ class Stream:
                     self._keep(now)
             if self._taken < self._limit:
                 live.finish()
+            live.vet()
 
     def _replay(self, path: Path, pace: bool, priority: int | None, core: int | None) -> None:
         notes: list[str] = []

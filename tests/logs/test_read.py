@@ -89,20 +89,6 @@ def test_placeholders_are_never_taken_for_signals(arm, table):
         read_joints(table(t=arm.t, q1=moving, tau1=zeros * np.nan))
 
 
-def test_unlabelled_degrees_are_pointed_out(arm, table):
-    path = table(t=arm.t, q1=90 * arm.q[:, 0], tau1=arm.t)
-    assert "q.unit=deg" in read_joints(path).notes[0]
-
-
-def test_a_whole_arm_in_unlabelled_degrees_must_say_so(arm, table):
-    degrees = 90 * arm.q
-    path = table(t=arm.t, q1=degrees[:, 0], q2=degrees[:, 1], tau1=arm.t, tau2=arm.t)
-    with pytest.raises(LogError, match="look like degrees"):
-        read_joints(path)
-    np.testing.assert_allclose(read_joints(path, columns="q.unit=deg").q, np.radians(degrees))
-    np.testing.assert_allclose(read_joints(path, columns="q.unit=rad").q, degrees)
-
-
 def test_plotjuggler_rows_of_other_topics_stay_as_nan(save):
     header = "__time,/cmd/a/position,/joint_states/a/effort,/joint_states/a/position"
     path = save([header, "0.0,,5,0.1", "0.05,9,,", "0.1,,6,0.2", "0.15,9,,", "0.2,,7,0.3"])

@@ -1,4 +1,7 @@
+import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -77,3 +80,61 @@ def test_rostopic_rows_follow_their_own_names_not_the_header(arm, save, separato
     rows = np.column_stack([log.t, log.q, log.qd, log.tau])
     assert len(rows) == len(lines)
     assert_array_equal(rows[np.isfinite(rows).all(axis=1)], arm.table)
+
+
+def test_ros2_topic_echo_has_no_header(arm, save):
+    lines = [
+        ",".join(map(str, [1_700_000_000, round(t * 1e9), "", *(x for a in arrays for x in a)]))
+        for _, t, *arrays in records(arm)
+    ]
+    log = read_joints(save(lines))
+    rows = np.column_stack([log.t, log.q, log.qd, log.tau])
+    assert log.joint_names == ("hip", "knee")
+    assert_array_equal(rows[np.isfinite(rows).all(axis=1)], arm.table)
+
+
+@pytest.mark.parametrize(
+    ("kind", "compression"), [("mcap", None), ("db3", "FILE"), ("db3", "MESSAGE")]
+)
+def test_a_split_bag_needs_no_metadata(arm, save_bag, tmp_path, kind, compression):
+    every, folder = list(records(arm)), tmp_path / "run #2?"
+    folder.mkdir()
+    for number in range(12):
+        bag = save_bag(kind, every[5 * number : 5 * number + 5], compression=compression)
+        [part] = bag.glob(f"*.{kind}*")
+        part.rename(folder / f"run_{number}{''.join(part.suffixes)}")
+        shutil.rmtree(bag)
+    log = read_joints(folder)
+    assert_array_equal(np.column_stack([log.t, log.q, log.qd, log.tau]), arm.table)
+    assert_array_equal(read_joints(next(folder.glob("run_0.*"))).q, arm.q[:4])
+    (folder / f"other_0.{kind}").write_bytes(b"another bag")
+    with pytest.raises(LogError, match="not one ROS 2 bag"):
+        read_joints(folder)
+
+
+def test_an_mcap_whose_recorder_was_killed_gives_its_whole_chunks(save_bag):
+    t = np.arange(20_000) / 100
+    [part] = save_bag("mcap", [("/js", x, ["a"], [np.sin(x)], [], [x]) for x in t]).glob("*.mcap")
+    part.write_bytes(part.read_bytes()[: part.stat().st_size * 3 // 4])
+    log = read_joints(part)
+    assert len(log.t) > 5000
+    assert_array_equal(log.tau[:, 0], t[: len(log.t)])
+    assert "cut off" in log.notes[0]
+
+
+def test_messages_still_in_a_databases_journal_are_read(arm, save_bag):
+    [part] = save_bag("db3", records(arm)).glob("*.db3")
+    with closing(sqlite3.connect(part, isolation_level=None)) as recorder:
+        late = recorder.execute("SELECT * FROM messages WHERE id > 9").fetchall()
+        recorder.executescript("DELETE FROM messages WHERE id > 9; PRAGMA journal_mode=WAL")
+        recorder.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", late)
+        assert_array_equal(read_joints(part).q, arm.q)
+
+
+@pytest.mark.parametrize("kind", ["bag", "mcap"])
+def test_messages_of_one_length_may_fill_different_fields(save_bag, kind):
+    states = [
+        ("/js", k / 9, ["a"], [k / 9], *([[7], []] if k % 2 else [[], [5]])) for k in range(9)
+    ]
+    log = read_joints(save_bag(kind, states))
+    assert_array_equal(np.hstack([log.qd, log.tau])[4:6], [[np.nan, 5], [7, np.nan]])

@@ -2,6 +2,7 @@ import gzip
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -122,7 +123,7 @@ def test_dates_and_times_of_day_become_seconds(arm, save, clock):
         (lambda lines: "", "no rows of numbers"),
         (lambda lines: lines[:1], "no rows of numbers"),
         (lambda lines: lines[1:], "no header.*7 columns"),
-        (lambda lines: "\n".join(lines).encode("utf-16"), "UTF-16"),
+        (lambda lines: "\n".join(lines).encode("utf-16"), "should be UTF-8"),
         (each(lambda line: line.replace(".", ",")), "7 names, but the rows have 14"),
         (each(lambda line: re.sub(r"-([\d.]+)", r"(\1)", line)), "not a plain number"),
         (each(lambda line: re.sub(r"(\.\d+)$", r"\1 Nm", line)), "'tau2' holds '.* Nm'"),
@@ -158,3 +159,20 @@ def test_a_missing_file_or_a_plain_folder_is_named(tmp_path):
         describe(tmp_path / "absent.csv")
     with pytest.raises(LogError, match="not a ROS 2 bag"):
         describe(tmp_path)
+
+
+@pytest.mark.parametrize("joints", [("hip", "knee"), ("1", "2")])
+@pytest.mark.parametrize("layout", ["by sample", "by joint", "parquet"])
+def test_a_row_for_each_joint(arm, save, in_process, joints, layout):
+    rows = [
+        (t, name, q[j], qd[j], tau[j])
+        for t, q, qd, tau in zip(arm.t, arm.q, arm.qd, arm.tau, strict=True)
+        for j, name in enumerate(joints)
+    ]
+    rows.sort(key=lambda row: row[layout == "by joint"])
+    path = save(["time,joint,position,vel,effort", *(",".join(map(str, row)) for row in rows)])
+    if layout == "parquet":
+        pl.read_csv(path).write_parquet(path := path.with_suffix(".parquet"))
+    log = read_joints(path)
+    assert [name.removeprefix("joint") for name in log.joint_names] == list(joints)
+    assert_array_equal(rows_of(log), arm.table)

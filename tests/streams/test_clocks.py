@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 from edgeelm.errors import StreamError
 from edgeelm.logs.channels import Channel
+from edgeelm.logs.lines.parser import Gap
 from edgeelm.streams.clocks import ColumnClock, CountingClock, FrameClock, Tally
-from edgeelm.streams.parser import Gap
 
 DAMAGED = Gap(1, 0)
 
@@ -91,6 +91,14 @@ def test_a_rate_is_measured_through_bursts():
         rows += clock.stamp([[0.0] for _ in range(8)], 0.016 * burst)
     assert_allclose([row[-1] for row in rows], np.arange(1600) / 500)
     assert "500 Hz" in notes[0]
+
+
+def test_a_measured_rate_follows_a_loop_that_slows_and_pauses():
+    arrivals = np.cumsum([0.01] * 500 + [0.02] * 500 + [3.0] + [0.02] * 99)
+    clock = CountingClock(Tally(), [], None)
+    steps = np.diff([row[-1] for at in arrivals for row in clock.stamp([[0.0]], at)])
+    assert_allclose(steps[[100, 900, 999, 1050]], [0.01, 0.02, 3, 0.02], rtol=0.01)
+    assert steps.min() > 0.009
 
 
 def test_a_file_poured_in_has_no_rate_to_measure():

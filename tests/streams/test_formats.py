@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from edgeelm.logs.lines.parser import Gap
 from edgeelm.streams import frames
 from edgeelm.streams.decoder import Decoder
-from edgeelm.streams.parser import Gap
 
 NAMES = ("t", "q1", "tau1")
 ROWS = [[100.0 + k, k / 4 - 3, k / 8] for k in range(40)]
@@ -34,6 +34,8 @@ WIRES = {
     "plotter 1": lines("{} {},{}\r\n", "t: q1: tau1:\r\n"),
     "plotter 2": lines("t:{},q1:{},tau1:{}\r\n"),
     "plotter 2 with spaces": lines("t: {}\tq1: {} tau1: {}\r\n"),
+    "equals signs": lines("t = {} | q1 = {} | tau1={}\n"),
+    "monitor's stamps": lines("12:34:56.789 -> {},{},{}\r\n", "12:34:56.789 -> t,q1,tau1\r\n"),
     "plotter, a line each": lines("t:{}\nq1:{}\ntau1:{}\n"),
     "teleplot": lines(">t:{}\n>q1,plot:{}\nlog: all is well\n>tau1:{}|np\n>mode:idle|t\n"),
     "frames": framed(),

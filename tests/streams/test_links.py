@@ -202,9 +202,40 @@ def test_suspicious_signals_are_remarked_on(plug, start):
     port = plug()
     stream = Stream(port.path)
     run = start(stream, samples=20)
-    port.send("".join(f"millis:{10 * k},q1:{90 + k / 4:.2f},tau1:0\n" for k in range(20)).encode())
+    port.send("".join(f"millis:{10 * k},q1:{k / 4:.2f},tau1:0\n" for k in range(20)).encode())
     run.result(60)
-    assert all(said(stream, words) for words in ("degrees", "two decimals", "zero throughout"))
+    assert all(said(stream, words) for words in ("two decimals", "zero throughout"))
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_degrees_that_show_late_undo_the_checkpoints(plug, start, until, tmp_path, resumed):
+    port, path = plug(), tmp_path / "arm.elm"
+    if resumed:
+        edgeelm.ArmModel(1).save(path)
+
+    def saved():
+        return path.read_bytes() if path.exists() else None
+
+    before, run = saved(), start(Stream(port.path, output=path, every=0.01), samples=500)
+    angles = 60 * np.sin(np.arange(-100, 400).clip(0) / 30)
+    lines = [f"{10 * k},{angle:.2f},{angle:.0f}\n".encode() for k, angle in enumerate(angles)]
+    port.send(b"".join([b"millis,angle,pwm\n", *lines[:100]]))
+    until(lambda: saved() != before)
+    port.send(b"".join(lines[100:]))
+    with pytest.raises(StreamError, match=r"q\.unit=deg"):
+        run.result(60)
+    assert saved() == before
+
+
+def test_a_new_model_sends_no_feed_forward(plug, start, pendulum):
+    port = plug()
+    run = start(Stream(port.path, reply=True), samples=100)
+    port.send(encode_names(["q1", "target_q1", "target_qd1", "target_qdd1", "tau1"]))
+    for k, (_, q, *others) in enumerate(pendulum[:100]):
+        port.send(encode_values(SAMPLE, k, 5000 * k, [q, q, *others]))
+    assert run.result(60).samples == 100
+    with pytest.raises(BlockingIOError):
+        os.read(port.master, 1)
 
 
 def test_a_port_that_is_missing_or_taken_is_named(plug, tmp_path):

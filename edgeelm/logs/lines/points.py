@@ -1,4 +1,4 @@
-"""Rows from named values: the Serial Plotter's `a:1,b:2`, and Teleplot's `>a:time:1`.
+"""Rows from named values: `a:1,b:2`, `a = 1 deg | b = 2`, and Teleplot's `>a:time:1`.
 
 Nothing marks the end of a sample, so a row is complete when each name has come once.
 """
@@ -6,16 +6,20 @@ Nothing marks the end of a sample, so a row is complete when each name has come 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from edgeelm.logs.lines.columns import number
+from edgeelm.logs.lines.parser import LONGEST_LINE, Candidate, Events, Parser
 from edgeelm.logs.names import read_name
-from edgeelm.streams.columns import number
-from edgeelm.streams.parser import LONGEST_LINE, Candidate, Events, Parser
+from edgeelm.logs.units import is_unit
 
-_LABELLED = re.compile(rb"[,;\s]*([^:,;\s][^:,;\t]{0,200}): *([^:,;\s]+)")
-_TELEPLOT = re.compile(rb">|[^:]*:[^:,\s]*(?::|\||\xc2\xa7)")
-_TO_SPACES = bytes.maketrans(b":,;", b"   ")
+_LABELLED = re.compile(rb"[,;|\s]*([^:=,;|\s][^:=,;|\t]{0,200})[:=]\s*([^:=,;|\s]+)")
+_WITH_UNIT = re.compile(rb"([-+]?[\d.]+)(\D.*)")
+_WORD_AFTER = re.compile(rb" +([^:=,;|\s]+)(?![^,;|\s])(?! *[:=])")
+_TELEPLOT = re.compile(rb">|[^:=]*:[^:,|\s]*(?::|\|[a-z,]*$|\xc2\xa7)")
+_TO_SPACES = bytes.maketrans(b":=,;|", b"     ")
 _PLAIN = rb"[-+.\deE]{1,40}"
 _STAMP = "time [ms]"
 
@@ -39,7 +43,7 @@ def _teleplot(line: bytes) -> list[_Points]:
     sizes = set(map(len, points))
     if b"t" in flags or b"xy" in flags or b"_" in series or (sizes != {2} and points[1:]):
         return []
-    name = name.partition(b",")[0] + (b" [%s]" % unit if unit else b"")
+    name = _named(name.partition(b",")[0], unit)
     stamps = [point[0] for point in points] if sizes == {2} else []
     return [_Points(name, [point[-1] for point in points], stamps)] if max(sizes) < 3 else []
 
@@ -52,10 +56,23 @@ def _read(line: bytes) -> list[_Points]:
         return _teleplot(line)
     found, end = [], 0
     while match := _LABELLED.match(line, end):
-        if (value := number(match[2])) is not None:
-            found.append(_Points(match[1].strip(), [value], []))
-        end = match.end()
-    return [] if line[end:].strip(b",; \t") else found
+        name, cell, unit, end = match[1].strip(), match[2], b"", match.end()
+        if number(cell) is None and (split := _WITH_UNIT.match(cell)) and _is_unit(split[2]):
+            cell, unit = split.groups()
+        elif (word := _WORD_AFTER.match(line, end)) and _is_unit(word[1]):
+            unit, end = word[1], word.end()
+        if (value := number(cell)) is not None:
+            found.append(_Points(_named(name, unit), [value], []))
+    return [] if line[end:].strip(b",;| \t") else found
+
+
+@lru_cache(maxsize=256)
+def _is_unit(word: bytes) -> bool:
+    return is_unit(word.decode(errors="replace"))
+
+
+def _named(name: bytes, unit: bytes) -> bytes:
+    return b"%s [%s]" % (name, unit) if unit else name
 
 
 def _is_clock(name: str) -> bool:
@@ -134,7 +151,7 @@ class PlotterParser(PointParser):
         found = self._find(line)
         for points in found:
             self._add(points, events)
-        if not found and 2 * line.count(b":") >= len(self._labels):
+        if not found and 2 * (line.count(b":") + line.count(b"=")) >= len(self._labels):
             self._damaged += 1
         elif not found and line.strip():
             self._text += 1
@@ -153,12 +170,13 @@ class TeleplotParser(PointParser):
         if self._stamped:
             cells[0] = b"(%s):(%s)" % (_PLAIN, _PLAIN)
         forms = zip(map(re.escape, self._heads), cells, map(re.escape, tails), strict=True)
-        self._sample = re.compile(b"\n".join(map(b"".join, forms)))
+        self._sample = re.compile(b"\n*%s\n" % b"\n+".join(map(b"".join, forms)))
         self._lines: list[bytes] = []  # of a sample that is in order so far
 
     def parse(self, pieces: list[bytes], events: Events) -> int:
-        used, lines, heads = 0, self._lines, self._heads
-        for index, line in enumerate(pieces):
+        lines, heads = self._lines, self._heads
+        used = 0 if lines or self._open else self._whole_samples(pieces, events)
+        for index, line in enumerate(pieces[used:], used):
             if not line:
                 continue
             before = len(events)
@@ -166,16 +184,25 @@ class TeleplotParser(PointParser):
                 lines.append(line)
                 if len(lines) < len(heads):
                     continue
-                if match := self._sample.fullmatch(b"\n".join(lines)):
-                    cells = match.groups()
-                    if self._complete(cells[1:] + cells[:1] if self._stamped else cells, events):
-                        lines.clear()
+                del lines[: self._whole_samples(lines, events)]
                 self._carefully(events)
             elif self._find(line):
                 lines.append(line)
                 self._carefully(events)
             used = index + 1 if len(events) > before else used
         return used
+
+    def _whole_samples(self, lines: list[bytes], events: Events) -> int:
+        """Read samples for as long as they are just as expected. Returns their number of lines."""
+        if len(lines) < len(self._heads):
+            return 0
+        text, end = b"\n".join([*lines, b""]), 0
+        while match := self._sample.match(text, end):
+            cells = match.groups()
+            if not self._complete(cells[1:] + cells[:1] if self._stamped else cells, events):
+                break
+            end = match.end()
+        return text.count(b"\n", 0, end)
 
     def _carefully(self, events: Events) -> None:
         for line in self._lines:

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 
+from edgeelm.logs.lines.parser import LONGEST_LINE, Candidate, Events, Parser, Row
 from edgeelm.logs.names import fold, read_name
 from edgeelm.logs.units import signal_of, split_unit
-from edgeelm.streams.parser import LONGEST_LINE, Candidate, Events, Parser, Row
 
 _SEPARATORS = (b";", b"\t", b",", b"|", None)  # None is any run of spaces, tabs and commas
 _NO_READING = (b"", b"ovf")  # Arduino prints ovf for a number that is too large
@@ -50,7 +50,7 @@ def _is_mostly_numbers(line: bytes) -> bool:
 
 def _names(line: bytes, width: int) -> tuple[str, ...] | None:
     """The line as a header of `width` names, if it can be one."""
-    text = line.decode(errors="replace").lstrip("\ufeff#% ").rstrip(",;\t| ")
+    text = line.decode("utf-8-sig", "replace").lstrip("#% ").rstrip(",;\t| ")
     for pattern in (";", "\t", ",", r"\|", r"(?<![, \t])[, \t]+(?![, \t\[(])"):
         names = tuple(name.strip(" \t\"':") for name in re.split(pattern, text))
         if len(names) == width and all(number(name.encode()) is None for name in names if name):
@@ -72,7 +72,7 @@ def _known(names: tuple[str, ...]) -> int:
     return sum(read_name(name) is not None for name in names)
 
 
-def unnamed(width: int) -> tuple[str, ...]:
+def _unnamed(width: int) -> tuple[str, ...]:
     return tuple(f"column{index + 1}" for index in range(width))
 
 
@@ -167,4 +167,4 @@ def candidates(
         elif index == 0 and _is_cut(run, shape[0]):
             index += 1
         offered = shape
-        yield Candidate(ColumnParser(headers.get(width, unnamed(width)), *shape), index)
+        yield Candidate(ColumnParser(headers.get(width, _unnamed(width)), *shape), index)

@@ -1,8 +1,17 @@
 """What the parsers of all wire formats have in common."""
 
+import re
 from typing import NamedTuple
 
 LONGEST_LINE = 16384
+# What a serial monitor puts before each line: `12:34:56.789 -> `, or the like in brackets.
+MONITOR_STAMP = re.compile(
+    rb"\[?(?:\d{4}-\d\d-\d\d[ T])?(\d\d?):(\d\d):(\d\d\.\d{1,9})(?:\] ?| -?> ?)"
+)
+
+
+def unstamped(lines: list[bytes]) -> list[bytes]:
+    return [line[found.end() :] if (found := MONITOR_STAMP.match(line)) else line for line in lines]
 
 
 class Gap(NamedTuple):

@@ -1,0 +1,1 @@
+"""Rows from the lines that a device prints, whether they come live or from a saved capture."""
