@@ -45,8 +45,8 @@ def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmMode
 
 
 def _read(path: Path, columns: str | None, model: ArmModel | None, **options: Any) -> JointLog:
-    joints = None if model is None else model.joint_names
-    log = read_joints(path, columns=columns, joints=joints, **options)
+    joints, reach = (None, None) if model is None else (model.joint_names, model.reach)
+    log = read_joints(path, columns=columns, joints=joints, reach=reach, **options)
     terminal.note_once(path.name, log.notes)
     if model is not None and log.tau is not None:
         units = {signal.unit.replace("Nm", "N") for signal in model.outputs}
