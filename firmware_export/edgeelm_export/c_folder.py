@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from edgeelm.errors import ExportError
 from edgeelm.features.network import Network
@@ -17,7 +18,7 @@ from edgeelm.logs.write import header_line
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.run import TOLERANCES
 from edgeelm_export.caution import CAUTION
-from edgeelm_export.footprint import GROUP, Footprint, padded
+from edgeelm_export.footprint import GROUP, PIECES, Footprint, padded
 from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
 
@@ -39,14 +40,20 @@ _CONSTANTS = {
 _TAKEN = ("replay", "self_test", "math", "string", "stdio", "stdlib", "stdint", "stdbool", "ctype")
 
 
-def _layers(network: Network) -> list[dict[str, Any]]:
-    layers, offset = [], 1 + network.n_inputs
-    for layer in network.layers:
+def _layers(plan: Blueprint) -> list[dict[str, Any]]:
+    layers, offset = [], 1 + plan.network.n_inputs
+    for layer in plan.network.layers:
         fields = {**vars(layer), "size": layer.size, "dense": layer.dense, "offset": offset}
         if layer.dense:
             weights, bias = layer.affine()
             table = np.pad(np.vstack([bias, weights]), ((0, 0), (0, padded(layer) - layer.size)))
             fields["table"] = table.reshape(len(table), -1, GROUP).swapaxes(0, 1).ravel()
+        elif plan.kind == "arm":  # its gates take a place among the cubics
+            stretch = {"sigmoid": 2, "tanh": 4}[layer.activation]
+            fields |= {
+                "weights": stretch * layer.weights,
+                "bias": stretch * layer.bias + PIECES / 2,
+            }
         layers.append({**fields, "padded": padded(layer)})
         offset += layer.size
     return layers
@@ -63,15 +70,24 @@ def _blocks(plan: Blueprint) -> list[dict[str, Any]]:
 
 
 def _fixed(network: Network) -> dict[str, np.ndarray]:
-    """Each output's nodes that do not learn."""
-    nodes, weights = [], []
+    """Each output's nodes that do not learn, without their factors of 1, the shortest first."""
+    nodes, weights, counts = [], [], []
     for block in network.blocks:
+        table = np.sort(block.nodes)[:, ::-1]
+        factors = (table > 0).sum(axis=1).clip(1)
         for row in block.weights:
             kept = len(block.prior) + np.flatnonzero(row[len(block.prior) :])
-            nodes.append(block.nodes[kept])
+            kept = kept[np.argsort(factors[kept], kind="stable")]
+            nodes.append(table[kept][np.arange(3) < factors[kept, None]])
             weights.append(row[kept])
-    ends = np.cumsum([len(row) for row in weights])
-    return {"nodes": np.concatenate(nodes), "weights": np.concatenate(weights), "ends": ends}
+            counts.append(np.bincount(factors[kept], minlength=4)[1:])
+    return {"nodes": np.hstack(nodes), "weights": np.hstack(weights), "counts": np.array(counts)}
+
+
+def _cubics() -> np.ndarray:
+    """For each piece of the sigmoid, the cubic through its Chebyshev points, ends included."""
+    u = np.array([0, 0.25, 0.75, 1])
+    return np.polyfit(u, expit((u[:, None] + np.arange(PIECES) - PIECES / 2) / 2), 3)[::-1].T
 
 
 def _start(plan: Blueprint) -> list[np.ndarray]:
@@ -122,7 +138,8 @@ def _context(plan: Blueprint, name: str) -> dict[str, Any]:
         "input": "double" if wide else "float",
         "n_outputs": network.n_outputs,
         "activations": {layer.activation for layer in network.layers},
-        "layers": _layers(network),
+        "layers": _layers(plan),
+        "cubics": _cubics(),
         "blocks": _blocks(plan),
         "learned_nodes": np.concatenate([b.nodes[: len(b.prior)] for b in network.blocks]),
         "priors": np.concatenate([block.prior for block in network.blocks]),

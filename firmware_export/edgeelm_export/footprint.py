@@ -12,6 +12,7 @@ from edgeelm.kernels.hysteresis import PLAYS
 from edgeelm_export.blueprint import Blueprint
 
 GROUP = 8  # a dense layer's units are summed this many at a time
+PIECES = 56  # of an arm's sigmoid
 _USUAL_PERIOD = 1e-3  # the window has room for a loop this fast, or for the log's if faster [s]
 
 
@@ -107,7 +108,7 @@ class Footprint:
     def tables(self) -> int:
         plan, network, n = self.plan, self.plan.network, len(self.plan.outputs)
         total = 4 * (1 + self.weights + self.learned + self.upper + 3 * self.screened)
-        total += 8 + 32 * len(network.blocks) + 6 * self.learned * self.gathered + 4 * n
+        total += 8 + 32 * len(network.blocks) + 6 * self.learned * self.gathered + 6 * n
         total += 10 * sum(b.weights[:, len(b.prior) :].size for b in network.blocks)
         for layer in network.layers:
             rows = 1 + len(layer.affine()[0])
@@ -115,7 +116,13 @@ class Footprint:
         if plan.forgets:
             total += 4 * self.learned + 16 * len(plan.watched)
         if plan.kind == "arm":
-            return int(total + 20 + 8 * n + n * (56 + 44 * len(plan.bodies)) * bool(plan.bodies))
+            return int(
+                total
+                + 20
+                + 16 * PIECES
+                + 8 * n
+                + n * (56 + 44 * len(plan.bodies)) * bool(plan.bodies)
+            )
         return int(total + 12 * network.n_inputs + 8 * n)
 
     @property
@@ -125,18 +132,20 @@ class Footprint:
         An arm's step learns one sample, with derivatives, and gives the torque for another.
         """
         plan, network, n = self.plan, self.plan.network, len(self.plan.outputs)
-        forward = 200 + 16 * network.n_inputs + 4 * self.weights + 14 * self.learned * self.gathered
-        forward += 15 * sum(b.weights[:, len(b.prior) :].size for b in network.blocks)
+        forward = 200 + 14 * network.n_inputs + 4 * self.weights + 14 * self.learned * self.gathered
+        forward += 11 * sum(b.weights[:, len(b.prior) :].size for b in network.blocks)
         for layer in network.layers:
-            forward += padded(layer) * (40 + 3 * len(layer.sources) if layer.dense else 32)
-        sweeps = [6 * size**2 + 70 * size for size in plan.n_learned]
+            forward += padded(layer) * (
+                (28 if plan.kind == "arm" else 40) + 3 * len(layer.sources) if layer.dense else 23
+            )
+        sweeps = [6 * size**2 + 55 * size for size in plan.n_learned]
         learning = sum(sweeps) + 7 * self.weights + 45 * self.screened
         if plan.forgets:
             crowded = len(sweeps) / 8 if plan.kind == "arm" else plan.n_learned[0] / 6 / plan.memory
             learning += max(sweeps) * math.ceil(crowded) + 90 * len(plan.watched)
         if plan.kind != "arm":
             return forward + learning + 60 * network.n_inputs * (plan.kind == "narx")
-        learning += 260 * n + 8 * self.weights  # caution
+        learning += 150 * n + 8 * self.weights  # caution
         forward += n * (400 + 200 * len(plan.bodies)) * bool(plan.bodies)
         return 2 * forward + learning + (2 * self.most_reach + 1) * (60 + 10 * n) + 200 * n
 
