@@ -21,6 +21,7 @@ for command in (
     predict.predict,
     stream.stream,
     export.export,
+    export.convert,
     export.adopt,
     info.info,
     simulate.simulate,

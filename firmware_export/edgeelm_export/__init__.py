@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from edgeelm.errors import ExportError
-from edgeelm_export import c_folder, onnx_folder
+from edgeelm_export import avr, c_folder, onnx_folder
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.board.run import TOLERANCES
+from edgeelm_export.board.runtime import TOLERANCES
 from edgeelm_export.budget import cost, shrink
 from edgeelm_export.folder import write
+from edgeelm_export.footprint import Footprint
 from edgeelm_export.learned import adopt
 from edgeelm_export.vectors import Vectors
 
@@ -18,15 +19,25 @@ __all__ = ["adopt", "cost", "export", "shrink"]
 
 
 def export(
-    model: Any, folder: str | os.PathLike[str], to: str = "onnx", *, name: str = "model"
+    model: Any,
+    folder: str | os.PathLike[str],
+    to: str = "onnx",
+    *,
+    name: str = "model",
+    board: str | None = None,
+    with_model: bool = False,
 ) -> float:
     """Write an export, once it has been run and found to match the model.
+
+    Without a C compiler, the model's float32 graphs are run in place of its C.
 
     Args:
         model: Any edgeelm model.
         folder: Made if need be. An earlier export there is replaced; no other file is.
-        to: "onnx", "c" or "arduino". The last two need a C compiler for the check.
+        to: "onnx", "c" or "arduino".
         name: Begins the C files' and functions' names, so that one program can hold two models.
+        board: An 8-bit Arduino, to which `shrink` has fitted the model.
+        with_model: Also save the model in the folder, as NAME.elm.
 
     Returns:
         The largest difference between the export's predictions and the model's: RMS, as a share
@@ -37,19 +48,24 @@ def export(
     """
     if to not in ("onnx", "c", "arduino"):
         raise ExportError(f"Cannot export to {to!r}. Choose onnx, c or arduino.")
-    if to == "onnx" and name != "model":
-        raise ExportError("Only a C or Arduino export takes a name. Leave it out.")
+    if to == "onnx" and (name != "model" or board):
+        raise ExportError("Only a C or Arduino export takes a name or a board. Leave it out.")
     plan = Blueprint.of(model)
-    vectors = Vectors.of(plan)
+    size, vectors = Footprint(plan, small=board is not None), Vectors.of(plan)
+    if board is not None and not size.fits(avr.find(board)):
+        raise ExportError(f"This model is too large for the {board}. Pass it through shrink().")
     files = (
-        onnx_folder.files(plan, vectors) if to == "onnx" else c_folder.files(plan, vectors, name)
+        onnx_folder.files(plan, vectors) if to == "onnx" else c_folder.files(size, vectors, name)
     )
+    compiled = to != "onnx" and c_folder.compiler()
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(scratch)
-        write(trial, files)
-        found = (
-            onnx_folder.differences(trial) if to == "onnx" else c_folder.differences(trial, name)
-        )
+        write(trial, files if compiled or to == "onnx" else onnx_folder.files(plan, vectors))
+        found = c_folder.differences(trial, name) if compiled else onnx_folder.differences(trial)
+        files = c_folder.as_library(size, files, name) if to == "arduino" else files
+        if with_model:
+            model.save(trial / "saved")
+            files[f"{name}.elm"] = (trial / "saved").read_bytes()
     for (mode, tolerance), difference in zip(TOLERANCES.items(), found, strict=True):
         if not difference <= tolerance:
             raise ExportError(
@@ -58,5 +74,5 @@ def export(
                 "allowed. Float32 is too coarse for this model. Take large offsets out of its "
                 "signals, or raise its ridge, and learn it again."
             )
-    write(Path(folder), c_folder.as_library(plan, files, name) if to == "arduino" else files)
+    write(Path(folder), files)
     return found[0]

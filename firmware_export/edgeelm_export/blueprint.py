@@ -103,6 +103,30 @@ class Blueprint:
         return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
 
     @property
+    def kinds(self) -> list[str]:
+        """An arm's inputs and then its outputs are these, for each joint."""
+        return ["q", "qd", "qdd", *["prior"] * self.model.uses_prior, "tau"]
+
+    @property
+    def legend(self) -> list[str]:
+        """A line for each input and then each output: its place, name, unit and range so far."""
+        n, signals = len(self.outputs), self.inputs + self.outputs
+        places = [f"x[{i}]" for i in range(len(self.inputs))] + [f"y[{i}]" for i in range(n)]
+        names, seen = [signal.name for signal in signals], np.r_[: len(self.inputs), -n:0]
+        if self.kind == "arm":
+            places = [f"{kind}[{j}]" for kind in self.kinds for j in range(n)]
+            names = [f"joint {name}" for name in self.model.joint_names] * len(self.kinds)
+            seen = np.r_[: 3 * n, 4 * n : len(self.inputs) + n, 3 * n : 4 * n]
+        elif self.kind == "narx":  # whose network reads the last outputs, and predicts changes
+            seen[-n:] = (self.model.lags + 1) * len(self.inputs) + np.arange(n)
+        lines = []
+        for place, name, signal, i in zip(places, names, signals, seen, strict=True):
+            low, high, unit = self.screen.low[i], self.screen.high[i], signal.unit
+            line = f"{place:8} {name.removesuffix(f' [{unit}]')[:40]}" + f" in {unit}" * bool(unit)
+            lines.append(line + f", from {low:.4g} to {high:.4g}" * bool(low <= high))
+        return lines
+
+    @property
     def cautious(self) -> bool:
         """Whether the export starts out following `edgeelm_export.caution`."""
         return self.kind == "arm" and bool(self.model.core.monitor.armed)

@@ -16,37 +16,59 @@ from edgeelm.errors import ExportError
 from edgeelm.features.arm.dynamics import with_rigid_load
 from edgeelm.features.network import Block, Layer, Network
 from edgeelm.features.select import select
+from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import rebuild
+from edgeelm_export import avr
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.footprint import Footprint
+from edgeelm_export.vectors import Vectors
 
 _WORTH_LEARNING = 6  # a joint's offset, inertia and friction matter more than its grown nodes
 _ENOUGH_NODES = 64  # for a joint: more buy little accuracy
+_FEW_NODES = 16  # are not given up for speed alone
 _RIDGE = 1e-3  # relative to a node's own energy
 
 
-def cost(model: Any) -> dict[str, int]:
-    """What the model's C export needs: state and stack, and an estimate of its longest step."""
-    size = Footprint(Blueprint.of(model))
-    return {"ram_bytes": size.ram, "instructions": size.instructions}
+def cost(model: Any, *, board: str | None = None) -> dict[str, int]:
+    """What the model's C export needs: state and stack, and an estimate of its longest step.
+
+    That is in Cortex-M4F instructions, or for an Arduino `board` in microseconds.
+    """
+    size = Footprint(Blueprint.of(model), small=board is not None)
+    if board is None:
+        return {"ram_bytes": size.ram, "instructions": size.instructions}
+    avr.find(board)
+    return {"ram_bytes": size.ram, "step_us": round(1e6 * size.avr_seconds)}
 
 
-def shrink(model: Any, *, ram_bytes: int | None = None, instructions: int | None = None) -> Any:
+def shrink(
+    model: Any,
+    *,
+    ram_bytes: int | None = None,
+    instructions: int | None = None,
+    board: str | None = None,
+) -> Any:
     """The model if its `cost` is within the budget, and otherwise the largest part of it that is.
+
+    A `board` is uno, nano, leonardo or mega. It limits RAM and flash, and unless `instructions`
+    are given, an arm's step is brought towards 20 ms.
 
     Raises:
         ExportError: No part of it is that small.
     """
-    budget = {"ram_bytes": ram_bytes, "instructions": instructions}
+    room = None if board is None else avr.find(board)
+
+    def footprint(candidate: Any) -> Footprint:
+        return Footprint(Blueprint.of(candidate), small=room is not None)
 
     def too_large(candidate: Any) -> bool:
-        return any(
-            need > most
-            for key, need in cost(candidate).items()
-            if (most := budget[key]) is not None
-        )
+        size = footprint(candidate)
+        limits = (size.ram, ram_bytes), (size.instructions, instructions)
+        over = any(most is not None and need > most for need, most in limits)
+        return over or (room is not None and not size.fits(room))
 
-    if not too_large(model):
+    paced = room is not None and instructions is None and isinstance(model, ArmModel)
+    if not too_large(model) and not (paced and footprint(model).avr_seconds > avr.ARM_PERIOD):
         return model
     plan = Blueprint.of(model).copy()
     most, fewest = max(plan.n_learned), min(_WORTH_LEARNING, *plan.n_learned)
@@ -65,14 +87,32 @@ def shrink(model: Any, *, ram_bytes: int | None = None, instructions: int | None
         network = plan.network if nodes == largest else pruning(max(learned, fewest))(nodes)
         return _with_network(plan, network, learned)
 
-    fitting = bisect.bisect(sizes, False, key=lambda size: too_large(sized(size)))
+    def unwanted(size: tuple[int, int]) -> bool:
+        candidate, spare = sized(size), size > (max(least_nodes, _FEW_NODES), fewest)
+        slow = paced and spare and footprint(candidate).avr_seconds > avr.ARM_PERIOD
+        return slow or too_large(candidate)
+
+    fitting = bisect.bisect(sizes, False, key=unwanted)
     if not fitting:
-        least = cost(sized(sizes[0]))
+        least = footprint(sized(sizes[0]))
+        if room is not None and not least.fits(room):
+            raise ExportError(
+                f"This model needs at least {least.ram} bytes of RAM and "
+                f"{least.tables + least.code} of flash, and the {board} has {room.ram} and "
+                f"{room.flash} to spare. Use a larger board, or `edgeelm stream --reply`."
+            )
         raise ExportError(
-            f"This model needs at least {least['ram_bytes']} bytes of RAM and "
-            f"{least['instructions']} instructions a step. Raise the budget."
+            f"This model needs at least {least.ram} bytes of RAM and {least.instructions} "
+            "instructions a step. Raise the budget; or for an 8-bit Arduino, leave it out and "
+            "give `edgeelm export` a --board."
         )
     return sized(sizes[fitting - 1])
+
+
+def departure(model: Any, shrunk: Any) -> float:
+    """The worst output's RMS difference between the two, over its standard deviation."""
+    whole, part = (Vectors.of(Blueprint.of(either)) for either in (model, shrunk))
+    return float((np.sqrt(((part.frozen - whole.frozen) ** 2).mean(axis=0)) / whole.spread).max())
 
 
 def _pruning(plan: Blueprint, learned: int) -> Callable[[int], Network]:

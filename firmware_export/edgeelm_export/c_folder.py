@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,13 @@ from edgeelm.features.network import Network
 from edgeelm.kernels import derivatives, hysteresis, rest, screen
 from edgeelm.kernels.network import LARGEST
 from edgeelm.logs.write import header_line
+from edgeelm_export.avr import SKETCH_RAM
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.board.run import TOLERANCES
+from edgeelm_export.board.runtime import TOLERANCES
+from edgeelm_export.board.tables import CONVERT
 from edgeelm_export.caution import CAUTION
 from edgeelm_export.footprint import GROUP, PIECES, Footprint, padded
+from edgeelm_export.plain_log import columns_of
 from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
 
@@ -100,21 +104,24 @@ def _start(plan: Blueprint) -> list[np.ndarray]:
     ]
 
 
-def _columns(plan: Blueprint) -> list[str]:
-    """The names that `replay` looks for in a log."""
-    if plan.kind != "arm":
-        return [signal.name for signal in plan.inputs + plan.outputs] + ["t", "time"]
-    n, kinds = len(plan.outputs), ["q", "qd", "qdd", *["prior"] * plan.model.uses_prior, "tau"]
-    return [f"{kind}{j + 1}" for kind in kinds for j in range(n)] + ["t", "q0", f"q{n + 1}"]
+def _columns(plan: Blueprint) -> dict[str, Any]:
+    """The columns that `replay` looks for in a log, and each spelling with its column's number."""
+    log = columns_of(plan)
+    strangers = ["q0", f"q{len(plan.outputs) + 1}"] * (plan.kind == "arm")
+    names = [*log["inputs"], *log["outputs"], log["clock"], *strangers]
+    pairs = [(x, i) for i, name in enumerate(names) for x in dict.fromkeys(log["spellings"][name])]
+    spellings, meanings = zip(*pairs, strict=True)
+    return log | {"names": names, "spellings": spellings, "meanings": meanings, "convert": CONVERT}
 
 
-def _context(plan: Blueprint, name: str) -> dict[str, Any]:
+def _context(size: Footprint, name: str) -> dict[str, Any]:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,30}", name) or name.lower() in _TAKEN:
         raise ExportError(
             f"{name!r} cannot name a C model. Use a word of your own, of up to 31 letters, digits "
             "and underscores."
         )
-    network, size, wide = plan.network, Footprint(plan), plan.input_type is np.float64
+    plan = size.plan
+    network, wide = plan.network, plan.input_type is np.float64
     if size.values > 2**15:
         raise ExportError("This model has over 32,768 inputs and units. Export it to ONNX.")
     still = plan.learner.rest
@@ -148,28 +155,36 @@ def _context(plan: Blueprint, name: str) -> dict[str, Any]:
         "seen": np.nan_to_num(seen, posinf=0, neginf=0),
         "watched": watched[plan.watched],
         "columns": _columns(plan),
+        "legend": plan.legend,
+        "avr_need": SKETCH_RAM // 2 + Footprint(plan, small=True).stack,
         "headings": [header_line([signal.name])[:-1].decode() for signal in plan.outputs],
         "tolerances": TOLERANCES,
     }
 
 
-def files(plan: Blueprint, vectors: Vectors, name: str) -> dict[str, bytes]:
-    context = {**_context(plan, name), "vectors": vectors}
+def files(size: Footprint, vectors: Vectors, name: str) -> dict[str, bytes]:
+    context = {**_context(size, name), "vectors": vectors}
     templates = "model.h", "model.c", "replay.c", "self_test.c", "Makefile", "README.md"
     return {path.replace("model", name): render(f"c/{path}", **context) for path in templates}
 
 
-def as_library(plan: Blueprint, c_files: dict[str, bytes], name: str) -> dict[str, bytes]:
-    context = _context(plan, name)
+def as_library(size: Footprint, c_files: dict[str, bytes], name: str) -> dict[str, bytes]:
+    context = _context(size, name)
     paths = "library.properties", "README.md", "examples/Learn/Learn.ino"
     library = {path: render(f"arduino/{Path(path).name}", **context) for path in paths}
     return library | {f"src/{path}": c_files[path] for path in (f"{name}.h", f"{name}.c")}
 
 
+def compiler() -> list[str]:
+    """The command that builds C for this computer; empty if there is none."""
+    installed = [command for command in ("cc", "gcc", "clang") if shutil.which(command)]
+    named = shlex.split(os.environ.get("CC", ""))
+    return [] if named == ["none"] else named or installed[:1]
+
+
 def differences(folder: Path, name: str) -> list[float]:
     """Build and run the self-test in `folder`."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
-    command = [*compiler, "-std=c99", "-o", "self_test.exe", "self_test.c", f"{name}.c", "-lm"]
+    command = [*compiler(), "-std=c99", "-o", "self_test.exe", "self_test.c", f"{name}.c", "-lm"]
     try:
         subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
         report = subprocess.run([folder / "self_test.exe"], capture_output=True, text=True).stdout
@@ -177,7 +192,7 @@ def differences(folder: Path, name: str) -> list[float]:
         cause = (getattr(error, "stderr", "") or str(error)).strip().splitlines()[0]
         raise ExportError(
             f"A C export is built and checked before it is written, and that failed: {cause}. "
-            "Install a C compiler for this computer, or name one in the variable CC."
+            "Name a compiler for this computer in the variable CC, or set CC=none to go without."
         ) from None
     found = dict(re.findall(r"(\w+): (\S+)", report))
     return [float(found.get(mode, "nan")) for mode in TOLERANCES]

@@ -9,6 +9,7 @@ from edgeelm.features.arm.signals import Signals
 from edgeelm.features.network import Layer
 from edgeelm.kernels.derivatives import MOST_REACH
 from edgeelm.kernels.hysteresis import PLAYS
+from edgeelm_export.avr import ARM_PERIOD, Board
 from edgeelm_export.blueprint import Blueprint
 
 GROUP = 8  # a dense layer's units are summed this many at a time
@@ -22,9 +23,10 @@ def padded(layer: Layer) -> int:
 
 @dataclass(frozen=True)
 class Footprint:
-    """Lengths of the C model's arrays, and its sizes in bytes."""
+    """Lengths of the C model's arrays, and its sizes in bytes. `small` is for an 8-bit AVR."""
 
     plan: Blueprint
+    small: bool = False
 
     @property
     def learned(self) -> int:
@@ -67,7 +69,8 @@ class Footprint:
     @property
     def most_reach(self) -> int:
         period = max(min(self.plan.model.core.window.period, _USUAL_PERIOD), 1e-9)
-        return min(round(max(self.plan.half_windows) / period), MOST_REACH)
+        period = ARM_PERIOD if self.small else period
+        return min(max(round(max(self.plan.half_windows) / period), 2), MOST_REACH)
 
     @property
     def fastest_rate(self) -> int:
@@ -97,8 +100,9 @@ class Footprint:
         n = len(self.plan.outputs)
         if self.plan.kind != "arm":
             return 256 + 4 * (self.plan.network.n_inputs + 3 * n)
-        rigid = 400 + 108 * n if self.plan.bodies else 0
-        return 384 + 36 * n + rigid + 8 * (2 * self.most_reach + 1)
+        own, rigid = (200, 300 if n > 1 else 150) if self.small else (384, 400)
+        rigid = rigid + 108 * n if self.plan.bodies else 0
+        return own + 36 * n + rigid + 8 * (2 * self.most_reach + 1)
 
     @property
     def ram(self) -> int:
@@ -151,5 +155,16 @@ class Footprint:
 
     @property
     def code(self) -> int:
-        """A bound, for GCC at -O2."""
-        return 11_000 if self.plan.kind == "arm" else 4000
+        """A bound, for GCC: at -O2 on a Cortex-M4F, or at -Os with an AVR's float routines."""
+        if self.plan.kind != "arm":
+            return 10_000 if self.small else 4000
+        chained = bool(self.plan.bodies) and len(self.plan.outputs) > 1
+        return 17_000 + 12_000 * chained if self.small else 11_000
+
+    @property
+    def avr_seconds(self) -> float:
+        """An estimate of the longest step at 16 MHz, from times in simavr."""
+        return self.instructions * (3e-6 if self.plan.kind == "arm" else 4e-6)
+
+    def fits(self, board: Board) -> bool:
+        return self.ram <= board.ram and self.tables + self.code <= board.flash

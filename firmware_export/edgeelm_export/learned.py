@@ -80,6 +80,9 @@ def adopt(model: Any, learned: str | os.PathLike[str]) -> Any:
             f"{path} is cut short, damaged or no board's state ({error}). Copy it again."
         ) from None
     if fingerprint != plan.fingerprint:
-        raise ExportError(f"{path} is not from this model. Give the model file that was exported.")
+        raise ExportError(
+            f"{path} is not from this model. Give the model file that was exported; if that was "
+            "made to fit a budget, it is the one in the export's folder."
+        )
     plan.learner.rest.still = 0
     return plan.model

@@ -1,32 +1,39 @@
 """The files of an ONNX export."""
 
-import ast
-import inspect
 import io
 import json
 from dataclasses import asdict
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels import derivatives
-from edgeelm.streams import frames
+from edgeelm.kernels import derivatives, hysteresis
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.board import run
-from edgeelm_export.graphs import pipelines
+from edgeelm_export.board import runtime
+from edgeelm_export.bundle import run_script
+from edgeelm_export.graphs import arm, pipelines
+from edgeelm_export.plain_log import columns_of
 from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
 
 
 def _metadata(plan: Blueprint) -> dict[str, str]:
     facts: dict[str, Any] = {"kind": plan.kind, "fingerprint": plan.fingerprint}
+    facts |= columns_of(plan)
     for side, signals in ("input", plan.inputs), ("output", plan.outputs):
         facts[f"{side}_names"], facts[f"{side}_units"] = zip(*signals, strict=True)
     if plan.kind == "arm":
-        facts["joint_names"], facts["half_windows"] = plan.model.joint_names, plan.half_windows
-        facts["plausible"], facts["most_reach"] = derivatives.PLAUSIBLE, derivatives.MOST_REACH
+        facts |= {
+            "joint_names": plan.model.joint_names,
+            "half_windows": plan.half_windows,
+            "most_reach": derivatives.MOST_REACH,
+            "plausible": arm.bounds(plan).tolist(),
+            "axes": arm.friction_axes(len(plan.outputs)).tolist(),
+            "plays": hysteresis.PLAYS,
+            "leap": hysteresis.LEAP,
+            "sliding": hysteresis.SLIDING,
+        }
     return {key: json.dumps(value) for key, value in facts.items()}
 
 
@@ -36,30 +43,18 @@ def _archive(**arrays: Any) -> bytes:
     return buffer.getvalue()
 
 
-def _frames() -> bytes:
-    """Our frame module for Python 3.6, which cannot read its annotations or import edgeelm."""
-    tree = ast.parse(inspect.getsource(frames))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.arg):
-            node.annotation = None
-    source = ast.unparse(tree) + "\n"
-    return source.replace(
-        "from edgeelm.errors import InputError", "InputError = ValueError"
-    ).encode()
-
-
 def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
     metadata, learning = _metadata(plan), pipelines.learning(plan)
-    board = resources.files("edgeelm_export.board")
+    learned = (
+        {"learned.onnx": pipelines.inference(plan, True).finish({})} if plan.kind == "arm" else {}
+    )
     return {
+        **learned,
         "model.onnx": pipelines.inference(plan).finish(metadata),
         "learn.onnx": learning.finish(metadata),
         "start.npz": _archive(fingerprint=plan.fingerprint, **learning.initial),
         "vectors.npz": _archive(**asdict(vectors)),
-        **{name: (board / name).read_bytes() for name in ("run.py", "serve.py")},
-        "frames.py": _frames(),
+        "run.py": run_script(),
         "edgeelm.service": render("onnx/edgeelm.service"),
         "README.md": render("onnx/README.md", plan=plan),
     }
@@ -67,4 +62,4 @@ def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
 
 def differences(folder: Path) -> list[float]:
     """Run the self-test in `folder`."""
-    return run.differences(folder, "cpu")
+    return runtime.differences(folder, "cpu")

@@ -27,7 +27,7 @@ def _string(text: str) -> str:
 
 
 def _comment(text: str) -> str:
-    return re.sub(r"[^\w .,:/()\[\]^%+-]", "_", text[:80], flags=re.ASCII)
+    return re.sub(r"[^\w .,:/()\[\]^%+-]", "_", text[:120], flags=re.ASCII)
 
 
 _LITERALS: dict[str, Any] = {

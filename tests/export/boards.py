@@ -17,7 +17,7 @@ from edgeelm.models.scores import nmse
 from edgeelm_export import cost, export, shrink
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.footprint import Footprint
-from edgeelm_export.vectors import board_twin
+from edgeelm_export.vectors import Vectors, board_twin
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".venv-boards"
@@ -145,45 +145,78 @@ def test_two_models_share_a_program(zoo, tmp_path):
     assert not run(f"gcc {STRICT} main.c left.c oven.c", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("name", ["belm", "narx", "arm_one_joint"])
-def test_the_arduino_example_builds_and_an_avr_gets_the_right_answer(name, zoo, tmp_path, need):
-    need("arduino-builder", "simavr")
-    case, library, build = zoo(name), tmp_path / "libraries/model", tmp_path / "build"
-    export(shrink(case.model, ram_bytes=4096), library, "arduino")
-    build.mkdir()
+def build_sketch(folder, sketch, board):
+    (folder / "build").mkdir(exist_ok=True)
     builder = (
         "arduino-builder -compile -hardware /usr/share/arduino/hardware -tools /usr/bin "
-        "-hardware /usr/share/arduino-builder -fqbn arduino:avr:mega:cpu=atmega2560 "
+        f"-hardware /usr/share/arduino-builder -fqbn arduino:avr:{board} "
         "-prefs compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__ -libraries libraries"
     )
-    run(builder, "-build-path", build, library / "examples/Learn/Learn.ino", cwd=tmp_path)
+    return run(builder, "-build-path", folder / "build", sketch, cwd=folder)
 
-    x = (
-        np.linspace(0.2, 0.7, 3)
-        if case.kind == "arm"
-        else case.rows(np.random.default_rng(3), 10)[0][0]
-    )
-    if case.kind == "arm":
-        call, expected = (
-            "model_torque(&m, x, x + 1, x + 2, y)",
-            case.model.predict(None, *x[:, None]),
-        )
-    elif case.kind == "narx":
-        call, expected = "model_predict(&m, x, NULL, y)", case.model.free_run([x])
-    else:
-        call, expected = "model_step(&m, x, x, y)", case.model.predict([x])
+
+CHECK = """#include <model.h>
+#include <avr/sleep.h>
+const float ROWS[][MODEL_INPUTS + MODEL_OUTPUTS] PROGMEM = ALL_ROWS;
+model_state m;
+float x[MODEL_INPUTS + MODEL_OUTPUTS], *const measured = x + MODEL_INPUTS, y[MODEL_OUTPUTS];
+extern char __heap_start;
+void setup() {
+    uint32_t longest = 0;
+    char *unused = &__heap_start;
+    memset(unused, 0x5a, (char *)SP - unused - 16);
+    Serial.begin(115200);
+    model_init(&m);
+    for (auto &row : ROWS) {
+        memcpy_P(x, row, sizeof x);
+        const uint32_t start = micros();
+        STEP;
+        longest = max(longest, micros() - start);
+        Serial.print("y="), Serial.println(y[MODEL_OUTPUTS - 1], 6);
+    }
+    while (*unused == 0x5a) unused++;
+    Serial.print("free="), Serial.println(unused - &__heap_start);
+    Serial.print("us="), Serial.println(longest), Serial.flush();
+    cli(); sleep_enable(); sleep_cpu();
+}
+void loop() {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "board"), [("sine", "uno"), ("narx", "uno"), ("arm_one_joint", "uno"), ("arm", "mega")]
+)
+def test_an_avr_holds_the_example_and_learns_as_python_does(name, board, zoo, tmp_path, need):
+    need("arduino-builder", "simavr")
+    model, library = shrink(zoo(name).model, board=board), tmp_path / "libraries/model"
+    part, fqbn = {"uno": ("atmega328p", "uno"), "mega": ("atmega2560", "mega:cpu=atmega2560")}[
+        board
+    ]
+    export(model, library, "arduino", board=board)
+    build_sketch(tmp_path, library / "examples/Learn/Learn.ino", fqbn)
+
+    vectors, step = Vectors.of(Blueprint.of(model)), "model_step(&m, x, measured, y)"
+    if zoo(name).kind == "arm":
+        motion = "x + MODEL_JOINTS, x + 2 * MODEL_JOINTS"
+        step = f"m.window.period = 0.01, model_learn(&m, 0.01, x, measured, {motion}); "
+        step += f"model_torque(&m, x, {motion}, y); memcpy(y, m.predicted, sizeof y)"
+    rows = str(np.hstack([vectors.x, vectors.measured])[:64].tolist()).translate({91: "{", 93: "}"})
     (tmp_path / "Check").mkdir()
-    (tmp_path / "Check/Check.ino").write_text(
-        "#include <model.h>\n#include <avr/sleep.h>\nmodel_state m;\n"
-        f"float x[] = {{{', '.join(map(str, x))}}}, y[MODEL_OUTPUTS];\n"
-        f"void setup() {{ Serial.begin(115200); model_init(&m); {call}; Serial.print('=');\n"
-        "Serial.println(y[0], 6); Serial.flush(); cli(); sleep_enable(); sleep_cpu(); }\n"
-        "void loop() {}\n"
-    )
-    run(builder, "-build-path", build, "Check/Check.ino", cwd=tmp_path)
-    command = ["simavr", "-m", "atmega2560", "-f", "16000000", build / "Check.ino.elf"]
+    (tmp_path / "Check/Check.ino").write_text(CHECK.replace("ALL_ROWS", rows).replace("STEP", step))
+    build_sketch(tmp_path, "Check/Check.ino", fqbn)
+    command = ["simavr", "-m", part, "-f", "16000000", tmp_path / "build/Check.ino.elf"]
     shown = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, timeout=60)
-    assert float(re.search(r"=(-?\d+\.\d+)", shown)[1]) == pytest.approx(expected[0, 0], abs=1e-4)
+    *y, free, longest = map(float, re.findall(r"(?:y|free|us)=(-?\d+(?:\.\d+)?)", shown))
+    np.testing.assert_allclose(y, vectors.learning[:64, -1], 0, 2e-3 * vectors.spread[-1])
+    assert free > 50
+    assert 0.6 < longest / cost(model, board=board)["step_us"] < 1.1
+
+
+def test_a_model_too_large_for_an_uno_says_so_when_it_is_built(zoo, tmp_path, need):
+    need("arduino-builder")
+    export(zoo("arm_one_joint").model, tmp_path / "libraries/model", "arduino")
+    with pytest.raises(AssertionError, match="Export it with --board"):
+        build_sketch(tmp_path, "libraries/model/examples/Learn/Learn.ino", "uno")
 
 
 def test_the_firmware_tracks_better_than_pd(emulator):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -169,13 +170,10 @@ def replay(tmp_path, monkeypatch):
             if done.returncode:
                 raise RuntimeError(done.stderr.decode())
         else:  # in this process, which saves starting onnxruntime each time
-            from edgeelm_export.board import run as script
-
-            monkeypatch.setattr(script, "__file__", str(folder / "run.py"))
             monkeypatch.setattr(sys, "argv", ["run.py", str(log), "-o", str(out), *options])
             try:
-                script.main()
-            except script.Mistake as error:
+                runpy.run_path(str(folder / "run.py"), run_name="__main__")
+            except SystemExit as error:
                 raise RuntimeError(str(error)) from None
         header = out.read_text().splitlines()[0]
         return header, np.loadtxt(out, delimiter=",", skiprows=1, ndmin=2, comments=None)

@@ -84,6 +84,23 @@ def test_learn_takes_a_budget(zoo, write_log, tmp_path):
     assert result["ram_bytes"] == ram_bytes(edgeelm.load(path)) <= 716
 
 
+def test_export_takes_a_board_and_keeps_the_model_that_it_made(zoo, tmp_path):
+    path, out = tmp_path / "m.elm", tmp_path / "out"
+    zoo("arm_one_joint").model.save(path)
+    command = f"export {path} --to arduino -o {out}".split()
+    assert "add --board uno" in CliRunner().invoke(app, command).output
+    result = CliRunner().invoke(app, [*command, "--board", "Uno", "--json"]).output
+    result = json.loads(result.splitlines()[-1])
+    small = edgeelm.load(result["model"])
+    assert result["ram_bytes"] == cost(small, board="uno")["ram_bytes"] < 1800
+    assert result["lost_to_fit"] < 0.05
+    assert f"0x{Blueprint.of(small).fingerprint:08X}" in (out / "src/model.h").read_text()
+    with pytest.raises(ExportError, match="the uno has 1748"):
+        shrink(zoo("arm").model, board="uno")
+    with pytest.raises(ExportError, match="too large for the uno"):
+        export(zoo("arm").model, out, "arduino", board="uno")
+
+
 def test_sizes_are_read_as_people_write_them():
     assert [parse_bytes(s) for s in ("2048", "2K", "2 kB", "2KiB", "0.5m")] == [2048] * 4 + [2**19]
     with pytest.raises(InputError, match="12K"):

@@ -1,4 +1,4 @@
-"""What an export holds, what it refuses, and how its programs read logs."""
+"""What an export holds, and what it refuses."""
 
 import ast
 import gzip
@@ -110,7 +110,7 @@ def test_mistakes_name_their_fix(zoo, tmp_path, monkeypatch):
         with pytest.raises(ExportError, match="cannot name"):
             export(zoo("rls").model, tmp_path, "c", name=name)
     monkeypatch.setenv("CC", "no-such-compiler")
-    with pytest.raises(ExportError, match="Install a C compiler"):
+    with pytest.raises(ExportError, match="CC=none"):
         export(zoo("rls").model, tmp_path, "c")
     assert not contents(tmp_path)
 
@@ -136,37 +136,26 @@ def test_hostile_names_stay_text(to, tmp_path, write_log, replay, predict):
     np.testing.assert_allclose(found[1], expected[1], atol=1e-5)
 
 
-@BACK_ENDS
-def test_logs_as_people_save_them(to, zoo, exported, write_log, replay):
-    folder, log = exported("arm", to), write_log(zoo("arm").columns(20))
-    text, expected = log.read_text(), replay(folder, log)[1]
-    header, first, *rest = text.splitlines()
-    variants = [
-        "\ufeff" + text.upper().replace("\n", "\r\n"),
-        "Run 7, left arm\n\n" + text.replace("\n", "\n\n") + ",,,\n",
-        text.replace(",", ";").replace(".", ","),
-        text.replace(",", "\t"),
-        text.replace(",", ", ").replace("\n", ",\n"),
-        '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
-        "\n".join([header, first, "# paused", header, *rest]),
-    ]
-    for variant in variants:
-        log.write_bytes(variant.encode())
-        np.testing.assert_array_equal(replay(folder, log)[1], expected)
+def test_without_a_compiler_the_graphs_stand_in(zoo, exported, tmp_path, monkeypatch):
+    expected = (exported("arm", "c") / "model.c").read_bytes()
+    zoo("arm").model.save(tmp_path / "m.elm")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    assert 0 < export(zoo("arm").model, tmp_path / "out", "arduino") < 1e-4
+    assert (tmp_path / "out/src/model.c").read_bytes() == expected
+    result = CliRunner().invoke(app, f"export {tmp_path}/m.elm --to c -o {tmp_path}/c".split())
+    assert "no C compiler" in result.output
 
-    broken = "#N/A," + rest[2].partition(",")[2]
-    log.write_text("\n".join([header, first, rest[0][:60], rest[1] + ",1", broken, *rest[3:]]))
-    assert np.isnan(replay(folder, log)[1][:, 0]).nonzero()[0].tolist() == [1, 2, 3]
-    mistakes = {
-        "no column q1": "",
-        "no rows": header,
-        "are unreadable": text.replace(",-", ",\u2212"),
-        "column qd2": text.replace("qd2", "other"),
-        "two columns called q2": text.replace("tau1", "q2"),
-        "joints q1 to q2": text.replace("tau1", "q3"),
-        "text under its header": "\n".join([header, ",".join(["deg"] * 9), first]),
-    }
-    for message, variant in mistakes.items():
-        log.write_text(variant)
-        with pytest.raises(RuntimeError, match=message):
-            replay(folder, log)
+
+def test_the_parts_of_run_py_define_no_name_twice(exported):
+    tree = ast.parse((exported("rls", "onnx") / "run.py").read_text())
+    names = [node.name for node in tree.body if hasattr(node, "name")]
+    names += [ast.unparse(node.targets) for node in tree.body if isinstance(node, ast.Assign)]
+    assert len(names) == len(set(names)) > 40
+
+
+def test_the_header_gives_each_signals_joint_unit_and_range(zoo, exported):
+    header, rows = (exported("arm_tree", "c") / "model.h").read_text(), zoo("arm_tree").rows
+    _, q, _, _, tau = rows(np.random.default_rng(1), 1500)
+    assert f"q[1]     joint 2 in m, from {q[:, 1].min():.4g} to {q[:, 1].max():.4g}" in header
+    assert f"tau[3]   joint 4 in Nm, from {tau[:, 3].min():.4g} to {tau[:, 3].max():.4g}" in header

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import pty
+import runpy
 import signal
 import subprocess
 import sys
@@ -27,10 +28,10 @@ def live_rows(zoo, count=400):
     return t.round(6), q, qd, qdd, 1.2 * tau + 1
 
 
-def assert_learned_alike(zoo, learned, twin):
+def assert_learned_alike(zoo, learned, twin, tolerance=0.02):
     model, held_out = zoo("arm").model, zoo("arm").rows(np.random.default_rng(8), 200)[:4]
     found, expected, before = (m.predict(*held_out) for m in (adopt(model, learned), twin, model))
-    assert np.abs(found - expected).mean() < 0.02 * np.abs(expected - before).mean()
+    assert np.abs(found - expected).mean() < tolerance * np.abs(expected - before).mean()
 
 
 @GIVEN
@@ -105,3 +106,46 @@ def test_a_served_plant_is_predicted_one_step_ahead(zoo, exported):
     U, Y = zoo("narx").rows(np.random.default_rng(7), 50)
     replies = converse(exported("narx", "onnx"), named(y=Y, u=U), np.arange(50))
     np.testing.assert_allclose(replies, zoo("narx").model.predict(U, Y), atol=1e-4)
+
+
+def served(folder, data, learning=False):
+    """The model after a server has been fed these bytes in small pieces, and its replies."""
+    script, replies = runpy.run_path(str(folder / "run.py")), []
+    model = script["Learner" if learning else "Model"](folder)
+    server = script["Server"](model, learning)
+    for start in range(0, len(data), 50):
+        server.feed(data[start : start + 50], replies.append)
+    return model, replies
+
+
+@pytest.mark.parametrize("mark", [",", "\t", " ", "; ", "labels"])
+def test_lines_of_text_are_answered(mark, zoo, exported):
+    t, q, qd, qdd, _ = zoo("arm").rows(np.random.default_rng(7), 30)
+    columns = {"Micros": (2**32 - 10**5 + (t * 1e6).round()) % 2**32, **named(q=q, qd=qd, qdd=qdd)}
+    rows = [[f"{x:.10g}" for x in row] for row in zip(*columns.values(), strict=True)]
+    if mark == "labels":
+        lines = [
+            ",".join(map(":".join, zip(columns, row, strict=True))) for row in [rows[0], *rows]
+        ]
+    else:
+        lines = [mark.join(row) for row in [columns, *rows]]
+    lines.insert(9, "Warning: hot")
+    text = "\r\n".join(["\xff boot, v2", "1.5,2", *lines, ""])
+    replies = np.loadtxt(served(exported("arm", "onnx"), text.encode("latin1"))[1], delimiter=",")
+    np.testing.assert_array_equal(replies[:, 0], columns["Micros"])
+    np.testing.assert_allclose(replies[:, 1:], zoo("arm").model.predict(t, q, qd, qdd), atol=1e-3)
+
+
+def test_a_fast_arm_learns_every_tenth_sample_for_all_ten(zoo, exported, tmp_path):
+    slow, *signals = zoo("arm").rows(np.random.default_rng(7), 100)
+    t = np.arange(1000) / 1000
+    q, qd, _, tau = (np.column_stack([np.interp(t, slow, x) for x in part.T]) for part in signals)
+    columns = named(q=q, qd=qd, tau=tau + 3)
+    data = frames.encode_names(list(columns))
+    for k, row in enumerate(np.column_stack(list(columns.values()))):
+        data += frames.encode_values(frames.SAMPLE, k, 1000 * k, row)
+    learner, replies = served(exported("arm", "onnx"), data, learning=True)
+    assert (len(replies), learner.counts[0]) == (1000, 97)
+    learner.save(tmp_path / "learned")
+    twin = board_twin(Blueprint.of(zoo("arm").model)).partial_fit(t, q, tau + 3, qd)
+    assert_learned_alike(zoo, tmp_path / "learned", twin, 0.1)

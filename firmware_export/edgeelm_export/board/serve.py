@@ -1,65 +1,71 @@
-"""Answer a microcontroller's samples, which come in edgeelm's binary frames. run.py calls this."""
+"""Answer a microcontroller's samples over a serial port."""
 # ruff: noqa: UP006, UP035, UP045
 
-import collections
 import signal
 import sys
 import threading
 import time
-from typing import Any, Deque, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
-import frames
 import numpy as np
-from run import Mistake, breaks, key, parabola, reach_for, wrapped
 
-_SAVE_EVERY = 60.0  # [s]
+from edgeelm_export.board.motion import breaks, parabola, reach_for
+from edgeelm_export.board.runtime import Mistake, wrapped
+from edgeelm_export.board.tables import place_of
+from edgeelm_export.board.wires import Frames, Lines, Sample
+
+_SAVE_EVERY, _PUZZLED_AFTER = 60.0, 5.0  # [s]
+_LESSON = 0.01  # an arm learns one sample in about this long, which stands for the others [s]
 
 
-def _places(channels: Sequence[str], names: Sequence[str], needed: bool) -> Optional[List[int]]:
-    keys = list(map(key, channels))
-    for name in names:
-        if key(name) not in keys:
-            if needed:
-                raise Mistake(f"The device sends no channel {name}. Add it to its names.")
-            return None
-    return [keys.index(key(name)) for name in names]
+def _places(model: Any, channels: Sequence[str], names: Sequence[str], needed: bool) -> List[int]:
+    """Of all the names among the channels; empty if one is missing."""
+    places: Any = [place_of(model.facts, name, channels) for name in names]
+    if needed and None in places:
+        raise Mistake(
+            f"The device sends no channel {names[places.index(None)]}. Send it under that name, "
+            "in the model's units; or run `edgeelm stream --reply`, which converts."
+        )
+    return [] if None in places else places
 
 
 class Plant:
     """Replies with the prediction for a sample's inputs."""
 
-    def __init__(self, model: Any, channels: Sequence[str], learning: bool) -> None:
+    def __init__(self, model: Any, first: Sample, learning: bool) -> None:
         self._model, self._weight = model, float(learning)
-        self._inputs = _places(channels, model.facts["input_names"], True)
-        self._outputs = _places(channels, model.facts["output_names"], learning)
+        self._inputs = _places(model, first.names, model.facts["inputs"], True)
+        self._outputs = _places(model, first.names, model.facts["outputs"], learning)
 
-    def answer(self, t: float, sample: np.ndarray, follows: bool) -> np.ndarray:
-        if not follows:
+    def answer(self, sample: Sample) -> np.ndarray:
+        if not sample.follows:
             self._model.new_run()
-        measured = sample[self._outputs] if self._outputs else np.nan
-        return self._model.step(sample[self._inputs], measured, self._weight)
+        measured = sample.values[self._outputs] if self._outputs else np.nan
+        return self._model.step(sample.values[self._inputs], measured, self._weight)
 
-    def learn(self) -> None:
+    def learn(self, sample: Sample) -> None:
         """`answer` has done so."""
 
 
 class Arm:
     """Replies with feed-forward for the sample's target, or else with its predicted torque."""
 
-    def __init__(self, model: Any, channels: Sequence[str], learning: bool) -> None:
+    def __init__(self, model: Any, first: Sample, learning: bool) -> None:
         self._model, self._learning, n = model, learning, model.n_outputs
+        if first.t is None:
+            raise Mistake("The device sends no time. Add a channel called micros or millis.")
 
-        def find(kinds: List[str], needed: bool = False) -> Optional[List[int]]:
-            return _places(channels, [f"{k}{j + 1}" for k in kinds for j in range(n)], needed)
+        def find(kinds: List[str], needed: bool = False) -> List[int]:
+            names = [f"{kind}{j + 1}" for kind in kinds for j in range(n)]
+            return _places(model, first.names, names, needed)
 
-        prior = ["prior"] * (len(model.facts["input_names"]) > 3 * n)
+        prior = ["prior"] * (len(model.facts["inputs"]) > 3 * n)
         self._q, self._qd, self._qdd = find(["q"], True), find(["qd"]), find(["qdd"])
         self._tau, self._prior = find(["tau"], learning), find(prior, True)
         self._target = find(["target_q", "target_qd", "target_qdd", *prior])
-        self._window: Deque[Tuple[float, np.ndarray]] = collections.deque(
-            maxlen=2 * model.facts["most_reach"] + 1
-        )
-        self._period, self._periods, self._fresh = 0.01, 0, False
+        self._longest = 2 * model.facts["most_reach"] + 1
+        self._rows, self._count = np.zeros((2 * self._longest, len(first.names) + 1)), 0
+        self._period, self._periods, self._unlearned = 0.01, 0, 0
         model.new_run()
         self._states: Dict[str, Any] = {"reply": model.state, "learn": model.state}
 
@@ -69,23 +75,32 @@ class Arm:
         torque, self._states[track] = self._model.step(*arguments), self._model.state
         return torque
 
-    def _remember(self, t: float, sample: np.ndarray) -> None:
-        if self._window:
-            before, q = self._window[-1][0], np.array([self._window[-1][1], sample])[:, self._q]
-            if breaks(np.array([before, t]), q, self._period if self._periods else np.inf)[0]:
-                self._window.clear()
-                self._periods = 0
+    def _remember(self, sample: Sample) -> bool:
+        """Keep the sample, with its time last, if its motion is readable."""
+        if not (np.abs(sample.values[self._q + self._qd]) < 1e6).all():
+            return False
+        rows = self._rows
+        if self._count == len(rows):
+            rows[: self._longest], self._count = rows[self._longest :], self._longest
+        rows[self._count, :-1], rows[self._count, -1] = sample.values, sample.t
+        if self._count:
+            pair = rows[self._count - 1 : self._count + 1]
+            if breaks(pair[:, -1], pair[:, self._q], self._period if self._periods else np.inf)[0]:
+                rows[0], self._count, self._periods = pair[1], 0, 0
             else:
                 self._periods += 1
-                self._period += (t - before - self._period) / min(self._periods, 64)
-        self._window.append((t, sample))
+                self._period += (pair[1, -1] - pair[0, -1] - self._period) / min(self._periods, 64)
+        self._count += 1
+        return True
 
     def _motion(self, delayed: bool) -> Tuple[np.ndarray, np.ndarray, bool]:
         """The newest sample or the window's middle, its inputs, and whether they can be trusted."""
-        complete = bool(self._qd and self._qdd)
-        size = 1 if complete else 2 * reach_for(self._model.facts, bool(self._qd), self._period) + 1
-        t, rows = map(np.array, zip(*list(self._window)[-size:]))  # noqa: B905
-        middle, full = len(t) // 2, len(t) == size
+        if self._qd and self._qdd:
+            row = self._rows[self._count - 1]
+            return row, row[self._q + self._qd + self._qdd + self._prior], True
+        size = 2 * reach_for(self._model.facts, bool(self._qd), self._period) + 1
+        rows = self._rows[max(self._count - size, 0) : self._count]
+        t, middle, full = rows[:, -1], len(rows) // 2, len(rows) == size
         change = (rows - rows[middle])[None, :, self._qd or self._q]
         slope, curve = parabola((t - t[middle])[None], change if self._qd else wrapped(change))
         at = middle if delayed else -1
@@ -94,42 +109,46 @@ class Arm:
         qdd = row[self._qdd] if self._qdd else derived
         return row, np.concatenate([row[self._q], qd, qdd, row[self._prior]]), full
 
-    def answer(self, t: float, sample: np.ndarray, follows: bool) -> np.ndarray:
-        self._fresh = (np.abs(sample[(self._q or []) + (self._qd or [])]) < 1e6).all()
-        if self._fresh:
-            self._remember(t, sample)
+    def answer(self, sample: Sample) -> np.ndarray:
         if self._target:
-            return self._step("reply", sample[self._target])
+            return self._step("reply", sample.values[self._target])
+        self._fresh = self._remember(sample)
         return self._step("reply", self._motion(False)[1] if self._fresh else np.nan)
 
-    def learn(self) -> None:
-        if self._learning and self._fresh:
+    def learn(self, sample: Sample) -> None:
+        if not (self._learning and (self._remember(sample) if self._target else self._fresh)):
+            return
+        self._unlearned += 1
+        if (self._unlearned + 0.5) * self._period >= _LESSON:
             row, x, full = self._motion(True)
+            weight, self._unlearned = min(self._unlearned * self._period, 10.0), 0
             if full:
-                self._step("learn", x, row[self._tau], min(max(self._period, 1e-6), 10.0))
+                self._step("learn", x, row[self._tau], weight)
 
 
 class Server:
-    """Turns the bytes from a device into replies."""
+    """Turns the bytes from a device into replies. `names` are its channels, once they are known."""
 
     def __init__(self, model: Any, learning: bool) -> None:
-        self._model, self._learning, self._reader = model, learning, frames.FrameReader()
-        self._names: Sequence[str] = ()
-        self._last, self._t = frames.Frame(0, 0, 0, b""), 0.0
+        self._model, self._learning = model, learning
+        self._wires: List[Any] = [Frames(), Lines(model.facts)]
+        self.names: Sequence[str] = ()
 
     def feed(self, data: bytes, send: Any) -> None:
-        for frame in self._reader.feed(data):
-            if frame.kind == frames.NAMES and frame.names != self._names:
-                self._names = frame.names
-                kind = Arm if self._model.kind == "arm" else Plant
-                self._handler = kind(self._model, self._names, self._learning)
-            elif frame.kind == frames.SAMPLE and 0 < len(frame.payload) == 4 * len(self._names):
-                self._t += 1e-6 * ((frame.micros - self._last.micros + 2**31) % 2**32 - 2**31)
-                follows, self._last = (frame.sequence - self._last.sequence) % 2**32 == 1, frame
-                reply = self._handler.answer(self._t, np.array(frame.values), follows)
+        for wire in self._wires:
+            for sample in wire.feed(data):
+                if sample.names != self.names:
+                    kind = Arm if self._model.kind == "arm" else Plant
+                    self.names, self._wires = sample.names, [wire]
+                    self._handler = kind(self._model, sample, self._learning)
+                reply = self._handler.answer(sample)
                 if np.isfinite(reply).all():
-                    send(frames.encode_values(frames.REPLY, frame.sequence, frame.micros, reply))
-                self._handler.learn()
+                    send(sample.reply(reply))
+                self._handler.learn(sample)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def serve(model: Any, name: str, baud: int, learned: Any) -> None:
@@ -148,10 +167,18 @@ def serve(model: Any, name: str, baud: int, learned: Any) -> None:
     if learned:
         model.save(learned)  # so that a wrong path shows now
     saved_at = time.monotonic()
-    print(f"Serving {name}, once the device has named its channels.", file=sys.stderr, flush=True)
+    puzzled_at: Optional[float] = saved_at + _PUZZLED_AFTER
+    _say(f"Serving {name}, once the device has named its channels.")
     try:
         while not stop.is_set():
-            server.feed(port.read(port.in_waiting or 1), port.write)
+            data = port.read(port.in_waiting or 1)
+            server.feed(data, port.write)
+            if data and puzzled_at and not server.names and time.monotonic() > puzzled_at:
+                puzzled_at = None
+                _say(
+                    f"Bytes come, but nothing names a channel {model.facts['inputs'][0]}. Check "
+                    "--baud, and have the device repeat its header or its frame of names."
+                )
             if learned and time.monotonic() > saved_at + _SAVE_EVERY and not saver.is_alive():
                 saver = threading.Thread(target=model.save, args=(learned, model.snapshot()))
                 saver.start()

@@ -17,8 +17,18 @@ def initial_state(n: int) -> dict[str, np.ndarray]:
     return {name: np.zeros(size) for name, size in sizes.items()}
 
 
+def bounds(plan: Blueprint) -> np.ndarray:
+    return np.repeat(PLAUSIBLE, len(plan.outputs))[: len(plan.inputs)]
+
+
 def is_plausible(plan: Blueprint, x: Tensor) -> Tensor:
-    return (abs(x) < np.repeat(PLAUSIBLE, len(plan.outputs))[: len(plan.inputs)]).all()
+    return (abs(x) < bounds(plan)).all()
+
+
+def friction_axes(n: int) -> np.ndarray:
+    """(joints, axes): each joint, then the sums and then the differences of neighbours."""
+    joints = np.eye(n)
+    return np.hstack([joints, joints[:, :-1] + joints[:, 1:], joints[:, :-1] - joints[:, 1:]])
 
 
 def wrapped(angle: Tensor) -> Tensor:
@@ -29,8 +39,7 @@ def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
     """The network's inputs and the load, for the motion `x`. Moves the hysteresis in `state`."""
     n = len(plan.outputs)
     q, qd, qdd = (x[i * n : (i + 1) * n] for i in range(3))
-    joints = np.eye(n)
-    axes = np.hstack([joints, joints[:, :-1] + joints[:, 1:], joints[:, :-1] - joints[:, 1:]])
+    axes = friction_axes(n)
     each_state = np.tile(axes, len(PLAYS))
 
     travel = wrapped(q - state["q"])

@@ -1,4 +1,4 @@
-"""The two graphs of an export: raw units in, raw units out."""
+"""The graphs of an export: raw units in, raw units out."""
 
 import numpy as np
 
@@ -7,11 +7,14 @@ from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs import arm, lags
 from edgeelm_export.graphs.builder import Graph, State, join
 from edgeelm_export.graphs.network import Forward
-from edgeelm_export.graphs.update import Update
+from edgeelm_export.graphs.update import Update, with_given_weights
 
 
-def inference(plan: Blueprint) -> Graph:
-    """x [, measured] [, state] -> y [, next_state]. A state of zeros starts a run."""
+def inference(plan: Blueprint, learned: bool = False) -> Graph:
+    """x [, measured] [, state] -> y [, next_state]. A state of zeros starts a run.
+
+    If `learned`, an arm also takes the `weights` of the learning graph.
+    """
     graph, n = Graph("batch"), len(plan.outputs)
     x = graph.input("x", len(plan.inputs), plan.input_type)
     if plan.kind == "static":
@@ -27,7 +30,11 @@ def inference(plan: Blueprint) -> Graph:
         state = State(graph, "state", np.float32, arm.initial_state(n))
         good = arm.is_plausible(plan, x)
         signals, load = arm.signals(plan, x, state)
-        state.set("torque", load + Forward(plan.network, signals).outputs(), good)
+        if learned:
+            fit = with_given_weights(graph, plan, signals)
+        else:
+            fit = Forward(plan.network, signals).outputs()
+        state.set("torque", load + fit, good)
         state.close(good)
         graph.output("y", state["torque"], n)
     return graph

@@ -21,6 +21,25 @@ def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
     return np.array([np.pad(a, [(0, more) for more in shape - a.shape]) for a in arrays])
 
 
+def _parts(plan: Blueprint, x: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The learned nodes of all blocks side by side, and any outputs of the other nodes."""
+    blocks, forward = plan.network.blocks, Forward(plan.network, x)
+    tables = _stacked([block.nodes[: len(block.prior)] for block in blocks])
+    real = _stacked([np.ones(len(block.prior)) for block in blocks])
+    fixed = [b.weights * (np.arange(len(b.nodes)) >= len(b.prior)) for b in blocks]
+    rest = forward.weighted(fixed) if any(weights.any() for weights in fixed) else None
+    return forward.nodes(tables.reshape(-1, 3)) * real.ravel(), rest
+
+
+def with_given_weights(graph: Graph, plan: Blueprint, x: Tensor) -> Tensor:
+    """An arm's network on a batch, under the `weights` that `Update` has learned."""
+    n, size = len(plan.outputs), max(plan.n_learned)
+    weights = graph.input("weights", (n, 1, size), np.float64).cast(np.float32).reshape(1, -1)
+    h, fixed = _parts(plan, x)
+    fit = (h * weights).reshape(-1, n, size).sum(2).reshape(-1, n)
+    return fit if fixed is None else fit + fixed
+
+
 class Update:
     """Adds the inputs `weights`, `root` and `guards` to a graph, and their next values."""
 
@@ -49,14 +68,11 @@ class Update:
 
     def predict(self, x: Tensor) -> Tensor:
         """The outputs, in float64, under the weights as they are now."""
-        blocks, forward = self._plan.network.blocks, Forward(self._plan.network, x)
-        tables = _stacked([block.nodes[: len(block.prior)] for block in blocks])
-        real = _stacked([np.ones(len(block.prior)) for block in blocks])
-        self._h = forward.nodes(tables.reshape(-1, 3)).cast(np.float64) * real.ravel()
+        h, fixed = _parts(self._plan, x)
+        self._h = h.cast(np.float64)
         self._fit = (self._weights @ self._columns(self._h)).reshape(1, -1)
-        fixed = [b.weights * (np.arange(len(b.nodes)) >= len(b.prior)) for b in blocks]
-        if any(weights.any() for weights in fixed):
-            self._fit = self._fit + forward.weighted(fixed).cast(np.float64)
+        if fixed is not None:
+            self._fit = self._fit + fixed.cast(np.float64)
         return self._fit
 
     def screen(self, row: Tensor, weight: Tensor) -> Tensor:

@@ -1,0 +1,87 @@
+"""Run a log through an export, as `edgeelm predict` does."""
+# ruff: noqa: UP006, UP035
+
+from typing import Tuple
+
+import numpy as np
+
+from edgeelm.logs.clock import stray_rows, usual_step
+from edgeelm_export.board.motion import breaks, derive, reach_for
+from edgeelm_export.board.runtime import Mistake, Model
+from edgeelm_export.board.tables import CONVERT, Facts, Log
+
+
+def _check_arm(facts: Facts, log: Log, absent: Tuple[str, ...]) -> None:
+    """Refuse a log that `edgeelm predict` would read in another way."""
+    n = len(facts["outputs"])
+    if "q0" in log or f"q{n + 1}" in log:
+        raise Mistake(f"The model has the joints q1 to q{n}, and the log has others. {CONVERT}")
+    for kind in absent:
+        words = facts["other_words"][kind]
+        alike = [x for x in log.others if "target" not in x and any(word in x for word in words)]
+        if len(alike) >= n:
+            raise Mistake(f"The log seems to hold {kind} under another name. {CONVERT}")
+    for column, bound in facts["doubtful"].items():
+        bare = column in log and "[" not in log.headings[column]
+        if bare and ((np.abs(log[column]) > bound) & (np.abs(log[column]) < 1e12)).mean() > 0.05:
+            raise Mistake(f"The column {column} is too large to be in SI units. {CONVERT}")
+
+
+def _arm_clock(log: Log, deriving: bool) -> Tuple[np.ndarray, float]:
+    """Each row's time, and the usual time between rows."""
+    t = log["t"] if deriving or "t" in log else 0.01 * np.arange(len(log))
+    t = np.where(np.abs(t) < 1e19, t, np.nan)
+    period = usual_step(t) or 0.01
+    if deriving and period >= 1 and "[" not in log.headings["t"]:
+        raise Mistake(f"The log's time t steps too far to be in seconds. {CONVERT}")
+    if deriving and len(t) > 10 and (np.diff(t) > 0).mean() < 0.4:
+        raise Mistake(
+            "The log's time t stands still or runs backwards. Sort it, or add qd and qdd."
+        )
+    return np.where(np.abs(t) < 1e13, t, np.nan), period
+
+
+def _arm_inputs(facts: Facts, log: Log) -> Tuple[np.ndarray, float]:
+    """Rows of q, qd, qdd and any prior, NaN where unreadable, and the time between rows."""
+    n, columns, bounds = len(facts["outputs"]), facts["inputs"], facts["plausible"]
+    absent = tuple(k for k in ("qd", "qdd") if all(f"{k}{j + 1}" not in log for j in range(n)))
+    _check_arm(facts, log, absent)
+    X = np.zeros((len(log), len(columns)))
+    for place, column in enumerate(columns):
+        X[:, place] = 0 if column.rstrip("0123456789") in absent else log[column]
+    t, period = _arm_clock(log, bool(absent))
+    stray = stray_rows(t, (np.abs(X) > 1e12).sum(axis=1) > 0)
+    X[np.isnan(t) | stray | ~(np.abs(X) < bounds).all(axis=1)] = np.nan
+    usable, has_speed = np.flatnonzero(~np.isnan(X[:, 0])), "qd" not in absent
+    if absent and len(usable):
+        reach = reach_for(facts, has_speed, period)
+        for run in np.split(usable, 1 + np.flatnonzero(breaks(t[usable], X[usable, :n], period))):
+            base = X[run, n : 2 * n] if has_speed else X[run, :n]
+            slope, curvature = derive(t[run], base, reach, not has_speed)
+            if not has_speed:
+                X[run, n : 2 * n] = slope
+            if "qdd" in absent:
+                X[run, 2 * n : 3 * n] = slope if has_speed else curvature
+        X[~(np.abs(X) < bounds).all(axis=1)] = np.nan
+    return X, period
+
+
+def replay(model: Model, log: Log, free_run: int = 0, learn: bool = False) -> np.ndarray:
+    """One row of outputs for each row of the log."""
+    facts = model.facts
+    X, period = _arm_inputs(facts, log) if model.kind == "arm" else (log.pick(facts["inputs"]), 1.0)
+    unknown = np.full((len(X), model.n_outputs), np.nan)
+    measured = log.pick(facts["outputs"]) if learn or free_run else unknown
+    if model.kind != "narx":
+        out = model.run(X, measured, period * learn)
+        out[~(np.abs(X) <= 1e15).all(axis=1)] = np.nan
+        return out
+    t = log[facts["clock"]] if facts["clock"] in log else np.zeros(len(X))
+    timed, runs = np.flatnonzero(np.isfinite(t)), []
+    for run in np.split(np.arange(len(X)), timed[1:][np.diff(t[timed]) < 0]):
+        known = measured[run]
+        known[len(run) if learn else free_run :] = np.nan
+        out = model.run(X[run], known, period * learn)
+        told = (np.abs(known) <= 1e15).all(axis=1, keepdims=True) & (not learn)
+        runs.append(np.where(told, known, out))
+    return np.concatenate(runs)
