@@ -47,7 +47,7 @@ def read_bag(path: Path, ros1: bool, topic: str | None) -> Table:
 def _messages(readers: list[Any], topic: str, ros1: bool) -> Iterator[Message]:
     # The stock definition is used: rosbags would generate code from the one in the file.
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-    decode = store.deserialize_ros1 if ros1 else store.deserialize_cdr
+    decode: Any = store.deserialize_ros1 if ros1 else store.deserialize_cdr
     forms: dict[int, _Form] = {}
     for reader in readers:
         ours = [c for c in reader.connections if (c.topic, c.msgtype) == (topic, _JOINT_STATE)]
@@ -58,7 +58,7 @@ def _messages(readers: list[Any], topic: str, ros1: bool) -> Iterator[Message]:
                 yield message
                 continue
             try:
-                state: Any = decode(data, _JOINT_STATE)
+                state: Any = decode(memoryview(data), _JOINT_STATE)
             except (SerdeError, ValueError):
                 yield UNREADABLE
                 continue

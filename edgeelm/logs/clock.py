@@ -81,6 +81,8 @@ def stray_rows(t: np.ndarray, absurd: np.ndarray) -> np.ndarray:
     slack = _LONGEST_STEP * step
     steps = np.diff(t[timed])
     ticks = (steps > 0) & (steps <= slack)
+    if ticks.all() and len(timed) == len(t):
+        return stray
     middles = np.flatnonzero(ticks[:-1] & ticks[1:])
     steady = np.zeros(len(t), dtype=bool)
     for shift in range(3):

@@ -168,12 +168,12 @@ def _doubt_rates(layout: Layout, view: _View, position: _Doubt) -> list[_Doubt]:
     speed = _Doubt()
     if qd is not None:
         ratios = _ratios(qd[view.rows], view.speed * position.factor)
-        units = f"{travel}/s", "deg/s", "rev/s", "rpm"
+        units = [f"{travel}/s", "deg/s", "rev/s", "rpm"]
         # With both derivatives given, the clock is not used, and may be what is off.
         speed = _doubt_rate("qd", signals["qd"], ratios, units, any_factor=qdd is None)
     if qdd is None:
         return [speed]
-    units = f"{travel}/s^2", "deg/s^2", "rpm/s"
+    units = [f"{travel}/s^2", "deg/s^2", "rpm/s"]
     if qd is None:
         ratios = _ratios(qdd[view.rows], view.acceleration() * position.factor)
     else:

@@ -192,7 +192,7 @@ def _drop_unrecorded(
 
 def _take(table: Table, channels: Sequence[Channel]) -> np.ndarray:
     """Move columns out of the table, so that a large log is never held twice."""
-    block = np.empty((table.rows, len(channels)))
+    block = np.empty((table.rows, len(channels)), order="F")
     for place, channel in enumerate(channels):
         block[:, place] = table.columns[channel.index]
         table.columns[channel.index] = np.empty(0)
@@ -205,8 +205,8 @@ def _take(table: Table, channels: Sequence[Channel]) -> np.ndarray:
 def _blank_garbage(t: np.ndarray | None, blocks: dict[str, np.ndarray], notes: list[str]) -> None:
     absurd = np.zeros(len(blocks["q"]), dtype=bool)
     for block in blocks.values():
-        cells = (block > _ABSURD) | (block < -_ABSURD)
-        if cells.any():
+        if block.size and max(np.fmax.reduce(block, None), -np.fmin.reduce(block, None)) > _ABSURD:
+            cells = np.abs(block) > _ABSURD
             block[cells] = np.nan
             absurd |= cells.any(axis=1)
     if t is not None:

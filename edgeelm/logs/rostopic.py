@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
 from edgeelm.logs.dialect import COMMENT
@@ -52,7 +53,7 @@ def read_rostopic(lines: Iterator[str], separator: str) -> Table:
         if (found := re.fullmatch(rf"field\.({'|'.join(_ARRAYS)})(\d{{1,5}})", name))
     )
     order = [index for _, _, index in places]
-    first, count = min(order, default=0), sum(1 for array, _, _ in places if array == 0)
+    first, count = min(order, default=0), sum(1 for kind, _, _ in places if kind == 0)
     shuffled = order != list(range(first, len(header)))
     present = [field for field in FIELDS if f"field.{field}0" in header]
     received = header.index("%time") if "%time" in header else len(header)
@@ -92,8 +93,10 @@ def _joints_and_values(
         numbers = list(map(float, cells[joints:]))
     except ValueError:
         numbers = [math.nan if (x := _number(cell)) is None else x for cell in cells[joints:]]
-    values = {field: numbers[i * joints : (i + 1) * joints] for i, field in enumerate(held)}
     names = tuple(cells[:joints])
+    if held == FIELDS:
+        return names, array("d", numbers).tobytes()
+    values = {field: numbers[i * joints : (i + 1) * joints] for i, field in enumerate(held)}
     return names, packed(names, [values.get(field, ()) for field in FIELDS])
 
 
