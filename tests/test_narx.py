@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 import edgeelm
 from edgeelm import BELM, NARX
 from edgeelm.errors import InputError, ModelFileError
+from edgeelm.features import identify
+from edgeelm.features.adjoint import ShortRuns
 from edgeelm.features.free_run import Frame, Weights
 from edgeelm.features.lags import Recording
 from edgeelm.models import file
@@ -65,6 +67,10 @@ def test_the_simulation_has_the_derivatives_that_it_claims(lags, integrating):
         assert data.simulate(weights, np.s_[:], size)[1] == pytest.approx(
             slopes[:, :size], abs=1e-4
         )
+    cost, gradient = ShortRuns(data.cut(7)).slope(weights)
+    errors, jacobian = data.cut(7).simulate(weights, np.s_[:], weights.size)
+    assert cost == pytest.approx(errors @ errors)
+    assert np.hstack([part.ravel() for part in gradient]) == pytest.approx(-2 * errors @ jacobian)
 
 
 def test_a_linear_plant_gets_its_order_and_no_nodes():
@@ -248,6 +254,30 @@ def test_dead_time_is_found():
 
 
 @pytest.mark.slow
+def test_many_coupled_masses_run_free_near_the_noise():
+    def masses(seed):
+        U, Y, speed = drive(2000, seed, hold=8, width=5), [np.zeros(5)], 0
+        for u in U:
+            stretch = np.diff(Y[-1], prepend=0, append=0)
+            speed = speed + 0.25 * (np.diff(stretch + 0.6 * stretch**3) - 0.5 * speed + 1.5 * u)
+            Y.append(Y[-1] + 0.25 * speed)
+        return U, np.array(Y[1:])
+
+    U, Y = masses(0)
+    model = NARX(5, 5, 3).fit(U, Y + 0.02 * np.random.default_rng(0).normal(size=Y.shape))
+    assert run_error(model, *masses(1)) < 0.04
+
+
+@pytest.mark.slow
+def test_learning_on_does_not_make_a_network_of_an_integrating_plant_diverge(data, monkeypatch):
+    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
+    train, test = (benchmark["read"](data, "emps", part) for part in ("train", "test"))
+    monkeypatch.setattr(identify._Search, "mechanical", lambda *_: [])
+    model = NARX(1).fit(*train).partial_fit(*train)
+    assert benchmark["free_run_rmse"](model, *test) < np.ptp(test[1])
+
+
+@pytest.mark.slow
 def test_learning_on_keeps_a_delicate_free_run(data):
     benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
     train, test = (benchmark["read"](data, "tanks", part) for part in ("train", "test"))
@@ -257,7 +287,9 @@ def test_learning_on_keeps_a_delicate_free_run(data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("plant", "bounds"), [("silverbox", [5e-4, 1.4e-3]), ("tanks", [0.39])])
+@pytest.mark.parametrize(
+    ("plant", "bounds"), [("silverbox", [5e-4, 1.4e-3]), ("tanks", [0.39]), ("emps", [0.01])]
+)
 def test_real_plants(data, plant, bounds):
     benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
     model = NARX(1).fit(*benchmark["read"](data, plant, "train"))

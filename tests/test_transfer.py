@@ -8,7 +8,7 @@ import edgeelm
 import edgeelm_sim as sim
 from edgeelm.cli import app
 from edgeelm.models.arm.recording import Recording
-from edgeelm.models.scores import held_out_outputs, nmse, rmse
+from edgeelm.models.scores import held_out_outputs, nmse
 from edgeelm.models.transfer import CASES, transfer
 
 
@@ -110,15 +110,3 @@ def test_the_real_payload_is_weighed(data, tmp_path):
     assert result["payload_kg"] == pytest.approx(2.805, rel=0.15)
     assert result["samples"] + result["skipped"] == 5307
     assert result["held_out_nmse"][result["transfer"]] < result["held_out_nmse"]["keep"] / 4
-
-
-@pytest.mark.slow
-def test_relearning_an_integrating_plant_does_not_make_it_diverge(data):
-    train, test = (
-        np.hsplit(np.loadtxt(data / f"emps/{part}.csv.gz", delimiter=",", skiprows=1)[:, 1:], 2)
-        for part in ("train", "test")
-    )
-    old = edgeelm.NARX(1).fit(*train)
-    models = old, transfer(old, [train]).model
-    before, after = (rmse(held_out_outputs(model, [test]), test[1]) for model in models)
-    assert after < 2 * before

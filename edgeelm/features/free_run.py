@@ -102,6 +102,11 @@ class Stretches:
         age = numbers - np.maximum.accumulate(numbers * self.fresh)
         return replace(self, fresh=age % horizon == 0)
 
+    @property
+    def clipped(self) -> np.ndarray:
+        """The regressors as the network reads them."""
+        return self.Z.clip(-self.limits, self.limits)
+
     @cached_property
     def batches(self) -> list[slice]:
         starts = np.flatnonzero(self.fresh)

@@ -9,18 +9,16 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from edgeelm.errors import InputError
-from edgeelm.features import free_run
-from edgeelm.features.free_run import Frame, Stretches, Weights
+from edgeelm.features.free_run import MOST_WEIGHTS, Frame, Weights
 from edgeelm.features.identify import identify
 from edgeelm.features.lags import Recording, n_regressors
 from edgeelm.features.network import require
 from edgeelm.kernels import register
 from edgeelm.kernels.compiler import bind
 from edgeelm.kernels.structs import zeros
-from edgeelm.models import checks, survey
+from edgeelm.models import checks, survey, teaching
 from edgeelm.models.base import Model, Signal, rebuild
 from edgeelm.models.belm import BELM
-from edgeelm.models.information import add_evidence, learn_pieces
 
 MAX_REGRESSORS = 1024
 _UNFITTED_LAGS = 3
@@ -130,7 +128,7 @@ class NARX(Model):
         rng = np.random.default_rng(self._seed)
         with threadpool_limits(1, "blas"):
             frame, weights, self.curve = identify(
-                recording, _frame(recording), self._given, rng, report
+                recording, teaching.frame_for(recording), self._given, rng, report
             )
         self._start_from(recording, frame, weights)
         report(1.0)
@@ -145,39 +143,19 @@ class NARX(Model):
         network = frame.network(weights, ridge=1e-6 * len(sound))
         self.inner = BELM(network.n_inputs, self.n_outputs, memory=self.memory, dtype=self.dtype)
         self.inner._start(network, False)
-        if weights.output.size <= free_run.MOST_WEIGHTS:
+        if weights.output.size <= MOST_WEIGHTS:
             self._curvature = np.zeros((weights.output.size,) * 2)
         self._begin(0, 0)
         self._absorb(recording, frame, weights)
 
     def _absorb(self, recording: Recording, frame: Frame, weights: Weights) -> None:
         """Take up `weights`, and grow as sure of them as the recording warrants."""
-        core, rows = self.inner.core, recording.rows(self.lags)
-        if len(rows):
-            # Sifted rows are all welcome, though a change after a long rest looks like a glitch.
-            high = np.append(1 / np.maximum(core.network.scale, 1e-15), 1 / frame.change_scale)
-            centre = np.append(core.network.centre, np.zeros(self.n_outputs))
-            np.minimum(core.screen.low, centre - high, out=core.screen.low)
-            np.maximum(core.screen.high, centre + high, out=core.screen.high)
-            tables = (
-                np.c_[recording.regressors(some, self.lags), recording.changes(some), some > -1]
-                for some in survey.pieces(rows)
-            )
-            learn_pieces(core, map(_doubles, tables))
-            some = rows[:: 1 + len(rows) // 4096]
-            core.rest.expect(np.c_[recording.regressors(some, self.lags), recording.changes(some)])
+        if len(recording.rows(self.lags)):
+            teaching.learn_rows(self.inner, recording, frame)
             if self._curvature is not None:
-                data, share = _stretches(recording, frame, weights)
-                curvature = data.normal_equations(weights, weights.output.size)[0] / share
-                if not self.samples:
-                    error = self.curve.get(self.lags, 1e-6)
-                    curvature += np.diag(free_run.prior_about(weights, error).ravel())
-                self._curvature += curvature
-                if not self.memory:
-                    # `step` sees only one-step error, and would soon undo a good free run.
-                    none = np.zeros_like(weights.output.T)
-                    add_evidence(core, 0, data.as_one_step(weights, curvature), none, none[0])
-        core.network.blocks[0].weights[...] = weights.output / frame.change_scale
+                error = None if self.samples else self.curve.get(self.lags, 1e-6)
+                self._curvature += teaching.anchor(self.inner, recording, frame, weights, error)
+        teaching.set_weights(self.inner, frame, weights)
         sound = len(recording.rows(0))
         self._begin(self.samples + sound, self.skipped + len(recording.U) - sound)
         # A `step` that carries straight on is predicted well; no lag across the join is learned.
@@ -187,26 +165,25 @@ class NARX(Model):
     def partial_fit(self, U: ArrayLike, Y: ArrayLike) -> "NARX":
         """Learn one more run, keeping the lags and the nodes.
 
-        After `fit`, this too minimises free-run error, over the old rows and the new. Before
-        `fit`, or with a `memory`, it calls `step` on each row.
+        After `fit`, this too minimises free-run error, over the old rows and the new, but never so
+        far that the model strays under other inputs. Before `fit`, or with a `memory`, it calls
+        `step` on each row.
         """
         recording, frame, core = self._record([(U, Y)]), self._frame, self.inner.core
         if frame is None or self._curvature is None or self.memory:
             recording.Y[np.delete(np.arange(len(recording.Y)), recording.rows(0))] = np.nan
             register.step_rows(self.new_run()._register, core, recording.U, recording.Y)
             return self
-        weights = self._weights(frame)
+        weights = teaching.weights_of(self.inner, frame)
         if len(recording.rows(self.lags)):
-            data, share = _stretches(recording, frame, weights)
-            weights = free_run.refine_run(data, weights, share * self._curvature, 20, anchored=True)
+            is_steady = teaching.steadiness(recording.U, recording.Y, [self])
+            trials = teaching.corrections(recording, frame, weights, self._curvature)
+            for weights in trials:
+                teaching.set_weights(self.inner, frame, weights)
+                if is_steady(self):
+                    break
         self._absorb(recording, frame, weights)
         return self
-
-    def _weights(self, frame: Frame) -> Weights:
-        network = self.inner.network
-        hidden = [np.column_stack([layer.bias, layer.weights.T]) for layer in network.layers]
-        hidden = hidden or [np.zeros((0, 1 + network.n_inputs))]
-        return Weights(network.blocks[0].weights * frame.change_scale, hidden[0])
 
     def step(self, u: Any, y: Any, *, out: np.ndarray | None = None) -> np.ndarray:
         """Predict this row's outputs, then learn that they were `y`. Never compiles or blocks.
@@ -322,21 +299,3 @@ class NARX(Model):
 
 def _doubles(table: np.ndarray) -> np.ndarray:
     return np.require(table, float, ["C", "A", "W", "E"])
-
-
-def _frame(recording: Recording) -> Frame:
-    """Scaling to suit the recording."""
-    signals = survey.gather((recording.U, recording.Y), recording.rows(0))
-    changes = recording.changes(recording.rows(1))
-    centre, scale = survey.scaling(signals, signals.min(axis=0), signals.max(axis=0))
-    peak = np.abs(changes).max(axis=0)
-    steps = survey.scaling(np.vstack([changes, -changes]), -peak, peak)[1]
-    scale = np.append(scale, np.where(steps > 0, steps, 1.0))
-    return Frame(np.append(centre, 0 * steps), scale, len(steps), survey.LIMIT)
-
-
-def _stretches(recording: Recording, frame: Frame, weights: Weights) -> tuple[Stretches, float]:
-    """Rows on which to judge the output weights, and what share of the recording they are."""
-    rows = recording.rows(frame.lags)
-    some = free_run.affordable(rows, frame.n_outputs, weights.output.size, 4 * free_run.LONGEST)
-    return frame.stretches(recording, some), len(some) / len(rows)

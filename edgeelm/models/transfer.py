@@ -16,8 +16,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edgeelm.errors import InputError
-from edgeelm.features.identify import retrain
-from edgeelm.models import checks, survey
+from edgeelm.features.training import retrain
+from edgeelm.models import checks, survey, teaching
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.retarget import retarget
 from edgeelm.models.belm import BELM
@@ -36,7 +36,6 @@ CASES = {
 _TIE = 1.05  # errors this close are a tie, which the case that keeps more of the old data wins
 _LUCK = 12.0  # over the number of held-out rows: how much wider a tie is when they are few
 _LOST = 1.3  # a fit to all the rows with this many times the error of one to some has gone astray
-_FARTHEST = 3.0  # times the reach of the data, the old model and a new one
 _FEWEST_JUDGED = 8  # held-out rows, below which no bolder case could be trusted
 
 Ways = Iterator[tuple[str, Callable[[], Any]]]
@@ -212,20 +211,7 @@ class _Plant(_Job):
     def stability(self, references: list[Any]) -> Callable[[Any], bool]:
         if not isinstance(self.model, NARX):
             return super().stability(references)
-        # A run can follow the rows that it learned, and those after them, yet be one nudge from
-        # diverging. So the inputs are also played backwards, and stretched.
-        U, Y = max(self.runs, key=lambda run: len(run[0]))
-        sound = survey.sift((U, Y), np.arange(len(U)))[0]
-        if not len(sound):
-            return super().stability(references)
-        U, Y, middle = U[sound], Y[sound], U[sound].mean(axis=0)
-        nudged = U[::-1], middle + 1.2 * (U - middle), middle + 0.8 * (U - middle)
-
-        def reach(model: NARX) -> np.ndarray:
-            return np.max([np.ptp(model.free_run(V, Y[:1]), axis=0) for V in nudged], axis=0)
-
-        bound = _FARTHEST * np.max([np.ptp(Y, axis=0), *map(reach, references)], axis=0)
-        return lambda model: bool((reach(model) <= bound).all())
+        return teaching.steadiness(*max(self.runs, key=lambda run: len(run[0])), references)
 
     def ways(self, runs: Sequence[Any]) -> Ways:
         yield "continue", lambda: _continued(copy.deepcopy(self.model), runs)
@@ -251,7 +237,9 @@ def _narx_ways(old: NARX, runs: Sequence[Any]) -> Ways:
         if len(recording.rows(model.lags)) < 2:
             raise InputError("the runs are shorter than the lags")
         error = model.curve.get(model.lags, 1e-3)
-        weights = retrain(recording, frame, model._weights(frame), error, keep_output)
+        weights = retrain(
+            recording, frame, teaching.weights_of(model.inner, frame), error, keep_output
+        )
         model._start_from(recording, frame, weights)
         return model
 
