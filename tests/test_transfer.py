@@ -110,3 +110,12 @@ def test_the_real_payload_is_weighed(data, tmp_path):
     assert result["payload_kg"] == pytest.approx(2.805, rel=0.15)
     assert result["samples"] + result["skipped"] == 5307
     assert result["held_out_nmse"][result["transfer"]] < result["held_out_nmse"]["keep"] / 4
+
+
+@pytest.mark.slow
+def test_more_of_the_same_arm_does_not_cost_the_old_workspace(data, tmp_path):
+    folder, model = data / "ur10e", tmp_path / "m.elm"
+    old_log = "--test", folder / "train.csv.gz"
+    before = learn(folder / "train.csv.gz", "-o", model, *old_log)
+    after = learn(folder / "test.csv.gz", "--from", model, "-o", model, *old_log)
+    assert after["nmse"] < 1.5 * before["nmse"]
