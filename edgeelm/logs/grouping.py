@@ -1,6 +1,5 @@
 """Group a log's columns by joint, and pick the joints that a model or robot asks for."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +7,15 @@ from typing import TypeVar
 
 from edgeelm.errors import LogError
 from edgeelm.logs.mapping import Mapping, resolve
-from edgeelm.logs.names import Meaning, choose_topic, fold, joint_key, joint_number, listed
+from edgeelm.logs.names import (
+    Meaning,
+    by_number,
+    choose_topic,
+    fold,
+    joint_key,
+    joint_number,
+    listed,
+)
 
 Value = TypeVar("Value")
 # Signal, then joint, to the columns that fit it equally well.
@@ -112,9 +119,7 @@ def _joints_of(found: Found) -> list[str]:
     if joints and all(joint.isdecimal() for joint in joints):
         # A numbered torque with no position is a lost column, not a smaller arm.
         joints = list({*joints, *found.get("tau", ())})
-    if len({re.sub(r"\d+", "", joint) for joint in joints}) == 1:
-        joints.sort(key=lambda joint: [int(part) for part in re.findall(r"\d{1,9}", joint)])
-    return joints
+    return by_number(joints)
 
 
 def _place_positions(found: Found, indices: list[int], meanings: dict[int, Meaning]) -> list[str]:

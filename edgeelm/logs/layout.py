@@ -8,7 +8,7 @@ from edgeelm.errors import LogError
 from edgeelm.logs.channels import Channel, match_time, scale_to_si
 from edgeelm.logs.grouping import Joints, Value, group_joints, pick, select
 from edgeelm.logs.mapping import EXAMPLE, Mapping
-from edgeelm.logs.names import PWM, RECEIVED, Meaning, fold, listed, read_name
+from edgeelm.logs.names import PWM, RECEIVED, Meaning, by_number, fold, listed, read_name
 from edgeelm.logs.units import scale_of, signal_of, split_unit
 
 WORDS = {
@@ -20,6 +20,7 @@ WORDS = {
     "current": "current",
     "prior": "prior torque",
 }
+_GRIPPER = re.compile(r"grip|finger|knuckle|jaw|claw|robotiq", re.IGNORECASE)
 _ONE_JOINT = '--columns "t=1 t.unit=ms q=2 q.unit=deg tau=3"'
 
 
@@ -29,6 +30,7 @@ class Layout:
 
     `signals` holds one channel a joint for `q`, and for each of `qd`, `qdd`, `tau` and `prior`
     that every joint has. `t` is None with no time column; `rate` [Hz] is then the mapping's.
+    `all_joints` includes those that were left out.
     """
 
     t: Channel | None
@@ -37,6 +39,7 @@ class Layout:
     joint_names: tuple[str, ...]
     torque_unit: str
     notes: tuple[str, ...]
+    all_joints: tuple[str, ...]
 
 
 def match_columns(
@@ -98,7 +101,7 @@ class Matcher:
     ) -> Layout:
         """The layout for the `wanted` joints, or for all. `among` narrows the log's joints."""
         own = {self.renamed[joint]: joint for joint in among or self.joints.kept}
-        chosen, notes = select(list(own), wanted) if wanted else (list(own), [])
+        chosen, notes = self._choose(list(own), wanted)
         joints = [own[name] for name in chosen]
         signals, torque_unit = {}, "Nm"
         for signal in ("q", "qd", "qdd", self.torque, "prior"):
@@ -128,7 +131,22 @@ class Matcher:
         t = match_time(self.names, self.units, self.mapping)
         if t and any(t.index == c.index for channels in signals.values() for c in channels):
             raise LogError(f"--columns uses the time column, {t.name!r}, for another signal too.")
-        return Layout(t, self.mapping.rate, signals, tuple(chosen), torque_unit, tuple(notes))
+        every = (*chosen, *(name for name in self.renamed.values() if name not in chosen))
+        rate = self.mapping.rate
+        return Layout(t, rate, signals, tuple(chosen), torque_unit, tuple(notes), every)
+
+    def _choose(self, have: list[str], wanted: Sequence[str] | None) -> tuple[list[str], list[str]]:
+        """A gripper would hide the arm's chain from the model, so it stays only if asked for."""
+        notes = []
+        if not self.mapping.joints:
+            arm = [joint for joint in have if not _GRIPPER.search(joint)]
+            asked = wanted and (len(wanted) == len(have) or pick(have, wanted))
+            if not asked and 1 < len(arm) < len(have):
+                gripper = listed([joint for joint in have if joint not in arm])
+                have, notes = arm, [f"Left out, as part of a gripper: {gripper}."]
+            have = by_number(have)
+        chosen, more = select(have, wanted) if wanted else (have, [])
+        return chosen, notes + more
 
     def _check_signed(self) -> None:
         apart = [name for name in self.names if re.match(r"(motor)?dir(ection|\d|$)", fold(name))]

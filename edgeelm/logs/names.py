@@ -80,6 +80,13 @@ def joint_number(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def by_number(names: Sequence[str]) -> list[str]:
+    """Names that differ only in their numbers, in the order of those; others as they are."""
+    if len({re.sub(r"\d+", "", name) for name in names}) > 1:
+        return list(names)
+    return sorted(names, key=lambda name: [int(part) for part in re.findall(r"\d{1,9}", name)])
+
+
 def listed(names: Sequence[str], most: int = 40) -> str:
     """Names for a message, cut short when there are many."""
     shown = ", ".join(repr(name[:120])[1:-1] for name in names[:most])

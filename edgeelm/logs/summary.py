@@ -61,7 +61,7 @@ def _describe_arm(
     if absent := [WORDS[signal] for signal in ("qd", "qdd") if signal not in signals]:
         notes.append(f"The log has no {' or '.join(absent)}; learning derives it from the motion.")
     return _counts(table, log.t, usable) | {
-        "joints": list(log.joint_names),
+        "joints": list(layout.all_joints),
         "signals": {signal: _source(signal, channels) for signal, channels in signals.items()},
         "unused": [name for index, name in enumerate(table.names) if index not in used],
         "missing": missing,

@@ -39,7 +39,8 @@ def test_ros2_bag_with_no_metadata(raw):
 def test_ros1_bag_of_a_parked_arm(raw):
     pytest.importorskip("rosbags")
     log = read_joints(raw / "ros1_panda_joint_states.bag")
-    assert log.q.shape == (988, 9)
+    assert log.q.shape == (988, 7)
+    assert "panda_finger_joint2" in log.notes[2]
     assert never_moves(log)
 
 

@@ -62,6 +62,16 @@ def test_a_joint_with_no_effort_is_left_out(arm, save_bag):
     assert any("no torque: grip" in note for note in log.notes)
 
 
+def test_a_gripper_among_the_joints_is_left_out_unless_asked_for(arm, save_bag):
+    names = ["arm_2", "left_finger", "arm_1"]
+    path = save_bag("db3", [("/js", t, names, [2 * t, 0, t], [], [2, 3, 1]) for t in arm.t])
+    assert read_joints(path).joint_names == ("arm_1", "arm_2")
+    assert_array_equal(read_joints(path, joints=["1", "2"]).tau[0], [1, 2])
+    assert_array_equal(read_joints(path, joints=names).tau[0], [2, 3, 1])
+    assert_array_equal(read_joints(path, columns="joints=arm_1,left_finger").tau[0], [1, 3])
+    assert describe(path)["joints"] == ["arm_1", "arm_2", "left_finger"]
+
+
 def test_without_rosbags_the_fix_is_named(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "rosbags", None)
     with pytest.raises(LogError, match="pip install rosbags"):
