@@ -18,9 +18,10 @@ ERROR_CELL = r"^#(N/A|[A-Z/0]+[!?])"
 _PLAIN = r"[-+\u2212]?((\d+(\.\d*)?|\.\d+)([eE][-+\u2212]?\d+)?|(?i:nan|inf(inity)?))"
 _NUMBER = re.compile(_PLAIN)
 _COMMA_NUMBER = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
-_VALUE = re.compile(f"{_PLAIN}|{_COMMA_NUMBER.pattern}|{DATE}|{TIME_OF_DAY}")
+_BOOKKEEPING = r"\(\d[\d.,]*\)|\d[\d.,]*-"
+_VALUE = re.compile(f"{_PLAIN}|{_COMMA_NUMBER.pattern}|{DATE}|{TIME_OF_DAY}|{_BOOKKEEPING}")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
-_ODD_NUMBER = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-|-?\d[\d.]*([,'\s]\d+)+(\.\d+)?")
+_ODD_NUMBER = re.compile(rf"{_BOOKKEEPING}|-?\d[\d.]*([,'\s]\d+)+(\.\d+)?")
 _BLANKS = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
 _ANY_UNIT = re.compile(r"[\[(].{0,27}[\])]|-+")
 

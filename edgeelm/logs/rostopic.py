@@ -10,9 +10,9 @@ from edgeelm.logs.joint_states import FIELDS, UNREADABLE, Message, packed, tabul
 from edgeelm.logs.table import Table, check_shape
 
 ROS1_HEADER = re.compile(r'field\.name0[" ]*([,;\t])', re.IGNORECASE)
-# Seconds, nanoseconds, a frame, the joints' names, and then numbers alone.
+# After any warnings: seconds, nanoseconds, a frame, the joints' names, and then numbers alone.
 _ROS2_ROW = re.compile(
-    r"(?m)\d{1,10},\d{1,9},(?:[A-Za-z_/][\w/]*)?"
+    r"(?m)(?:[^,\n]*\n){0,9}\d{1,10},\d{1,9},(?:[A-Za-z_/][\w/]*)?"
     r"((?:,(?!nan,)[A-Za-z_/][\w/.-]*)+)((?:,(?:[-+.\de]+|nan))+)$"
 )
 _ARRAYS = ("name", *FIELDS)

@@ -155,7 +155,11 @@ def test_joints_are_selected_by_name_or_else_by_position(names, joints, torques)
 
 @pytest.mark.parametrize(
     ("names", "joints"),
-    [(NAMED, ["a", "b", "c"]), (NAMED, ["1", "2"]), ("q1,q2,q3,tau1,tau2,tau3", ["1", "2"])],
+    [
+        (NAMED, ["a", "b", "c"]),
+        (NAMED.replace("grip", "z"), ["1", "2"]),
+        ("q1,q2,q3,tau1,tau2,tau3", ["1", "2"]),
+    ],
 )
 def test_another_arm_is_refused(names, joints):
     with pytest.raises(LogError, match=r"The log has 3 joints.*joints=A,B"):

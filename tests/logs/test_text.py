@@ -176,3 +176,12 @@ def test_a_row_for_each_joint(arm, save, in_process, joints, layout):
     log = read_joints(path)
     assert [name.removeprefix("joint") for name in log.joint_names] == list(joints)
     assert_array_equal(rows_of(log), arm.table)
+
+
+def test_a_garbled_joint_name_costs_one_sample(arm, save):
+    rows = [f"{t},{name},{t},{j}" for t in arm.t for j, name in enumerate(["hip", "knee"])]
+    rows[0], rows[21] = rows[0].replace("hip", "h?p"), rows[21].replace("knee", "kne")
+    log = read_joints(save(["time,name,position,effort", *rows]), joints=["hip", "knee"])
+    expected = np.column_stack([arm.t, arm.t])
+    expected[[0, 10], [0, 1]] = np.nan
+    assert_array_equal(log.q, expected)
