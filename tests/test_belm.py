@@ -278,6 +278,17 @@ def test_a_million_rows():
 
 
 @pytest.mark.slow
+def test_a_repetitive_log_is_not_learned_worse_than_a_line_learns_it(data):
+    (X, Y), (X_test, Y_test) = (
+        np.hsplit(np.loadtxt(data / f"baxter/{part}.csv.gz", delimiter=",", skiprows=1), [1, 22])[
+            1:
+        ]
+        for part in ("train", "test")
+    )
+    assert error(BELM(21, 7).fit(X, Y).predict(X_test), Y_test) < 0.845  # tuned linear ridge
+
+
+@pytest.mark.slow
 def test_sixteen_times_fewer_nodes_than_a_tuned_random_elm():
     benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/belm.py"))
     for name, *data, angles in benchmark["datasets"]():

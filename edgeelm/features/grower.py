@@ -92,6 +92,9 @@ def grow_layer(
         if (failures >= _PATIENCE and size >= 16) or least.mean() < 1e-12:
             break
     assert best is not None
+    if method == "pullback" and len(best.weights):
+        best = _stiffened(best, late)
+        curve[len(best.weights)] = float(best.losses(late).mean())
     units = best.weights
     if method == "pullback" and len(units):
         units = _polish(Fit(samples, units, best.penalty), 8).weights
@@ -167,11 +170,25 @@ def _stages(
         yield fit
 
 
+def _likeness(errors: np.ndarray) -> float:
+    """The correlation between neighbouring samples' errors."""
+    return (errors[:, 1:] * errors[:, :-1]).sum() / max(float(np.vdot(errors, errors)), 1e-300)
+
+
+def _stiffened(fit: Fit, late: Samples) -> Fit:
+    """Raise the penalty for as long as that helps. A log says less than its many rows suggest."""
+    while _likeness(fit.errors) > 0.5:
+        stiffer = _polish(Fit(fit.samples, fit.weights, 6 * fit.penalty), 10)
+        if not clearly_lower(stiffer.losses(late), fit.losses(late)):
+            break
+        fit = stiffer
+    return fit
+
+
 def _penalty(fit: Fit, late: Samples) -> float:
     """A Gaussian prior's penalty: the noise variance, times the rows that one error lasts."""
     errors = fit.errors
-    total = max(float(np.vdot(errors, errors)), 1e-300)
-    alike = np.clip((errors[:, 1:] * errors[:, :-1]).sum() / total, 0.0, 0.9)
+    alike = np.clip(_likeness(errors), 0.0, 0.9)
     # Errors also look alike where the fit is merely poor, which must not stifle a short table.
     lasting = min((1 + alike) / (1 - alike), max(1.0, errors.shape[1] / 300))
     noise = min(float(fit.losses(late).mean()), 1.0)
