@@ -15,7 +15,7 @@ from edgeelm.models.arm.retarget import retarget
 from edgeelm.models.belm import BELM
 from edgeelm.models.information import add_evidence
 from edgeelm.models.narx import NARX
-from edgeelm.models.scores import held_out_outputs
+from edgeelm.models.scores import held_out_error, held_out_outputs
 
 Way = tuple[str, Callable[[], Any]]  # a case's name, and what makes its model
 
@@ -142,6 +142,8 @@ class PlantJob(Job):
         super().__init__(model, outputs, outputs)
         self.runs = list(zip(inputs, outputs, strict=True))
         self.early = [(U[:n], Y[:n]) for (U, Y), n in zip(self.runs, self.cuts, strict=True)]
+        if len(self.late) <= model.samples:  # more rows than before could do better than before
+            self.attainable = _AS_GOOD * (held_out_error(model) or 0.0)
 
     def predict(self, model: Any, held_out: bool) -> np.ndarray:
         if not held_out:

@@ -45,6 +45,7 @@ class NARX(Model):
         inner: Maps the regressors of `edgeelm.features.lags` to the change in y.
         start: The inputs, then the outputs, that a run begins from until it is told better.
         curve: Held-out free-run mean squared error, in output variances, for each number of lags.
+        period: Seconds between rows, if a log has told; the commands then refuse other rates.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class NARX(Model):
         self.outputs = tuple(Signal(f"y{i + 1}") for i in range(self.n_outputs))
         self.start, self._widths = np.zeros((2, self.n_inputs + self.n_outputs))
         self.curve: dict[int, float] = {}
+        self.period: float | None = None
         self._frame: Frame | None = None
         self._curvature: np.ndarray | None = None  # of free-run error, in the output weights
         self._begin(0, 0)
@@ -270,6 +272,7 @@ class NARX(Model):
             "lags": self.lags,
             "auto": self._given is None,
             "seed": self._seed,
+            "period": self.period,
             "inner": self.inner.snapshot(),
             "signals": np.array([self.start, self._widths]),
             "curve": list(self.curve.items()),
@@ -286,7 +289,8 @@ class NARX(Model):
         self.inner, self.curve = rebuild(content["inner"]), dict(content["curve"])
         self.start, self._widths = content["signals"].reshape(2, self.n_inputs + self.n_outputs)
         self._frame = content["frame"] and Frame(**content["frame"])
-        self._curvature = content["curvature"]
+        self._curvature, period = content["curvature"], content.get("period")
+        self.period = None if period is None else checks.positive("period", period)
         sizes = n_regressors(self.n_inputs, self.n_outputs, self.lags), self.n_outputs
         require((self.inner.n_inputs, self.inner.n_outputs) == sizes, "misshapen lags")
         if frame := self._frame:

@@ -24,6 +24,12 @@ def held_out_outputs(model: Any, runs: Sequence[tuple[np.ndarray, np.ndarray]]) 
     return np.concatenate(results)
 
 
+def held_out_error(model: Any) -> float | None:
+    """The nMSE that a plant model's `fit` reached on the rows it held out, if it did so."""
+    curve = getattr(model, "curve", {})
+    return curve.get(model.lags if isinstance(model, NARX) else getattr(model, "n_hidden", None))
+
+
 def _scored(predicted: np.ndarray, measured: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     usable = (np.isfinite(predicted) & (np.abs(measured) <= LARGEST)).all(axis=1)
     if not usable.any():
