@@ -16,7 +16,7 @@ def _describe_model(path: Path) -> dict[str, Any]:
     model = load(path)
     result: dict[str, Any] = {"kind": type(model).__name__}
     for key, signals in ("inputs", model.inputs), ("outputs", model.outputs):
-        result[key] = [f"{name} [{unit}]" if unit else name for name, unit in signals]
+        result[key] = [f"{n} [{u}]" if u and not n.endswith(("]", ")")) else n for n, u in signals]
     result |= {"samples": model.samples, "skipped": model.skipped, "dtype": model.dtype}
     if isinstance(model, ArmModel):
         dynamics, payload = model.dynamics, model.payload
