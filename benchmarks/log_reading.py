@@ -99,9 +99,9 @@ def make_log(write, path, rows):
 
 
 def measure(reader, path):
-    """The best of two readings. Memory is that of the largest single process."""
+    """The best of a few readings. Memory is that of the largest single process."""
     code, seconds = f"import sys; {reader}; read(sys.argv[1])", []
-    for _ in range(2):
+    while len(seconds) < 3 and sum(seconds) < 2:
         start = time.perf_counter()
         child = os.posix_spawn(sys.executable, [sys.executable, "-c", code, str(path)], os.environ)
         _, status, usage = os.wait4(child, 0)

@@ -1,6 +1,8 @@
 """Measure `edgeelm stream` on a 7-joint arm, through a pseudo-terminal. Linux only.
 
 python benchmarks/stream.py [throughput] [pace] [memory] [kills]
+
+The first two run by default. The others take a few minutes each.
 """
 
 import json
@@ -21,35 +23,40 @@ import edgeelm_sim
 from edgeelm.streams import frames
 
 NAMES = [f"{signal}{joint + 1}" for signal in ("q", "qd", "tau") for joint in range(7)]
+CSV, TELEPLOT, BINARY = "CSV lines", "Teleplot", "Binary frames"
 READLINE = """
 import serial, sys, time
 port = serial.Serial(sys.argv[1])
 print(flush=True)
 port.readline()
 start = time.perf_counter()
-for _ in range(3000):
+for _ in range(1000):
     [float(cell) for cell in port.readline().split(b",")]
-print(3000 / (time.perf_counter() - start))
+print(1000 / (time.perf_counter() - start))
 """
 
 
 class Wire:
-    """A minute of simulated motion at 1 kHz, repeated with the clock running on."""
+    """Simulated motion at 1 kHz, repeated with the clock running on."""
 
-    def __init__(self, binary, motion):
-        self.binary = binary
-        self.payloads = [
-            row.astype("<f4").tobytes() if binary else b",".join(b"%.6f" % x for x in row)
-            for row in motion
-        ]
-        text = ",".join(["micros", *NAMES]).encode() + b"\n"
-        self.header = frames.encode_names(NAMES) if binary else text
+    def __init__(self, kind, motion):
+        self.binary = kind == BINARY
+        if self.binary:
+            self.header = frames.encode_names(NAMES)
+            self.payloads = [row.astype("<f4").tobytes() for row in motion]
+            return
+        if kind == CSV:
+            self.header = ",".join(["micros", *NAMES]).encode() + b"\n"
+            form = "@000" + ",%.6f" * len(NAMES) + "\n"
+        else:
+            self.header, form = b"", "".join(f">{name}:@:%.6f\n" for name in NAMES)
+        self.payloads = [(form % tuple(row)).encode() for row in motion]
 
     def sample(self, k):
         payload = self.payloads[k % len(self.payloads)]
         if self.binary:
             return frames.encode(frames.SAMPLE, k, 1000 * k, payload)
-        return b"%d,%s\n" % (1000 * k % 2**32, payload)
+        return payload.replace(b"@", b"%d" % k)
 
     def samples(self, start, stop):
         return b"".join(map(self.sample, range(start, stop)))
@@ -70,7 +77,7 @@ class Run:
             stderr=subprocess.PIPE,
         )
         next(line for line in self.process.stderr if line.startswith(b"Listening"))
-        time.sleep(3)  # for the growth process to start
+        time.sleep(2)  # for the growth process to start
 
     def send(self, data):
         view = memoryview(data)
@@ -113,40 +120,42 @@ def readline_rate(wire):
     )
     reader.stdout.readline()
     with os.fdopen(master, "wb") as port:
-        port.write(wire.header + wire.samples(0, 3000))
+        port.write(wire.header + wire.samples(0, 1000))
         port.flush()
         return float(reader.communicate()[0])
 
 
-def throughput(wires):
+def throughput(wires, total=400_000):
     """From the first byte until the last sample is learned and saved."""
-    print(f"readline() and float(), nothing learned: {readline_rate(wires['text']):,.0f} samples/s")
-    for total in 200_000, 1_000_000:
-        for name, wire in wires.items():
-            data, run = wire.header + wire.samples(0, total), Run("--samples", total)
-            start, before = time.perf_counter(), run.cpu()
-            run.send(data)
-            now, cpu = run.wait_for_save(total)
-            (loop, growth), result = cpu - before, run.end()
-            print(
-                f"{name}, {total:,} samples: {total / (now - start):,.0f} samples/s; "
-                f"{1e6 * loop / total:.1f} us of CPU each, and {growth:.1f} s for growth in all; "
-                f"{result['lost']} lost, {result['skipped']} skipped"
-            )
+    columns = []
+    for kind, wire in wires.items():
+        data, run = wire.header + wire.samples(0, total), Run("--samples", total)
+        start, before = time.perf_counter(), run.cpu()
+        run.send(data)
+        now, cpu = run.wait_for_save(total)
+        result = run.end()
+        columns.append(
+            {
+                f"{total:,} samples flat out": f"{round(total / (now - start), -3):,.0f}/s",
+                "Lost or skipped": str(result["lost"] + result["skipped"]),
+                "CPU for each, growth aside": f"{1e6 * (cpu - before)[0] / total:.0f} µs",
+                "pyserial's `readline()` and `float()`, learning nothing": (
+                    f"{readline_rate(wire):,.0f}/s" if kind == CSV else ""
+                ),
+            }
+        )
+    return columns
 
 
-def pace(wires, total=15_000):
-    """At 1 kHz with replies. The delay is the device's: from its write until the reply is read."""
-    priority = ["--priority", 50] if os.geteuid() == 0 else None
-    for name, options in [("text", []), ("binary", []), ("binary", priority)]:
-        if options is None:
-            continue
-        wire, run = wires[name], Run("--reply", "--samples", total + 1, *options)
-        run.send(wire.header + wire.sample(0))
+def pace(wires, total=15_000, first=3):
+    """At 1 kHz with replies. The round trip is from the device's write until it has the reply."""
+    columns = []
+    for wire in wires.values():
+        run, delays = Run("--reply", "--samples", total + first), []
+        run.send(wire.header + wire.samples(0, first))
+        time.sleep(0.5)
         os.read(run.master, 4096)
-        samples, delays = [wire.sample(k + 1) for k in range(total)], []
-        if options:  # the stand-in for the device must be punctual too
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(50))
+        samples = [wire.sample(k + first) for k in range(total)]
         start, before = time.perf_counter(), run.cpu()
         for k, sample in enumerate(samples):
             time.sleep(max(start + k / 1000 - time.perf_counter(), 0))
@@ -157,29 +166,35 @@ def pace(wires, total=15_000):
             select.select([run.master], [], [])
             delays.append(1e6 * (time.perf_counter() - sent))
             os.read(run.master, 4096)
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-        result, seen = run.end(), np.percentile(delays, [50, 99, 99.9, 100]).round()
-        print(
-            f"{name} {options}: {loop:.1%} of a core, and {growth:.1%} for growth; at the device "
-            f"{seen.tolist()} us; in the command {result['latency_us']}, {result['missed']} missed"
+        inside, outside = run.end()["latency_us"], np.percentile(delays, [50, 99.9])
+        columns.append(
+            {
+                f"Share of a core in the first {total // 1000} s at 1 kHz": f"{loop:.1%}",
+                "The same for growth, which runs less and less often": f"{growth:.0%}",
+                "Sample read to reply written: median, p99.9": (
+                    f"{inside['p50']} µs, {inside['p99.9']} µs"
+                ),
+                "The device's round trip: median, p99.9": "{:.0f} µs, {:.0f} µs".format(*outside),
+            }
         )
+    return columns
 
 
 def memory(wires, total=10_000_000):
-    wire, run, sizes = wires["binary"], Run("--samples", total), []
+    wire, run, sizes = wires[BINARY], Run("--samples", total), []
     run.send(wire.header)
     for start in range(0, total, 10_000):
         if start % (total // 10) == total // 20:
             sizes.append(round(run.megabytes()))
         run.send(wire.samples(start, start + 10_000))
     result = run.end()
-    print(f"MB in the middle of each tenth: {sizes}")
-    print({key: result[key] for key in ("samples", "skipped", "lost")})
+    memory = f"{min(sizes)} to {max(sizes)} MB"
+    return [{}, {}, {f"Memory over {result['samples']:,} samples": memory}]
 
 
 def kills(wires, times=100):
     """Checkpoints follow one another without a pause, so that most kills land in one."""
-    rng, data = random.Random(0), wires["binary"].header + wires["binary"].samples(0, 400)
+    rng, data = random.Random(0), wires[BINARY].header + wires[BINARY].samples(0, 400)
     with tempfile.TemporaryDirectory() as folder:
         path, in_a_write, most = Path(folder, "arm.elm"), 0, 0
         edgeelm.ArmModel(7).save(path)
@@ -197,13 +212,17 @@ def kills(wires, times=100):
             drafts = len(list(Path(folder).glob(".*.tmp")))
             in_a_write, most = in_a_write + (drafts > 0), max(most, drafts)
             edgeelm.load(path)
-    print(f"Loaded after each of {times} kills, {in_a_write} in a write. Most drafts: {most}.")
+    loaded = f"{times}, {in_a_write} of them in a write; at most {most} draft left"
+    return [{}, {}, {"Kills after which the checkpoint loaded": loaded}]
 
 
 if __name__ == "__main__":
-    log = edgeelm_sim.simulate("arm7", seconds=60)
+    log = edgeelm_sim.simulate("arm7", seconds=30)
     motion = np.hstack([log.q, log.qd, log.tau])
-    wires = {"text": Wire(False, motion), "binary": Wire(True, motion)}
+    wires = {kind: Wire(kind, motion) for kind in (CSV, TELEPLOT, BINARY)}
     parts = {part.__name__: part for part in (throughput, pace, memory, kills)}
-    for name in sys.argv[1:] or parts:
-        parts[name](wires)
+    print("| |", " | ".join(wires), "|\n|---|---|---|---|")
+    for name in sys.argv[1:] or ["throughput", "pace"]:
+        columns = parts[name](wires)
+        for label in columns[-1]:
+            print("|", label, "|", " | ".join(c.get(label, "") for c in columns), "|", flush=True)
