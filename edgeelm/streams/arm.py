@@ -169,8 +169,9 @@ class ArmLearner(Learner):
         return bool(row[self._flag] == 1)
 
     def step(self) -> None:
-        model, row = self.model, self.row
-        model.step(row.item(0), *self._arguments, prior=self._prior, out=self.prediction)
+        model, row = self.model, self._values
+        q, tau, qd, qdd = self._arguments
+        model.step(row[0], q, tau, qd, qdd, prior=self._prior, out=self.prediction)
         if self._target:
             model.torque(*self._target, prior=self._prior, out=self.reply)
             self.may_reply = self.may_reply or model.watching

@@ -1,7 +1,8 @@
 """From bytes to rows, in whichever wire format the device speaks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
+from itertools import chain
 
 from edgeelm.logs.lines import columns, points
 from edgeelm.logs.lines.parser import Candidate, Events, Parser, unstamped
@@ -11,6 +12,8 @@ from edgeelm.streams.frames import Splitter
 _MOST_HELD = 2**20  # bytes; holds the frames of the second before a device repeats its names
 _MOST_TEXT = 2**15  # of those, how many are searched for lines at a time
 _EAGER = 4096  # up to this many, every new byte is worth another search
+_BYTES_PER_VALUE = 48  # enough for a name, a time and a number
+Batch = tuple[Parser, Events]
 
 
 def _as_lines(data: bytes) -> bytes:
@@ -37,14 +40,19 @@ class Decoder:
         self._unsearched = 0
         self._stamped = False  # the lines come through a serial monitor
 
-    def feed(self, data: bytes) -> Iterator[tuple[Parser, Events]]:
+    def feed(self, data: bytes) -> Iterable[Batch]:
         """The rows that `data` completes. With no data, only look again at what is held."""
-        yield from self._parse(data)
-        due = not data or 4 * self._unsearched > min(len(self.held), _MOST_TEXT) - _EAGER
-        if self._unsearched and due:
-            yield from self._search(final=False)
+        batches = self._parse(data)
+        if self._unsearched and (not data or self._is_worth_a_search()):
+            return chain(batches, self._search(final=False))
+        return batches
 
-    def finish(self) -> Iterator[tuple[Parser, Events]]:
+    def _is_worth_a_search(self) -> bool:
+        if self.parser and len(self.held) < _BYTES_PER_VALUE * len(self.parser.names):
+            return False  # it may be the start of the next sample
+        return 4 * self._unsearched > min(len(self.held), _MOST_TEXT) - _EAGER
+
+    def finish(self) -> Iterator[Batch]:
         """What is left at the end. An unfinished line may have lost digits, so it is not read."""
         yield from self._search(final=self.parser is None)
         if self.parser is not None:
@@ -59,26 +67,31 @@ class Decoder:
         self._splitter.rest = b"?"
         self.held.clear()
 
-    def _parse(self, data: bytes) -> Iterator[tuple[Parser, Events]]:
-        parser, used = self.parser, 0
+    def _parse(self, data: bytes) -> list[Batch]:
+        parser = self.parser
         if parser is not None:
             pieces = self._splitter.feed(_as_lines(data) if parser.separator == b"\n" else data)
             events: Events = []
             used = parser.parse(unstamped(pieces) if self._stamped else pieces, events)
             if used or parser.outdated:
-                self.held[:] = parser.separator.join([*pieces[used:], self._splitter.rest])
-                if self.held:  # as it came, in case it is the start of a frame
-                    self.held[-len(data) :] = data[-len(self.held) :]
-                self._unsearched = len(self.held) if any(pieces[used:]) else 0
+                self.held.clear()
+                self._unsearched = 0
+                if used < len(pieces) or self._splitter.rest:
+                    self._hold(parser.separator, pieces[used:], data)
                 self.parser = None if parser.outdated else parser
-                if events:
-                    yield parser, events
-                return
+                return [(parser, events)] if events else []
         self.held += data
         self._unsearched += len(data)
         del self.held[:-_MOST_HELD]
+        return []
 
-    def _search(self, final: bool) -> Iterator[tuple[Parser, Events]]:
+    def _hold(self, separator: bytes, unused: list[bytes], data: bytes) -> None:
+        self.held += separator.join([*unused, self._splitter.rest])
+        if self.held:  # as it came, in case it is the start of a frame
+            self.held[-len(data) :] = data[-len(self.held) :]
+        self._unsearched = len(self.held) if any(unused) else 0
+
+    def _search(self, final: bool) -> Iterator[Batch]:
         while found := self._recognise(final):
             self.parser, data = found
             self._splitter = Splitter(self.parser.separator, self.parser.longest)

@@ -11,9 +11,11 @@ class History:
     def __init__(self, width: int) -> None:
         self.size, self.count = max(_VALUES // width, 4096), 0
         self._rows = np.full((self.size, width), np.nan)
+        self._values, self._width = self._rows.ravel().data, width
 
-    def add(self, row: np.ndarray) -> None:
-        self._rows[self.count % self.size] = row
+    def add(self, row: memoryview) -> None:
+        start = self.count % self.size * self._width
+        self._values[start : start + self._width] = row
         self.count += 1
 
     def extend(self, rows: np.ndarray) -> None:

@@ -33,6 +33,7 @@ class Learner:
     def _allocate(self, width: int, n_outputs: int) -> None:
         self.row = np.zeros(2 + width + n_outputs)
         self.sample, self.prediction = self.row[: 1 + width], self.row[2 + width :]
+        self._values: Any = self.row.data  # quicker than the array for single values
         self.reply, self.history = self.prediction, History(len(self.row))
 
     def prepare(self) -> None:

@@ -1,19 +1,24 @@
 """The loop over a link: bytes in, samples to the learner, and replies out."""
 
+import struct
 import time
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from edgeelm.errors import LogError, StreamError
 from edgeelm.logs.clock import check_arm_time
-from edgeelm.logs.lines.parser import Events, Parser, Row
+from edgeelm.logs.lines.parser import Parser, Row
 from edgeelm.logs.mapping import Mapping
 from edgeelm.logs.names import listed
 from edgeelm.streams import frames
 from edgeelm.streams.binary import FrameParser
 from edgeelm.streams.clocks import Clock, ColumnClock, CountingClock, FrameClock, Tally
-from edgeelm.streams.decoder import Decoder
+from edgeelm.streams.decoder import Batch, Decoder
 from edgeelm.streams.health import Health, unrecognised
 from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
 from edgeelm.streams.link import Link
@@ -140,11 +145,13 @@ class Live:
         self._scale = np.array([1.0] + [channel.scale for channel in channels])
         self._offset = np.array([0.0] + [channel.offset for channel in channels])
         self._converts = bool((self._scale != 1).any() or self._offset.any())
-        framed = isinstance(parser, FrameParser)
-        self._raw = np.zeros(len(parser.names) + (3 if framed else 1))
-        self._encode = self._as_frame if framed else self._as_line
-        self._single = np.zeros(len(self._learner.reply), "<f4")
-        self._line = ",".join(["%.15g", *["%.7g"] * len(self._single)]).encode() + b"\n"
+        # One sample is moved without NumPy, each call of which is slow after a sleep.
+        self._pick = itemgetter(*self._index.tolist())
+        sample = struct.Struct(f"{len(self._index)}d")
+        self._put = partial(sample.pack_into, self._learner.row.data, 0)
+        self._encode = self._as_frame if isinstance(parser, FrameParser) else self._as_line
+        self._reply: Any = self._learner.reply.data
+        self._line = ",".join(["%.15g", *["%.7g"] * len(self._reply)]).encode() + b"\n"
         used = [channel.name for channel in (self._time, *channels) if channel]
         self._note(f"Reading {parser.format}: {listed(used, 30)}.")
         if self._replying:
@@ -163,7 +170,7 @@ class Live:
         rate = rate or (None if self._learner.needs_time else ASSUMED_RATE)
         return CountingClock(self.tally, self._notes, rate)
 
-    def _take(self, batches: Iterator[tuple[Parser, Events]], arrival: float) -> None:
+    def _take(self, batches: Iterable[Batch], arrival: float) -> None:
         for parser, events in batches:
             if parser is not self._parser:
                 self._begin(parser)
@@ -180,22 +187,27 @@ class Live:
         if rows and self._rows < TRIAL:
             self._try_out(rows)
         self._rows += len(rows)
-        learner, timed = self._learner, self._caught_up
+        if len(rows) < _FEW or self._replying:
+            for row in rows:
+                if self._admit(1):
+                    self._step(row, arrival)
+            return
         for start in range(0, len(rows), BATCH):
-            batch = rows[start : start + self._admit(min(len(rows) - start, BATCH))]
-            if len(batch) >= _FEW and not self._replying:
-                learner.steps(self._convert(np.array(batch)[:, self._index]))
-                if timed:
+            if batch := rows[start : start + self._admit(min(len(rows) - start, BATCH))]:
+                self._learner.steps(self._convert(np.array(batch)[:, self._index]))
+                if self._caught_up:
                     self.latencies.add(time.monotonic() - arrival, self._clock.period, len(batch))
-                continue
-            for row in batch:
-                self._raw[:] = row
-                self._convert(self._raw.take(self._index, out=learner.sample, mode="wrap"))
-                learner.step()
-                if self._replying and learner.may_reply:
-                    self._link.write(self._encode(row))
-                if timed:
-                    self.latencies.add(time.monotonic() - arrival, self._clock.period)
+
+    def _step(self, row: Row, arrival: float) -> None:
+        learner = self._learner
+        self._put(*self._pick(row))
+        if self._converts:
+            self._convert(learner.sample)
+        learner.step()
+        if self._replying and learner.may_reply:
+            self._link.write(self._encode(row))
+        if self._caught_up:
+            self.latencies.add(time.monotonic() - arrival, self._clock.period)
 
     def _convert(self, samples: np.ndarray) -> np.ndarray:
         if self._converts:
@@ -209,9 +221,9 @@ class Live:
             self._vouch(np.concatenate(self._trial))
 
     def _as_frame(self, row: Row) -> bytes:
-        self._single[...] = self._learner.reply
-        return frames.encode(frames.REPLY, int(row[-3]), int(row[-2]), self._single.tobytes())
+        payload = array("f", self._reply.tolist()).tobytes()
+        return frames.encode(frames.REPLY, int(row[-3]), int(row[-2]), payload)
 
     def _as_line(self, row: Row) -> bytes:
         key = self._learner.history.count - 1 if self._time is None else row[self._time.index]
-        return self._line % (key, *self._learner.reply.tolist())
+        return self._line % (key, *self._reply.tolist())

@@ -61,9 +61,9 @@ class PlantLearner(Learner):
 
     def step(self) -> None:
         if self._has_lags:
-            self._keep_lags_within_a_run(self.row.item(0))
+            self._keep_lags_within_a_run(self._values[0])
         self.model.step(self._x, self._y, out=self.prediction)
-        self.history.add(self.row)
+        self.history.add(self._values)
 
     def _keep_lags_within_a_run(self, t: float) -> None:
         step, self._last = t - self._last, t

@@ -134,6 +134,7 @@ class Port(Source):
         port.reset_input_buffer = port._reset_input_buffer = lambda: None
         port.open()
         self._port = port
+        self._descriptors = [port.fileno()] if self._direct else []
         if self._is_socket:
             port._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         with suppress(ValueError, NotImplementedError, AttributeError):  # not every driver has it
@@ -142,11 +143,10 @@ class Port(Source):
     def read(self, timeout: float) -> bytes:
         if not self._direct:
             return self._port.read(self._port.in_waiting or 1)
-        descriptor = self._port.fileno()
         try:
-            if not select.select([descriptor], [], [], timeout)[0]:
+            if not select.select(self._descriptors, (), (), timeout)[0]:
                 return b""
-            if data := os.read(descriptor, _READ):
+            if data := os.read(self._descriptors[0], _READ):
                 return data
         except BlockingIOError:
             return b""
@@ -155,7 +155,7 @@ class Port(Source):
         raise EOFError if self._once else ConnectionError
 
     def write(self, data: bytes) -> int:
-        return os.write(self._port.fileno(), data) if self._direct else self._port.write(data)
+        return os.write(self._descriptors[0], data) if self._direct else self._port.write(data)
 
     def close(self) -> None:
         port, self._port = self._port, None

@@ -20,7 +20,7 @@ _WITH_UNIT = re.compile(rb"([-+]?[\d.]+)(\D.*)")
 _WORD_AFTER = re.compile(rb" +([^:=,;|\s]+)(?![^,;|\s])(?! *[:=])")
 _TELEPLOT = re.compile(rb">|[^:=]*:[^:,|\s]*(?::|\|[a-z,]*$|\xc2\xa7)")
 _TO_SPACES = bytes.maketrans(b":=,;|", b"     ")
-_PLAIN = rb"[-+.\deE]{1,40}"
+_PLAIN = rb"[-+.0-9eE]{1,40}"
 _STAMP = "time [ms]"
 
 
@@ -174,28 +174,28 @@ class TeleplotParser(PointParser):
         self._lines: list[bytes] = []  # of a sample that is in order so far
 
     def parse(self, pieces: list[bytes], events: Events) -> int:
-        lines, heads = self._lines, self._heads
-        used = 0 if lines or self._open else self._whole_samples(pieces, events)
-        for index, line in enumerate(pieces[used:], used):
-            if not line:
+        lines, heads, used, index = self._lines, self._heads, 0, 0
+        in_bulk = len(pieces) >= len(heads)
+        while index < len(pieces):
+            if in_bulk and not lines and not self._open:
+                taken, in_bulk = self._whole_samples(pieces[index:], events), False
+                used, index = index + taken if taken else used, index + taken
                 continue
-            before = len(events)
+            line, before, index = pieces[index], len(events), index + 1
             if line.startswith(heads[len(lines)]) and (lines or not self._open):
                 lines.append(line)
                 if len(lines) < len(heads):
                     continue
                 del lines[: self._whole_samples(lines, events)]
                 self._carefully(events)
-            elif self._find(line):
+            elif line and self._find(line):
                 lines.append(line)
                 self._carefully(events)
-            used = index + 1 if len(events) > before else used
+            used = index if len(events) > before else used
         return used
 
     def _whole_samples(self, lines: list[bytes], events: Events) -> int:
         """Read samples for as long as they are just as expected. Returns their number of lines."""
-        if len(lines) < len(self._heads):
-            return 0
         text, end = b"\n".join([*lines, b""]), 0
         while match := self._sample.match(text, end):
             cells = match.groups()
