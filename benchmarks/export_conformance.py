@@ -38,6 +38,7 @@ def compare(data: Path, name: str, folder: Path) -> list[float]:
 
 
 if __name__ == "__main__":
+    print("| log | ONNX | C |\n|---|---|---|")
     for name in "ur10e", "wam", "panda", "baxter", *PLANTS:
         with tempfile.TemporaryDirectory() as folder:
             onnx, c = compare(Path(sys.argv[1]).resolve(), name, Path(folder))

@@ -22,7 +22,7 @@ BUDGETS = {
     "none": {},
     "--instructions 80000": {"instructions": 80_000},
     "--instructions 40000": {"instructions": 40_000},
-    "--ram 9K": {"ram_bytes": 9 * 1024},
+    "--ram 10K": {"ram_bytes": 10 * 1024},
 }
 
 
@@ -38,7 +38,7 @@ def measure(model: edgeelm.ArmModel, log: JointLog) -> str:
 
 
 if __name__ == "__main__":
-    print("| arm | budget | nMSE | estimated | longest step | RAM | flash |")
+    print("| arm | budget | nMSE | estimated | longest step | RAM | flash |\n" + "|---" * 7 + "|")
     for robot in sys.argv[2:] or ["ur10e"]:
         train, test = (read_joints(f"{sys.argv[1]}/{robot}/{n}.csv.gz") for n in ("train", "test"))
         whole = edgeelm.ArmModel(train.q.shape[1])

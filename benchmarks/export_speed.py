@@ -94,8 +94,9 @@ def main(folder: Path) -> None:
             times[name].append(seconds)
         for name, session in sessions.items():
             times[name].append(time_session(session, X[:1].astype(np.float32)))
+    print("| | time |\n|---|---|")
     for name, seconds in times.items():
-        print(f"| {name} | {1e6 * min(seconds):.2f} us |")
+        print(f"| {name} | {1e6 * min(seconds):.2f} µs |")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from importlib import resources
 
@@ -37,7 +38,8 @@ def _borrowed(module: str, names: Iterable[str]) -> str:
 
 
 def run_script() -> bytes:
-    imports, sections, usage = set(), [], ""
+    imports: defaultdict[str, set[str]] = defaultdict(set)
+    sections, usage = [], ""
     for part in _PARTS:
         source = (resources.files("edgeelm_export.board") / f"{part}.py").read_text("utf-8")
         tree = ast.parse(source)
@@ -48,9 +50,11 @@ def run_script() -> bytes:
                 names = (alias.name for alias in node.names)
                 sections.append(f"# --- From {module}.\n\n{_borrowed(module, names)}")
             elif not module.startswith("edgeelm_export."):
-                imports.add(ast.unparse(node))
+                imports[module].update(map(ast.unparse, node.names))
         usage = ast.get_docstring(tree) or ""
         body = "\n".join(source.splitlines()[heads[-1].end_lineno :]).strip()
         sections.append(f"# --- {usage.splitlines()[0]}\n\n{body}")
-    head = f'"""{usage}\n"""\n\n' + "\n".join(sorted(imports, reverse=True))
+    lines = [f"import {name}" for name in sorted(imports.pop(""))]
+    lines += [f"from {module} import {', '.join(sorted(x))}" for module, x in imports.items()]
+    head = f'"""{usage}\n"""\n\n' + "\n".join(lines)
     return "\n\n\n".join([head, *sections, _ENDING]).encode()

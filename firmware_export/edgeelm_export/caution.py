@@ -3,7 +3,7 @@
 An error far beyond the usual is a push or a sensor's fault, and is not learned. If it lasts, the
 arm has changed, and is learned with a shorter memory. The weights from before are kept until the
 new ones fit as well as they did, and come back as soon as they fit better: when a payload is put
-down, or the fault ends. A parked arm teaches nothing.
+down, or the fault ends. A parked arm teaches nothing, nor does a torque reading that is stuck.
 """
 
 from typing import NamedTuple

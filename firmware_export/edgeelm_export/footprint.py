@@ -86,7 +86,7 @@ class Footprint:
         if len(plan.watched):
             words += 2 + 5 * len(plan.watched) + len(plan.n_learned)
         if plan.kind == "arm":
-            words += 5 + 7 * n + self.weights  # caution
+            words += 5 + 8 * n + self.weights  # caution
             words += 11 + 6 * n + 2 * self.hysteresis + (2 * self.most_reach + 1) * self.ring_row
         elif plan.kind == "narx":
             words += 5 + 2 * (len(plan.inputs) + n) + plan.network.n_inputs

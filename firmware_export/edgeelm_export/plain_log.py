@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,14 +81,15 @@ def write_plain_log(
         clock = {} if plant.t is None or "t" in names else {"t": plant.t}
         write_table(output, [*clock, *names], np.column_stack([*clock.values(), plant.values]))
         return plant.notes
+    read = partial(read_joints, log, columns=columns, joints=model.joint_names, reach=model.reach)
+    unit, why = plan.outputs[0].unit, ""
     try:
-        arm = read_joints(log, columns=columns, joints=model.joint_names)
-    except LogError:
-        arm = read_joints(log, columns=columns, joints=model.joint_names, need_torque=False)
-    unit, notes = plan.outputs[0].unit, arm.notes
+        arm = read()
+    except LogError as error:
+        arm, why = read(need_torque=False), f" {error}"
     same = arm.tau is not None and arm.torque_unit.replace("Nm", "N") == unit.replace("Nm", "N")
-    if not same:
-        notes += (f"The log has no torques in {unit}, so it can be predicted but not learned.",)
+    lacking = f"With no torques in {unit}, the log can be predicted but not learned.{why}"
+    notes = arm.notes + (lacking,) * (not same)
     table, n = {} if arm.t is None else {"t [s]": arm.t}, len(plan.outputs)
     for place, signal in enumerate(plan.inputs + plan.outputs * same):
         kind = plan.kinds[place // n]

@@ -1,5 +1,6 @@
 """Fill in the templates. Numbers round-trip, and users' names stay text."""
 
+import math
 import re
 import textwrap
 from typing import Any
@@ -10,12 +11,13 @@ import numpy as np
 from edgeelm.errors import ExportError
 
 _WIDTH = 96
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def _real(value: float) -> str:
-    if np.isnan(value):
+    if math.isnan(value):
         return "NAN"
-    if abs(value) > np.finfo(np.float32).max:
+    if abs(value) > _LARGEST:
         raise ExportError("This model holds numbers too large for float32. Use larger units.")
     return f"{np.float32(value if abs(value) > 1e-37 else 0)!s}f"
 

@@ -58,6 +58,13 @@ def test_a_lasting_change_is_learned_quickly(to, zoo, folders, exported, error_a
 
 
 @BACK_ENDS
+def test_a_stuck_torque_is_not_taken_for_a_change(to, zoo, folders, error_after):
+    columns = zoo("arm").columns(1000)
+    columns["tau1"][100:] = 60.0
+    assert error_after(folders[to], columns) < 1.1
+
+
+@BACK_ENDS
 def test_a_parked_arm_keeps_what_it_knows(to, zoo, folders, error_after):
     columns, rng = zoo("arm").columns(2000), np.random.default_rng(0)
     for name, values in columns.items():

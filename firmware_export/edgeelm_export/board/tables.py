@@ -62,7 +62,7 @@ def _cells(text: str, mark: str) -> List[str]:
 def _rows(file: Any, header: str, mark: str, width: int) -> np.ndarray:
     values = array.array("d")
     for text in file:
-        if not text.strip(',;|" \t\n') or text == header:
+        if not text.strip(',;|"` \t\n') or text == header:
             continue
         cells = _cells(text, mark)
         if len(cells) < width or "".join(cells[width:]).strip():
@@ -86,6 +86,8 @@ class Log:
     """
 
     def __init__(self, facts: Facts, path: Path) -> None:
+        if path.is_dir():
+            raise Mistake(f"{path} is a folder, not a CSV file. {CONVERT}")
         with path.open("rb") as raw:
             opener: Any = gzip.open if raw.read(2) == b"\x1f\x8b" else open
         with opener(str(path), "rt", encoding="utf-8-sig", errors="replace") as file:

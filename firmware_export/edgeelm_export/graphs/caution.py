@@ -13,7 +13,8 @@ from edgeelm_export.graphs.builder import State, Tensor, join
 def initial_state(plan: Blueprint, weights: np.ndarray) -> dict[str, Any]:
     """`smoothed`, `recent` and `usual` are of the weights, then of those `before` a change."""
     n = len(plan.outputs)
-    sizes = {"smoothed": 2 * n, "recent": 2 * n, "anchor": n, "still": 1, "lasted": 1, "changed": 1}
+    sizes = {"smoothed": 2 * n, "recent": 2 * n, "anchor": n, "tau": n}
+    sizes |= {"still": 1, "lasted": 1, "changed": 1}
     return {
         "withheld": 0,
         "cautious": plan.cautious,
@@ -24,17 +25,18 @@ def initial_state(plan: Blueprint, weights: np.ndarray) -> dict[str, Any]:
 
 
 def review(
-    plan: Blueprint, state: State, q: Tensor, errors: Tensor, period: Tensor, good: Tensor
+    plan: Blueprint, state: State, sample: Tensor, errors: Tensor, period: Tensor, good: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Whether to learn a `good` row, to go back to the old weights, and to keep these as such.
 
-    `errors` are under the weights, then under the old ones.
+    `sample` is q and tau. `errors` are under the weights, then under the old ones.
     """
     rule, n = CAUTION, len(plan.outputs)
     now, then = np.tile(np.arange(n), 2), np.tile(np.arange(n, 2 * n), 2)
     heeded, changed = good & (state["cautious"] > 0.5), state["changed"] > 0.5
     quick, slow, habit = (period / (period + t) for t in (rule.smoothing, rule.recent, rule.habit))
 
+    q, tau = sample[:n], sample[n:]
     moved = (abs(wrapped((q - state["anchor"]).cast(np.float32))) > plan.least_move).any()
     state.set("anchor", q, heeded & moved)
     state.set("still", moved.choose(0, state["still"] + period), heeded)
@@ -46,8 +48,11 @@ def review(
     back = heeded & changed & (lead > 0)
 
     judged = heeded & ~back & (state["still"] < rule.parked)
-    surprised = (squared > usual * rule.surprise)[:n].any()
-    lasted = (state["lasted"] + surprised.choose(period, period * -rule.pardon)).at_least(0)
+    beyond = (squared > usual * rule.surprise)[:n]
+    surprised, alive = beyond.any(), (beyond & (abs(tau - state["tau"]) > 0)).any()
+    state.set("tau", tau, judged)
+    counted = alive.choose(period, surprised.choose(0, period * -rule.pardon))
+    lasted = (state["lasted"] + counted).at_least(0)
     lasting = judged & (lasted > rule.patience)
     keep, trusted = lasting & ~changed, judged & ~surprised
     state.set("lasted", (lasting | back).choose(0, judged.choose(lasted, state["lasted"])))

@@ -65,7 +65,7 @@ def learning(plan: Blueprint) -> Graph:
         good = update.screen(plausible.choose(join([x[: 3 * n], measured, *prior]), np.nan), weight)
         signals, load = arm.signals(plan, x, state)
         state.set("torque", load + update.predict(signals).cast(np.float32), plausible)
-        update.learn(join([signals, measured - load]), weight, good)
+        update.learn(join([signals, measured - load]), weight, good, measured)
         y = state["torque"]
         state.close(plausible)
     graph.output("y", y, n)

@@ -83,13 +83,14 @@ class Update:
         state.set("skipped", state["skipped"] + 1, ~good & ~(abs(weight) < 1e-30))
         return good
 
-    def learn(self, row: Tensor, weight: Tensor, good: Tensor) -> None:
-        """Learn the row that `predict` saw: its inputs, then the true outputs."""
+    def learn(self, row: Tensor, weight: Tensor, good: Tensor, tau: Any = None) -> None:
+        """Learn the row that `predict` saw: its inputs, then the true outputs. Arms give `tau`."""
         plan, state, root, weights = self._plan, self._guards, self._root, self._weights
         row, weight = row.cast(np.float64), good.choose(weight.cast(np.float64), 1)
         error, memory = row[plan.network.n_inputs :] - self._fit, weight * 0 + plan.memory
         if plan.kind == "arm":  # which counts its memory, and weighs its samples, in seconds
-            good, weights = self._review(row[: self._count], error, weight, good)
+            sample = join([row[: self._count], tau.cast(np.float64)])
+            good, weights = self._review(sample, error, weight, good)
             memory = plan.memory / weight / (state["changed"] * (CAUTION.haste - 1) + 1)
             memory = memory.at_least(self._size / 6)
         state.set("learned", state["learned"] + 1, good)
@@ -111,14 +112,14 @@ class Update:
         state.close()
 
     def _review(
-        self, q: Tensor, error: Tensor, period: Tensor, good: Tensor
+        self, sample: Tensor, error: Tensor, period: Tensor, good: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Whether an arm learns the row, and the weights from which it goes on."""
         state, weights = self._guards, self._weights
         before = self._rows(state["before"])
         gained = ((weights - before) @ self._columns(self._h)).reshape(1, -1)
         errors = join([error, error + gained])
-        good, back, keep = caution.review(self._plan, state, q, errors, period, good)
+        good, back, keep = caution.review(self._plan, state, sample, errors, period, good)
         state.set("before", weights.reshape(1, -1), keep)
         return good, back.choose(before, weights)
 
