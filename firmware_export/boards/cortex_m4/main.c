@@ -1,4 +1,4 @@
-/* An arm's controller: PD feedback plus the exported model, which learns from every sample.
+/* An arm's controller: PD feedback plus the exported model, which goes on learning.
  *
  * The drives send a SAMPLE frame for each tick, and are sent a REPLY. Until a frame of gains has
  * come, the feedback is zero.
