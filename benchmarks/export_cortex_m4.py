@@ -50,4 +50,5 @@ if __name__ == "__main__":
                 continue
             error = nmse(model.predict(test.t, test.q, test.qd, test.qdd), test.tau)
             estimate = cost(model)["instructions"]
-            print(f"| {robot} | {name} | {error:.4f} | {estimate:,} | {measure(model, test)} |")
+            label = f"`{name}`" if budget else name
+            print(f"| {robot} | {label} | {error:.4f} | {estimate:,} | {measure(model, test)} |")

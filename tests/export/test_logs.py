@@ -52,6 +52,8 @@ def test_logs_as_people_save_them(to, zoo, exported, write_log, replay):
 @BACK_ENDS
 def test_other_units_are_refused_unless_si_is_stated(to, zoo, exported, write_log, replay, predict):
     folder, columns = exported("arm", to), zoo("arm").columns(100)
+    with pytest.raises(RuntimeError, match="steps too far"):
+        replay(folder, write_log(columns | {"t": 1.7e18 + 1e9 * columns["t"]}))
     columns = {name: values for name, values in columns.items() if "qdd" not in name}
     for name, factor, message in ("q2", 57.3, "q2 is too large"), ("t", 1e3, "steps too far"):
         with pytest.raises(RuntimeError, match=f"{message}.*edgeelm convert"):

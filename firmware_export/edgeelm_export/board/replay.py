@@ -32,7 +32,8 @@ def _arm_clock(log: Log, deriving: bool) -> Tuple[np.ndarray, float]:
     t = log["t"] if deriving or "t" in log else 0.01 * np.arange(len(log))
     t = np.where(np.abs(t) < 1e19, t, np.nan)
     period = usual_step(t) or 0.01
-    if deriving and period >= 1 and "[" not in log.headings["t"]:
+    since_1970 = (t > 1e12).mean() > 0.5  # in milliseconds, or finer
+    if (since_1970 or (deriving and period >= 1)) and "[" not in log.headings["t"]:
         raise Mistake(f"The log's time t steps too far to be in seconds. {CONVERT}")
     if deriving and len(t) > 10 and (np.diff(t) > 0).mean() < 0.4:
         raise Mistake(
