@@ -81,6 +81,7 @@ def edgeelm(*words):
     assert result.exit_code == 0, result.output
 
 
+@pytest.mark.slow
 @BACK_ENDS
 def test_named_joints_come_from_a_record_or_through_convert(
     to, zoo, write_log, replay, predict, tmp_path
