@@ -136,12 +136,11 @@ def _looks_like_degrees(view: _View, joint: int, n_far: int) -> bool:
         return True  # half a turn between samples
     q = q[np.isfinite(q)]
     spins = np.abs(np.diff(q)).sum() < 1.8 * np.ptp(q) and np.ptp(q) > 2 * math.pi
-    if spins:
-        return False
-    swings = (np.abs(q) > _TWO_TURNS_IN_DEGREES).mean() < 0.01
+    if spins or (np.abs(q) > _TWO_TURNS_IN_DEGREES).mean() > 0.01:
+        return np.ptp(q) > _TWO_TURNS_IN_DEGREES and _sags_in_degrees(view, joint)
     fast = (np.abs(view.speed[:, joint]) > _FAST).mean() > 0.05 and np.ptp(q) > _TWO_TURNS
     most = n_far >= max(2, n / 2) if view.motion.reach is None else 2 * n_far > n
-    return swings and bool(most or fast or _sags_in_degrees(view, joint))
+    return bool(most or fast or _sags_in_degrees(view, joint))
 
 
 def _sags_in_degrees(view: _View, joint: int) -> bool:

@@ -108,9 +108,10 @@ def assemble(
         blocks = {signal: block[ours] for signal, block in blocks.items()}
         t = None if t is None else t[ours]
     _blank_garbage(t, blocks, notes)
-    notes += remark_on(layout, blocks["q"])
-    q, others = blocks["q"], map(blocks.get, ("qd", "qdd", "tau", "prior"))
-    qd, qdd, tau, prior = others
+    notes += remark_on(layout)
+    q, (qd, qdd, tau, prior) = blocks["q"], map(blocks.get, ("qd", "qdd", "tau", "prior"))
+    if len(q) > 1 and (np.fmax.reduce(q) - np.fmin.reduce(q) < _STILL).all():
+        notes.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
     names, unit = layout.joint_names, layout.torque_unit
     return JointLog(t, q, qd, qdd, tau, prior, names, torque_names, unit, tuple(notes)), layout
 
@@ -184,10 +185,14 @@ def _drop_unrecorded(
             notes.append("Velocity is zero throughout though the arm moves, so it is not used.")
             del signals["qd"]
     if "tau" in signals and zero("tau"):
-        raise LogError(
-            f"The torque ({listed([c.name for c in signals['tau']], 2)}) is zero throughout, so "
-            'it was not measured. Record effort, or name other columns: --columns "tau=COLUMNS".'
-        )
+        raise unmeasured(signals["tau"])
+
+
+def unmeasured(torques: Sequence[Channel]) -> LogError:
+    return LogError(
+        f"The torque ({listed([channel.name for channel in torques], 2)}) is zero throughout, so "
+        'it was not measured. Record effort, or name other columns: --columns "tau=COLUMNS".'
+    )
 
 
 def _take(table: Table, channels: Sequence[Channel]) -> np.ndarray:
@@ -218,8 +223,8 @@ def _blank_garbage(t: np.ndarray | None, blocks: dict[str, np.ndarray], notes: l
         notes.append(f"Rows with impossible values or times, not used: {absurd.sum()}.")
 
 
-def remark_on(layout: Layout, q: np.ndarray) -> list[str]:
-    """What was converted, and what is suspicious about the positions."""
+def remark_on(layout: Layout) -> list[str]:
+    """What was converted, and what could not be."""
     remarks = []
     for signal, channels in layout.signals.items():
         if any(channel.scale != 1 or channel.offset for channel in channels):
@@ -234,7 +239,4 @@ def remark_on(layout: Layout, q: np.ndarray) -> list[str]:
             f"The log has {held} in {layout.torque_unit}, not torque, so predictions are in "
             f'{layout.torque_unit} too. For Nm, give the factors: --columns "tau.gain=A,B,..".'
         )
-    low, high = np.fmin.reduce(q), np.fmax.reduce(q)
-    if len(q) > 1 and (high - low < _STILL).all():
-        remarks.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
     return remarks

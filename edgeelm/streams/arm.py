@@ -13,7 +13,7 @@ from edgeelm.logs.channels import Channel, scale_to_si
 from edgeelm.logs.clock import usual_step
 from edgeelm.logs.doubts import Motion, check_units
 from edgeelm.logs.formats import load_table, naming
-from edgeelm.logs.joints import assemble, motion_of, name_torques, remark_on
+from edgeelm.logs.joints import assemble, motion_of, name_torques, remark_on, unmeasured
 from edgeelm.logs.layout import WORDS, Layout, match_columns
 from edgeelm.logs.mapping import Mapping
 from edgeelm.logs.names import read_name
@@ -54,7 +54,7 @@ class ArmLearner(Learner):
 
     def match(self, names: Sequence[str], mapping: Mapping, notes: list[str]) -> Match:
         layout = match_columns(names, mapping, joints=self._joints)
-        notes += layout.notes
+        notes += [*layout.notes, *remark_on(layout)]
         self._layout = layout
         targets = _targets(names, layout) if self._replying else {}
         layout = replace(layout, signals={**layout.signals, **targets})
@@ -62,7 +62,7 @@ class ArmLearner(Learner):
         channels = [layout.signals[signal][j] for signal in self._signals for j in order]
         return layout.t, channels + ([Channel(names.index(LATE), LATE)] if self._flagged else [])
 
-    def check(self, samples: np.ndarray) -> bool:
+    def check(self, samples: np.ndarray, final: bool) -> bool:
         parts = {signal: samples[:, place] for signal, place in self._places.items()}
         t, q = samples[:, 0], parts["q"]
         signals = {s: tuple(c[j] for j in self._order) for s, c in self._layout.signals.items()}
@@ -70,20 +70,10 @@ class ArmLearner(Learner):
         check_units(replace(self._layout, signals=signals), motion)
         if (np.abs(q[::16] - q[0]) > _MOVED).any():
             self._moved_at = min(self._moved_at, self.history.count)
-        return (self.history.count - self._moved_at) * (usual_step(t[:100]) or 0.0) > _TRIAL
-
-    def review(self) -> list[str]:
-        rows = self.history.stored
-        q, tau = rows[:, self._places["q"]], rows[:, self.measured]
-        notes = remark_on(self._layout, q[-1:])
-        if not tau.any():
-            notes.append("The torque has been zero throughout so far. Check that it is measured.")
-        if "qd" not in self._signals and q.any() and np.array_equal(q, q.round(2)):
-            notes.append(
-                "Positions come with two decimals, which blurs speed and acceleration. For a "
-                "better model send more, as with Serial.print(q, 6)."
-            )
-        return notes
+        trusted = (self.history.count - self._moved_at) * (usual_step(t[:100]) or 0.0) > _TRIAL
+        if (trusted or final) and len(samples) > 1 and not parts["tau"].any():
+            raise unmeasured(signals["tau"])
+        return trusted
 
     def read_log(self, path: Path, mapping: Mapping, notes: list[str]) -> np.ndarray:
         with naming(path):

@@ -43,16 +43,12 @@ class Learner:
         """Find the model's signals among a stream's channels, or raise a LogError."""
         raise NotImplementedError
 
-    def check(self, samples: np.ndarray) -> bool:
+    def check(self, samples: np.ndarray, final: bool) -> bool:
         """Raise a LogError if a live stream's samples so far are not what they were taken for.
 
-        Returns whether enough have been seen to trust the rest.
+        With `final`, no more will come. Returns whether enough have been seen to trust the rest.
         """
         return True
-
-    def review(self) -> list[str]:
-        """What the user should know about the first samples of a live stream."""
-        return []
 
     def read_log(self, path: Path, mapping: Mapping, notes: list[str]) -> np.ndarray:
         """All of a log, with a `sample` in each row."""

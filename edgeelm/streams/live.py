@@ -65,7 +65,7 @@ class Live:
         self._misfit_since: float | None = None
         self._misfit_at = 0.0
         self._trial: list[np.ndarray] = []
-        self._rows, self._reviewed, self._trusted = 0, False, False
+        self._rows, self._trusted = 0, False
         self._caught_up = False  # with what came while the model was loading
         self._checked_at = self.heard_at = time.monotonic()
         self._health = Health(link, note, self._checked_at)
@@ -92,16 +92,16 @@ class Live:
         if not self._rows:
             raise self._failure()
 
-    def vet(self) -> None:
+    def vet(self, final: bool = False) -> None:
         """Raise a Misread if the samples so far were taken for something that they are not."""
         if not self._trusted and self._parser is not None:
-            self._trusted = self._vouch(self._learner.history.stored)
+            self._trusted = self._vouch(self._learner.history.stored, final)
 
-    def _vouch(self, samples: np.ndarray) -> bool:
+    def _vouch(self, samples: np.ndarray, final: bool = False) -> bool:
         try:
             if self._time and self._learner.needs_time:
                 check_arm_time(samples[:, 0], self._time, True, [])
-            return bool(len(samples)) and self._learner.check(samples)
+            return bool(len(samples)) and self._learner.check(samples, final)
         except LogError as error:
             raise Misread(_reworded(str(error))) from None
 
@@ -111,7 +111,8 @@ class Live:
             raise self._failure()
         self.vet()
         missing = self.tally.lost + self.tally.garbled
-        self._health.check(now, self._rows, missing, self._decoder.held)
+        if now - self._misfit_at > 1.0:  # or else the format is known, and an error is due
+            self._health.check(now, self._rows, missing, self._decoder.held)
 
     def _failure(self) -> StreamError:
         """Why there are no samples: best told by the widest table that was of no use."""
@@ -177,9 +178,6 @@ class Live:
             if events:
                 self._misfit_since, self.heard_at = None, arrival
                 self._learn(self._clock.stamp(events, arrival), arrival)
-            if not self._reviewed and self._rows >= TRIAL:
-                self._reviewed = True
-                self._notes += self._learner.review()
             while self._notes:
                 self._note(_reworded(self._notes.pop(0)))
 

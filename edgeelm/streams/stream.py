@@ -233,7 +233,7 @@ class Stream:
                     self._keep(now)
             if self._taken < self._limit:
                 live.finish()
-            live.vet()
+            live.vet(final=True)
 
     def _replay(self, path: Path, pace: bool, priority: int | None, core: int | None) -> None:
         notes: list[str] = []

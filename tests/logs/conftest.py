@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgeelm.logs import formats, isolated
+from edgeelm.logs import formats, isolated, write_table
 
 
 @pytest.fixture
@@ -32,6 +32,15 @@ def save(tmp_path):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
+
+    return write
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(**columns):
+        write_table(tmp_path / "log.csv", list(columns), np.column_stack(list(columns.values())))
+        return tmp_path / "log.csv"
 
     return write
 

@@ -7,22 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from edgeelm.errors import LogError
-from edgeelm.logs import describe, read_joints, write_table
+from edgeelm.logs import describe, read_joints
 
 T = np.arange(3000) / 100
 Q = 0.8 * np.sin(1.1 * T) + 0.4 * np.sin(2.9 * T)
 QD = np.gradient(Q, T)
 QDD = np.gradient(QD, T)
 TAU = 0.1 * QDD + 0.3 * QD + 4 * np.sin(Q)
-
-
-@pytest.fixture
-def table(tmp_path):
-    def write(**columns):
-        write_table(tmp_path / "log.csv", list(columns), np.column_stack(list(columns.values())))
-        return tmp_path / "log.csv"
-
-    return write
 
 
 @pytest.mark.parametrize(
@@ -56,6 +47,11 @@ def test_a_small_swing_shows_its_degrees_by_gravity_or_by_the_model(table):
     for options in {}, {"need_torque": False, "reach": np.array([0.2])}:
         with pytest.raises(LogError, match="looks like degrees"):
             read_joints(path, **options)
+
+
+def test_a_crank_that_spins_shows_its_degrees_by_gravity(table):
+    with pytest.raises(LogError, match="looks like degrees"):
+        read_joints(table(t=T, q1=np.degrees(3 * T + Q), tau1=0.1 * QDD + np.sin(3 * T + Q)))
 
 
 def test_a_parked_arm_in_degrees_is_refused_whatever_its_signs(table):

@@ -23,7 +23,13 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 ROUNDS = int(os.environ.get("EDGEELM_FUZZ_ROUNDS", "120"))
 PIECES = [*(bytes([b]) for b in b'\n\r,;\t "#-.\0\xff'), b"nan", b"1e308", b"\xff\xff\xff\x7f"]
 CAN_CRASH = ["mat", "parquet"]
-TEXT = ["csv", "spaces", "rostopic"]
+ROWS = {
+    "ros2": ("", "1,{0}0000000,,a,{0}.5,0.5,2"),
+    "labelled": ("", "t = {0}0 ms | angle: {0}.5 deg | pwm: 2"),
+    "stamped": ("12:00:00.000 -> ms,q1,tau1\n", "12:00:{0}.000 -> {0}0,0.5,2"),
+    "stacked": ("time,name,pos,effort\n", "0.{0},a,0.5,2\n0.{0},b,0.5,2"),
+}
+TEXT = ["csv", "spaces", "rostopic", *ROWS]
 
 
 def mutate(data, rng):
@@ -39,6 +45,8 @@ def mutate(data, rng):
 def original(kind, arm, tmp_path, request):
     path, variables = tmp_path / f"clean.{kind}", {"t": arm.t, "q": arm.q, "tau": arm.tau}
     text = "\n".join(arm.lines).encode()
+    if kind in ROWS:
+        return (ROWS[kind][0] + "\n".join(map(ROWS[kind][1].format, range(10, 50)))).encode()
     if kind == "rostopic":
         rows = [f"{i + 1}0000000,a,{i},0.5,2" for i in range(30)]
         return "\n".join(

@@ -6,16 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from edgeelm.errors import LogError
-from edgeelm.logs import describe, read_joints, read_signals, write_joints, write_table
-
-
-@pytest.fixture
-def table(tmp_path):
-    def write(**columns):
-        write_table(tmp_path / "log.csv", list(columns), np.column_stack(list(columns.values())))
-        return tmp_path / "log.csv"
-
-    return write
+from edgeelm.logs import describe, read_joints, read_signals, write_joints
 
 
 @pytest.mark.parametrize("junk", ["", "nan", "1e300", "0", "oops", "(1)", '"a,b"', "12:00:00"])

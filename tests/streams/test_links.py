@@ -198,13 +198,12 @@ def test_a_stream_of_no_use_names_the_fix_and_leaves_no_file(plug, start, tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
-def test_suspicious_signals_are_remarked_on(plug, start):
+def test_a_torque_that_stays_zero_is_refused(plug, start):
     port = plug()
-    stream = Stream(port.path)
-    run = start(stream, samples=20)
-    port.send("".join(f"millis:{10 * k},q1:{k / 4:.2f},tau1:0\n" for k in range(20)).encode())
-    run.result(60)
-    assert all(said(stream, words) for words in ("two decimals", "zero throughout"))
+    run = start(Stream(port.path), samples=20)
+    port.send("".join(f"millis:{10 * k},q1:{k / 40},tau1:0\n" for k in range(20)).encode())
+    with pytest.raises(StreamError, match="zero throughout"):
+        run.result(60)
 
 
 @pytest.mark.parametrize("resumed", [False, True])
