@@ -13,7 +13,7 @@ import serial
 
 from edgeelm.errors import StreamError
 
-_READ = 2**16
+_READ, _TERMINAL_FULL = 2**16, 4000
 _UDP_BUFFER = 2**22
 
 
@@ -147,12 +147,19 @@ class Port(Source):
             if not select.select(self._descriptors, (), (), timeout)[0]:
                 return b""
             if data := os.read(self._descriptors[0], _READ):
-                return data
+                return data if len(data) < _TERMINAL_FULL else self._with_the_rest(data)
         except BlockingIOError:
             return b""
         except OSError:
             pass
         raise EOFError if self._once else ConnectionError
+
+    def _with_the_rest(self, data: bytes) -> bytes:
+        """A terminal hands over 4 KB at a time, and larger batches are learned faster."""
+        with suppress(OSError):
+            while len(data) < _READ and (more := os.read(self._descriptors[0], _READ)):
+                data += more
+        return data
 
     def write(self, data: bytes) -> int:
         return os.write(self._descriptors[0], data) if self._direct else self._port.write(data)
