@@ -16,7 +16,7 @@ _ALWAYS_TRIED = 5  # with hidden units; more lags only if a linear model wants t
 _MOST_REGRESSORS = 256  # when the lags are ours to choose
 _FEWEST_ROWS = 40  # to spare some for the choice
 _TIE = 1.15  # mean squared errors this close are a tie, which the simpler model wins
-_EXACT = 1e-14
+_EXACT, _CLOSE = 1e-14, 1e-3
 _LOST = 0.5  # a free run with this share of the variance as its error has lost the plant
 _SHORT = 4
 _MOST_UNITS = 96
@@ -86,9 +86,10 @@ def _choose(
     best = _simplest(trials)
     trials.append(search.network(replace(best.frame, integrating=not best.frame.integrating)))
     orders = {2, 3}.intersection(options) or options[:1]
-    trials += [t for frame in frames if frame.lags in orders for t in search.mechanical(frame)]
-    # A line that cannot follow the early rows has only been lucky on the late ones.
+    springs = [t for frame in frames if frame.lags in orders for t in search.mechanical(frame)]
+    # A simple model that cannot follow the early rows has only been lucky on the late ones.
     trials += [trial for trial in lines if trial.early_error <= 3 * best.early_error + _EXACT]
+    trials += [trial for trial in springs if trial.early_error <= 3 * best.early_error + _CLOSE]
     best = _simplest(trials)
     trials += lines
     curve = {n: min(trial.error for trial in trials if trial.frame.lags == n) for n in options}
