@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 import edgeelm
 from edgeelm.features.grower import METHODS
 
-RANDOM_SIZES = (8, 16, 32, 64, 128, 256, 512)
+RANDOM_SIZES = (32, 512)
 ARMS = ("ur10e", "wam", "baxter", "panda")
 
 
@@ -83,36 +82,28 @@ def random_elms(X, Y, X_test, Y_test, angles, seed):
 
 
 def grown(X, Y, X_test, Y_test, size, seed, method="pullback"):
-    """Test error, nodes kept and CPU seconds."""
+    """Test error of a BELM of up to this size."""
     activation = "tanh" if method == "pullback" else "sigmoid"
     model = edgeelm.BELM(
         X.shape[1], Y.shape[1], size, method=method, activation=activation, seed=seed
     )
-    start = time.process_time()
-    model.fit(X, Y)
-    seconds = time.process_time() - start
-    return score(model.predict(X_test), Y_test), model.n_hidden, seconds
+    return score(model.fit(X, Y).predict(X_test), Y_test)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
     seeds = range(parser.parse_args().seeds)
-    edgeelm.BELM(1).fit(np.arange(20), np.arange(20))  # loads the kernels
+    titles = "Linear", "Random 32", "Random 512", "BELM 8", "BELM 16", "BELM 32", *METHODS[1:]
+    print("| Data |", " | ".join(titles), "| Fewer nodes |")
+    print("|---" * (len(titles) + 2) + "|")
     for name, *data, angles in datasets():
-        runs = [random_elms(*data, angles, seed) for seed in seeds]
-        random = {size: np.median([run[size] for run in runs]) for size in runs[0]}
-        print(f"{name}\n  random  ", "  ".join(f"{n}: {e:.4f}" for n, e in random.items()))
-        ours = {
-            n: np.median([grown(*data, n, s) for s in seeds], axis=0) for n in (2, 4, 8, 16, 32)
-        }
-        print("  pullback", "  ".join(f"{n}: {e:.4f}" for n, (e, _, _) in ours.items()))
-        enough = [size for size, (error, _, _) in ours.items() if error <= random[512]]
-        print(f"  {512 // enough[0]}x fewer nodes" if enough else "  512 random nodes are better")
-        print(f"  by default keeps {ours[32][1]:.0f} nodes, in {ours[32][2]:.2f} s")
-        for method in METHODS[1:]:
-            error = np.median([grown(*data, 32, seed, method)[0] for seed in seeds])
-            print(f"  {method}, up to 32 nodes: {error:.4f}")
+        random = np.median([list(random_elms(*data, angles, s).values()) for s in seeds], axis=0)
+        ours = {n: np.median([grown(*data, n, s) for s in seeds]) for n in (2, 4, 8, 16, 32)}
+        published = [np.median([grown(*data, 32, s, m) for s in seeds]) for m in METHODS[1:]]
+        cells = (f"{error:.3f} |" for error in (*random, ours[8], ours[16], ours[32], *published))
+        enough = [size for size, error in ours.items() if error <= random[-1]]
+        print(f"| {name} |", *cells, f"{512 // enough[0]}x |" if enough else "none |", flush=True)
 
 
 if __name__ == "__main__":

@@ -294,4 +294,4 @@ def test_sixteen_times_fewer_nodes_than_a_tuned_random_elm():
     for name, *data, angles in benchmark["datasets"]():
         if name in benchmark["ARMS"]:
             break
-        assert benchmark["grown"](*data, 32, 0)[0] < benchmark["random_elms"](*data, angles, 0)[512]
+        assert benchmark["grown"](*data, 32, 0) < benchmark["random_elms"](*data, angles, 0)[512]

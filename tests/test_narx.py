@@ -43,6 +43,11 @@ def fitted():
     return NARX(1, 1, 2).fit(*spring(600, noise=0.02))
 
 
+@pytest.fixture(scope="module")
+def benchmark():
+    return runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
+
+
 @pytest.fixture
 def model(fitted):
     return copy.deepcopy(fitted)
@@ -254,23 +259,16 @@ def test_dead_time_is_found():
 
 
 @pytest.mark.slow
-def test_many_coupled_masses_run_free_near_the_noise():
-    def masses(seed):
-        U, Y, speed = drive(2000, seed, hold=8, width=5), [np.zeros(5)], 0
-        for u in U:
-            stretch = np.diff(Y[-1], prepend=0, append=0)
-            speed = speed + 0.25 * (np.diff(stretch + 0.6 * stretch**3) - 0.5 * speed + 1.5 * u)
-            Y.append(Y[-1] + 0.25 * speed)
-        return U, np.array(Y[1:])
-
-    U, Y = masses(0)
+def test_many_coupled_masses_run_free_near_the_noise(benchmark):
+    U, Y = benchmark["masses"](5, 2000, 0)
     model = NARX(5, 5, 3).fit(U, Y + 0.02 * np.random.default_rng(0).normal(size=Y.shape))
-    assert run_error(model, *masses(1)) < 0.04
+    assert run_error(model, *benchmark["masses"](5, 2000, 1)) < 0.04
 
 
 @pytest.mark.slow
-def test_learning_on_does_not_make_a_network_of_an_integrating_plant_diverge(data, monkeypatch):
-    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
+def test_learning_on_does_not_make_a_network_of_an_integrating_plant_diverge(
+    benchmark, data, monkeypatch
+):
     train, test = (benchmark["read"](data, "emps", part) for part in ("train", "test"))
     monkeypatch.setattr(identify._Search, "mechanical", lambda *_: [])
     model = NARX(1).fit(*train).partial_fit(*train)
@@ -278,8 +276,7 @@ def test_learning_on_does_not_make_a_network_of_an_integrating_plant_diverge(dat
 
 
 @pytest.mark.slow
-def test_learning_on_keeps_a_delicate_free_run(data):
-    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
+def test_learning_on_keeps_a_delicate_free_run(benchmark, data):
     train, test = (benchmark["read"](data, "tanks", part) for part in ("train", "test"))
     model = NARX(1).fit(*train).partial_fit(*train)
     assert benchmark["free_run_rmse"](model, *test) < 0.39
@@ -290,8 +287,7 @@ def test_learning_on_keeps_a_delicate_free_run(data):
 @pytest.mark.parametrize(
     ("plant", "bounds"), [("silverbox", [5e-4, 1.4e-3]), ("tanks", [0.39]), ("emps", [0.01])]
 )
-def test_real_plants(data, plant, bounds):
-    benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/plants.py"))
+def test_real_plants(benchmark, data, plant, bounds):
     model = NARX(1).fit(*benchmark["read"](data, plant, "train"))
     for part, bound in zip(benchmark["PLANTS"][plant], bounds, strict=True):
         assert benchmark["free_run_rmse"](model, *benchmark["read"](data, plant, part)) < bound

@@ -1,11 +1,11 @@
-"""The figures of docs/estimators.md: python benchmarks/family [PART...]. Needs EDGEELM_DATA."""
+"""Estimators and transfer: python benchmarks/family [PART...]. Needs EDGEELM_DATA."""
 
 import argparse
 import importlib
 
 from threadpoolctl import threadpool_limits
 
-PARTS = ("paper", "speed", "methods", "phases", "transfers", "networks")
+PARTS = ("paper", "speed", "methods", "phases", "transfers", "transfer_speed", "networks")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")

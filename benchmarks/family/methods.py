@@ -68,7 +68,7 @@ def calibration_error(model, X, y):
 
 
 def supervised():
-    print("| Score, weights, seconds |", *(f"{name} |" for name in NAMES), "Calibration error |")
+    sets.heading("Score, weights, seconds", *NAMES, "Gap")
     for method in "Ridge", "MLP", *OURS:
         cells, gaps = [], []
         for name in NAMES:
@@ -80,12 +80,12 @@ def supervised():
                 if hasattr(model, "predict_proba"):
                     gaps.append(calibration_error(model, X_test, y_test))
             result, weights, seconds = np.mean(rows, axis=0)
-            cells.append(f"{result:.3g}, {weights / 1e3:.3g}k, {seconds:.2f} |")
-        print(f"| {method} |", *cells, f"{np.mean(gaps):.1f} |" if gaps else "|", flush=True)
+            cells.append(f"{result:.3g}, {weights / 1e3:.1f}k, {seconds:.2f}")
+        sets.row(method, *cells, f"{np.mean(gaps):.1f}" if gaps else "")
 
 
 def transformers():
-    print("| Ridge on the code, ELM on it, reconstruction RMSE, seconds |", *NAMES)
+    sets.heading("Ridge, ELM, RMSE, seconds", *NAMES)
     for name, encoder in {
         "PCA": PCA(10),
         "Encoder": estimators.SubnetworkEncoder(),
@@ -105,8 +105,8 @@ def transformers():
                 if hasattr(model, "inverse_transform"):
                     lost = sets.score(model.inverse_transform(code_test), X_test)
                 rows.append([*(score(h.predict(code_test), y_test) for h in heads), lost, seconds])
-            cells.append("{:.3g}, {:.3g}, {:.3f}, {:.2f} |".format(*np.mean(rows, axis=0)))
-        print(f"| {name} |", *(cell.replace("nan", "-") for cell in cells), flush=True)
+            cells.append("{:.3g}, {:.3g}, {:.3f}, {:.2f}".format(*np.mean(rows, axis=0)))
+        sets.row(name, *(cell.replace("nan", "-") for cell in cells))
 
 
 def main():

@@ -58,18 +58,18 @@ def run(network, X):
 
 
 def recomputation(path):
-    print("Digits, test accuracy: before | default | published, unguarded | seconds | kept")
+    sets.heading("Network, epochs", "Before", "Recomputed", "Published rule, unguarded")
     for build in mlp, cnn:
         for epochs in 1, 5, 60:
             rows = []
             for seed in SEEDS:
                 X, y, X_test, y_test = images(seed)
                 train(build, X, y, epochs, seed, path)
-                ours, seconds = sets.timed(recompute_dense, path, X, y)
+                ours = recompute_dense(path, X, y)
                 paper = recompute_dense(path, X, y, method="published", only_if_better=False)
                 outputs = (run(n, X_test).argmax(1) for n in (path, ours.network, paper.network))
-                rows.append([*(sets.score(o, y_test) for o in outputs), seconds, ours.changed])
-            print(f"  {build.__name__}, {epochs} epochs:", np.mean(rows, axis=0).round(2))
+                rows.append([sets.score(output, y_test) for output in outputs])
+            sets.row(f"{build.__name__.upper()}, {epochs}", *np.mean(rows, axis=0).round(1))
 
 
 def payload():
@@ -88,9 +88,9 @@ def payload():
             outputs = [run(n, X_new[rest]).reshape(-1, 6) for n in (network, adapted)]
             squares = [np.mean(((out - T[rest]) * spread) ** 2) for out in outputs]
             results[name].append([*(nmse(out, T[rest]) for out in outputs), *squares])
-    print("UR10e MLP on the rest of the payload log: nMSE before, after; Nm^2 before, after")
+    sets.heading("Adapted on", "nMSE before", "after", "Nm² before", "after")
     for name, rows in results.items():
-        print(f"  {name}:", *(f"{value:.3g}" for value in np.mean(rows, axis=0)))
+        sets.row(name, *(f"{value:.3g}" for value in np.mean(rows, axis=0)))
 
 
 def bottleneck(path):
@@ -105,11 +105,11 @@ def bottleneck(path):
         pixels = ELMClassifier().fit(X[few].reshape(-1, 64), y[few])
         alone = pixels.predict(X_test[new].reshape(-1, 64))
         rows.append([sets.score(labels, y_test[new]) for labels in (joined, alone)])
-    print("50 of the digits 5-9, on a CNN of 0-4 and on pixels:", np.mean(rows, axis=0).round(1))
+    sets.heading("Head on the CNN", "ELM on the pixels")
+    sets.row(*np.mean(rows, axis=0).round(1))
 
 
 def main():
-    np.set_printoptions(suppress=True)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         recomputation(Path(folder, "network.onnx"))

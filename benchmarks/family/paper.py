@@ -23,9 +23,9 @@ def trial(name, seed, **settings):
 
 
 def main():
-    print("| Set | Nodes | Sigmoid: paper | ours | RBF: paper | ours | Our defaults |")
+    sets.heading("Set", "Nodes", "Sigmoid: paper", "ours", "RBF: paper", "ours", "Our defaults")
     for name, (nodes, sigmoid, rbf) in PUBLISHED.items():
         settings = [{"n_hidden": nodes, "activation": kind} for kind in ("sigmoid", "rbf")] + [{}]
         ours = [np.mean([trial(name, seed, **own) for seed in range(TRIALS)]) for own in settings]
-        cells = nodes, sigmoid, ours[0], rbf, ours[1], ours[2]
-        print(f"| {name} |", *(f"{cell:.4g} |" for cell in cells), flush=True)
+        cells = sigmoid, ours[0], rbf, ours[1], ours[2]
+        sets.row(name, nodes, *(f"{c:.2f}" if c > 1 else f"{c:.4f}" for c in cells))

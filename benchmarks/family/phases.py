@@ -31,7 +31,7 @@ def main():
     runs = [run(model, seed) for seed in range(1, 13)]
     X, y = map(np.concatenate, zip(*runs[:8], strict=True))
     changes = sum(np.count_nonzero(np.diff(phases)) for _, phases in runs[8:])
-    print(f"| Labeller | Accuracy | Changes of label ({changes} true) | Seconds |")
+    sets.heading("Labeller", "Accuracy", f"Changes of label ({changes} true)")
     for name, kind, settings, given in (
         ("Perceptron", StructuredPerceptron, {}, [[len(phases) for _, phases in runs[:8]]]),
         ("ELM, each row alone", ELMClassifier, {}, []),
@@ -39,8 +39,9 @@ def main():
     ):
         rows = []
         for seed in SEEDS:
-            labeller, seconds = sets.timed(kind(random_state=seed, **settings).fit, X, y, *given)
+            labeller = kind(random_state=seed, **settings).fit(X, y, *given)
             found = [labeller.predict(signals) for signals, _ in runs[8:]]
             right = sets.score(np.concatenate(found), np.concatenate([p for _, p in runs[8:]]))
-            rows.append([right, sum(np.count_nonzero(np.diff(f)) for f in found), seconds])
-        print("| {} | {:.1f} | {:.0f} | {:.2f} |".format(name, *np.mean(rows, axis=0)))
+            rows.append([right, sum(np.count_nonzero(np.diff(f)) for f in found)])
+        right, changed = np.mean(rows, axis=0)
+        sets.row(name, f"{right:.1f}", f"{changed:,.0f}")

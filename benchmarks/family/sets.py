@@ -57,6 +57,17 @@ def score(predicted, y):
     return np.sqrt(np.mean((predicted - y) ** 2))
 
 
+def heading(*titles):
+    """Begin a Markdown table."""
+    print()
+    row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def timed(function, *arguments):
     """The result, and CPU seconds."""
     start = time.process_time()

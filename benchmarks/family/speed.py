@@ -11,12 +11,18 @@ from sklearn.datasets import make_friedman1
 
 from edgeelm.estimators import ELMClassifier, ELMRegressor
 
-CASES = ("segment", 180), ("digits", 500), ("satimage", 400), ("california", 500), ("large", 500)
+CASES = (
+    ("segment", 180),
+    ("digits", 500),
+    ("satimage", 400),
+    ("california", 500),
+    ("friedman1", 500),
+)
 SEEDS = range(7)
 
 
 def data(name, seed):
-    if name != "large":
+    if name != "friedman1":
         return sets.split(name, seed)
     X, y = make_friedman1(110_000, 20, noise=1.0, random_state=seed)
     return X[:100_000], y[:100_000], X[100_000:], y[100_000:]
@@ -52,10 +58,10 @@ def trial(name, nodes, seed):
 
 
 def main():
-    print("| Set, nodes | Ours | Ours, ridge given | hpelm | PyRCN | Faster by |")
+    sets.heading("Set, rows, nodes", "Default", "Ridge given", "hpelm", "PyRCN", "Faster by")
     for name, nodes in CASES:
-        seeds = SEEDS[:3] if name == "large" else SEEDS
+        seeds = SEEDS[:3] if name == "friedman1" else SEEDS
         results = np.median([trial(name, nodes, seed) for seed in seeds], axis=0)
-        cells = (f"{ms:.3g} ms, {score:.4g} |" for ms, score in results)
-        ratios = "{:.1f}x, {:.1f}x |".format(*results[2:, 0].min() / results[:2, 0])
-        print(f"| {name}, {nodes} |", *cells, ratios, flush=True)
+        cells = (f"{ms:,.{int(ms < 10)}f} ms, {score:.3g}" for ms, score in results)
+        ratios = "{:.1f}x, {:.1f}x".format(*results[2:, 0].min() / results[:2, 0])
+        sets.row(f"{name}, {len(data(name, 0)[0]):,}, {nodes}", *cells, ratios)

@@ -1,4 +1,4 @@
-"""`learn --from`: a simulator's model moved to a changed arm, and real logs."""
+"""`learn --from`: a simulator's model moved to a changed arm, and a real one to a payload."""
 
 import copy
 
@@ -7,7 +7,7 @@ import sets
 
 import edgeelm
 from edgeelm.models.arm.recording import Recording
-from edgeelm.models.scores import held_out_outputs, nmse
+from edgeelm.models.scores import nmse
 from edgeelm.models.transfer import transfer
 from edgeelm_sim import Physics, Scenario, robot_path, simulate
 from edgeelm_sim.settings import Drift
@@ -17,66 +17,50 @@ def recording(log):
     return Recording(log.q.shape[1], log.t, log.q, log.tau, log.qd)
 
 
-def show(name, old, runs, afresh, error):
-    outcome, seconds = sets.timed(transfer, old, runs)
-    scores = [error(model) for model in (old, afresh, outcome.model)]
-    print(f"| {name} |", *(f"{score:.3g} |" for score in scores), end=" ")
-    print(f"{scores[1] / scores[2]:.1f}x | {outcome.case} | {seconds:.1f} s |", flush=True)
-    return outcome
+def errors(old, new, test, *others):
+    """Frozen nMSE of the old model, of one from nothing, of the transfer, and of the others."""
+    models = old, copy.deepcopy(old).fit_runs([new]), transfer(old, [new]).model, *others
+    return [nmse(model.predict_run(test), test.positions_and_torques[1]) for model in models]
 
 
-def simulated(robot, with_file, builds=(1, 2, 3)):
+def show(name, results):
+    gains = ", ".join(f"{afresh / moved:.1f}x" for _, afresh, moved, *_ in results)
+    cells = [f"{error:.2g}" for error in np.median(results, axis=0)]
+    sets.row(name, *cells, *[""] * (4 - len(cells)), gains)
+
+
+def simulated(robot, with_file):
     """The changed arm's masses differ by 20%, and it has 1.6 times the friction."""
     nominal = simulate(Scenario(robot=robot, physics=Physics(model_error=0)), seconds=60)
-    n = nominal.q.shape[1]
-    old = edgeelm.ArmModel(n, robot_path(robot) if with_file else None)
+    old = edgeelm.ArmModel(nominal.q.shape[1], robot_path(robot) if with_file else None)
     old.fit_runs([recording(nominal)])
-    for build in builds:
+    for build in 1, 2, 3:
         physics, events = Physics(build=build, model_error=0.2), [Drift(at=0, friction=1.6)]
         changed = Scenario(robot=robot, physics=physics, events=events)
-        new = recording(simulate(changed, seconds=5, seed=build))
-        test = simulate(changed, seconds=30, seed=10 + build)
-        name = f"{robot}, {'with' if with_file else 'no'} robot file, build {build}"
-
-        def error(model, test=test):
-            return nmse(model.predict_run(recording(test)), test.tau)
-
-        yield show(name, old, [new], copy.deepcopy(old).fit_runs([new]), error)
-
-
-def payload():
-    def log(part):
-        t, motion, tau = sets.arm(part)
-        q, qd, qdd = np.hsplit(motion, 3)
-        return Recording(6, t, q, tau, qd, qdd)
-
-    old = edgeelm.ArmModel(6, sets.path("ur10e/train").with_name("robot.urdf"))
-    old.fit_runs([log("train")])
-    new, rest = log("payload")[:1000], log("payload")[1000:]
-
-    def error(model):
-        return nmse(model.predict_run(rest), rest.positions_and_torques[1])
-
-    yield show("UR10e, 10 s of a payload", old, [new], copy.deepcopy(old).fit_runs([new]), error)
-
-
-def plants():
-    for name in "emps", "tanks":
-        train, test = (
-            np.hsplit(np.loadtxt(sets.path(f"{name}/{part}"), delimiter=",", skiprows=1)[:, -2:], 2)
-            for part in ("train", "test")
+        new, test, long = (
+            recording(simulate(changed, seconds=seconds, seed=build + offset))
+            for seconds, offset in ((5, 0), (30, 10), (60, 20))
         )
-        old = edgeelm.NARX(1).fit(*train)
+        yield errors(old, new, test, copy.deepcopy(old).fit_runs([long]))
 
-        def error(model, test=test):
-            return nmse(held_out_outputs(model, [test]), test[1])
 
-        yield show(f"{name}, its own training run again", old, [train], old, error)
+def ur10e(part):
+    t, motion, tau = sets.arm(part)
+    q, qd, qdd = np.hsplit(motion, 3)
+    return Recording(6, t, q, tau, qd, qdd)
+
+
+def unloaded_ur10e():
+    model = edgeelm.ArmModel(6, sets.path("ur10e/train").with_name("robot.urdf"))
+    return model.fit_runs([ur10e("train")])
 
 
 def main():
-    print("| Frozen nMSE | Old | Afresh | Transfer | Gain on afresh | Case | CPU |")
+    sets.heading(
+        "", "Old model", "Afresh", "Transfer", "Afresh on 60 s", "Gain on afresh, each arm"
+    )
     for robot, with_file in ("arm6", True), ("arm6", False), ("arm7", True):
-        list(simulated(robot, with_file))
-    list(payload())
-    list(plants())
+        name = f"`{robot}`, {'with' if with_file else 'no'} robot file"
+        show(name, list(simulated(robot, with_file)))
+    log = ur10e("payload")
+    show("Real UR10e, 10 s of a payload", [errors(unloaded_ur10e(), log[:1000], log[1000:])])
