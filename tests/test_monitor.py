@@ -127,3 +127,27 @@ def test_a_saved_model_resumes_in_the_middle_of_an_alarm(model):
     assert resumed.contact == model.contact
     errors = [error(m.partial_fit(*record(40.5, 43, kg=1)), kg=1) for m in (model, resumed)]
     assert errors[0] == errors[1] < 0.1
+
+
+def test_a_familiar_load_is_recognised_sooner_than_a_new_one(model):
+    seconds = []
+    for start in 40, 46:
+        for row in zip(*record(start, start + 3, kg=1.0), strict=True):
+            model.step(*row)
+            if len(seconds) == (start > 40) and model.core.payload.active:
+                seconds.append(row[0] - start)
+        model.partial_fit(*record(start + 3, start + 6))
+        assert not model.core.payload.active
+    assert seconds[1] < 0.3 < 0.7 < seconds[0]
+    assert model.contacts == 0
+
+
+def test_loads_are_mostly_still_told_apart_after_a_change_that_was_none(fitted):
+    errors = []
+    for push in np.arange(40, 48, 0.7):
+        model = copy.deepcopy(fitted).partial_fit(*record(push, push + 3.5, extra=[2, 0]))
+        for start in np.arange(push + 3.5, push + 50, 5):
+            model.partial_fit(*record(start, start + 2.5, kg=0.5))
+            model.partial_fit(*record(start + 2.5, start + 5))
+        errors.append(error(model))
+    assert np.median(errors) < 0.2  # a model that averages the two loads is off by 0.5

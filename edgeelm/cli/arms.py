@@ -10,6 +10,7 @@ import numpy as np
 
 from edgeelm.cli import terminal
 from edgeelm.errors import LogError
+from edgeelm.features.arm.calibration import Geometry
 from edgeelm.features.chain import Chain
 from edgeelm.features.robot_file import read_chain
 from edgeelm.logs import JointLog, read_joints
@@ -17,18 +18,28 @@ from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.transfer import Transfer, transfer
 
-_ANATOMY = ("base|waist|shoulder.?pan", "shoulder", "upper.?arm", "elbow", "forearm", "wrist")
+# From the base outwards: body parts, Baxter's letters for them, and Yaskawa's.
+_NAMINGS = (
+    ("base|waist|shoulder.?pan", "shoulder", "upper.?arm", "elbow", "forearm", "wrist"),
+    tuple(rf"(^|_){part}\d$" for part in "sew"),
+    tuple(rf"(^|_){letter}$" for letter in "sleurbt"),
+)
+_ADJUSTED = (
+    "The joints' zeros, directions or torque units are not as {}, so they were fitted too. "
+    "The model takes and gives values as the log has them."
+)
 
 
 def from_the_base(names: Sequence[str]) -> tuple[str, ...]:
     """ROS lists joints in any order, often by alphabet. Sort them if all are named body parts."""
-    parts = [
-        next((i for i, part in enumerate(_ANATOMY) if re.search(part, name, re.I)), -1)
-        for name in names
-    ]
-    if -1 in parts:
-        return tuple(names)
-    return tuple(names[i] for i in np.argsort(parts, kind="stable"))
+    for naming in _NAMINGS:
+        parts = [
+            next((i for i, part in enumerate(naming) if re.search(part, name, re.I)), -1)
+            for name in names
+        ]
+        if -1 not in parts:
+            return tuple(names[i] for i in np.argsort(parts, kind="stable"))
+    return tuple(names)
 
 
 def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmModel:
@@ -83,6 +94,7 @@ def learn(
     waiting = [_read(paths[0], columns, None)]
     names, outputs, unit = waiting[0].joint_names, waiting[0].torque_names, waiting[0].torque_unit
     model = new_model(names, robot, seed)
+    robot_chain = model.dynamics.chain
     order = [names.index(name) for name in model.joint_names]
     units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
     model.label(model.inputs, [(outputs[i], own) for i, own in zip(order, units, strict=True)])
@@ -92,7 +104,10 @@ def learn(
         for path in paths[1:]:
             yield _recording(_read(path, columns, model))
 
-    return model.fit_runs(recordings(), progress)
+    found = model.fit_runs(recordings(), progress).dynamics
+    if found.chain and Geometry(found.chain, found.gains).is_loose(robot_chain):
+        terminal.note([_ADJUSTED.format("the robot file has" if robot else "is usual")])
+    return model
 
 
 def learn_more(

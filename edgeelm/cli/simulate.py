@@ -1,6 +1,7 @@
 """`edgeelm simulate` and `edgeelm excite`."""
 
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,18 +20,35 @@ _PerJoint = Annotated[
 ]
 
 
-def _write(output: Path, log: Any, *notes: str) -> None:
+_Joints = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B", help="The joints to move, or a pattern: 'left_*'. They name the columns."
+    ),
+]
+
+
+def _scenario(robot: str, joints: str | None) -> Any:
+    from edgeelm_sim import load_scenario
+
+    scenario = load_scenario(robot)
+    return scenario if joints is None else replace(scenario, joints=options.names(joints))
+
+
+def _write(output: Path, log: Any, named: bool, *notes: str) -> None:
     from edgeelm.logs import write_joints
 
-    write_joints(output, log.t, log.q, log.qd, log.qdd, log.tau)
-    terminal.note([*log.notes, f"Wrote {len(log.t)} rows to {output}.", *notes])
+    names = log.joint_names if named else None
+    write_joints(output, log.t, log.q, log.qd, log.qdd, log.tau, joint_names=names)
+    wrote = f"Wrote {len(log.t)} rows of {', '.join(log.joint_names)} to {output}."
+    terminal.note([*log.notes, wrote, *notes])
 
 
-def _serve(robot: str, seconds: float | None, seed: int, text: bool) -> None:
+def _serve(scenario: Any, seconds: float | None, seed: int, text: bool) -> None:
     from edgeelm_sim import Simulation
     from edgeelm_sim.device import Device
 
-    simulation = Simulation(robot, seed=seed)
+    simulation = Simulation(scenario, seed=seed)
     simulation.scenario.ticks(seconds)
     with closing(Device(simulation, text=text)) as device, suppress(KeyboardInterrupt):
         typer.echo(device.path)
@@ -48,6 +66,7 @@ def simulate(
     seconds: Annotated[
         float | None, typer.Option(metavar="S", help="By default 60, or the scenario's own.")
     ] = None,
+    joints: _Joints = None,
     seed: options.Seed = 0,
     serve: Annotated[
         bool, typer.Option("--serve", help="Play the arm as a serial device, and write no log.")
@@ -62,17 +81,20 @@ def simulate(
     if serve == (output is not None) or (text and not serve):
         raise InputError("Give either -o LOG, or --serve with or without --text.")
     if output is None:
-        return _serve(robot, seconds, seed, text)
+        return _serve(_scenario(robot, joints), seconds, seed, text)
     options.check_output(output, robot)
     with terminal.progress("Simulating") as advance:
-        log = edgeelm_sim.simulate(robot, seconds=seconds, seed=seed, progress=advance)
-    _write(output, log)
+        log = edgeelm_sim.simulate(
+            _scenario(robot, joints), seconds=seconds, seed=seed, progress=advance
+        )
+    _write(output, log, bool(joints))
 
 
 def excite(
     robot: _Robot,
     output: _Output,
     seconds: Annotated[float, typer.Option(metavar="S", help="How long the path lasts.")] = 20.0,
+    joints: _Joints = None,
     lower: _PerJoint = None,
     upper: _PerJoint = None,
     speed: _PerJoint = None,
@@ -80,8 +102,6 @@ def excite(
     seed: options.Seed = 0,
 ) -> None:
     """Plan a path that shows an arm's dynamics well, within limits. It checks no collisions."""
-    from dataclasses import replace
-
     import edgeelm_sim
 
     options.check_output(output, robot)
@@ -94,8 +114,10 @@ def excite(
             except ValueError:
                 raise InputError(f"--{name} takes numbers and commas, not {text!r}.") from None
             limits[name] = numbers if len(numbers) > 1 else numbers[0]
-    scenario = edgeelm_sim.load_scenario(robot)
+    scenario = _scenario(robot, joints)
     scenario = replace(scenario, limits=replace(scenario.limits, **limits))
     with terminal.progress("Planning"):
         path = edgeelm_sim.excite(scenario, seconds=seconds, seed=seed)
-    _write(output, path, "The path is not checked for collisions. Try it slowly first.")
+    _write(
+        output, path, bool(joints), "The path is not checked for collisions. Try it slowly first."
+    )

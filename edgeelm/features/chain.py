@@ -1,6 +1,7 @@
 """The geometry of an arm, as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,34 @@ class Chain:
         require([a.shape for a in (*arrays, self.tool_frame)] == shapes, "misshapen chain")
         require(((self.parent >= -1) & (self.parent < np.arange(n))).all(), "misordered chain")
         require(0 <= self.tool < n, "the tool is on no link")
+
+    @classmethod
+    def stacked(cls, n: int) -> "Chain":
+        """Revolute joints in series, all about the base's vertical axis."""
+        names, parent = tuple(str(joint + 1) for joint in range(n)), np.arange(n) - 1
+        placement = np.tile(np.eye(3), (n, 1, 1)), np.zeros((n, 3))
+        gravity = np.array([0.0, 0.0, -9.81])
+        return cls(names, parent, np.zeros(n, bool), *placement, gravity, n - 1, np.eye(4))
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any] | None) -> "Chain | None":
+        """The inverse of `dataclasses.asdict`, or None for None."""
+        return fields and cls(**{**fields, "names": tuple(fields["names"])})  # type: ignore[return-value]
+
+    def first(self, n: int) -> "Chain":
+        """The first n joints."""
+        parts = "names", "parent", "prismatic", "rotation", "translation"
+        return replace(self, tool=n - 1, **{part: getattr(self, part)[:n] for part in parts})
+
+    def reversed_at(self, joint: int) -> "Chain":
+        """The same arm, with one joint counted the other way."""
+        flip, children = np.array([1.0, -1.0, -1.0, 1.0]), self.parent == joint
+        rotation, translation = self.rotation.copy(), self.translation.copy()
+        rotation[joint] *= flip[:3]
+        rotation[children] *= flip[:3, None]
+        translation[children] *= flip[:3]
+        tool_frame = self.tool_frame * flip[:, None] if joint == self.tool else self.tool_frame
+        return replace(self, rotation=rotation, translation=translation, tool_frame=tool_frame)
 
     def pack(self) -> Links:
         """A copy for the kernels."""

@@ -1,5 +1,6 @@
 """Decide which joints of a robot file are the ones in a log."""
 
+import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,15 @@ class JointTree:
         for joint in chosen:
             self._check_support(joint, chosen)
         return chosen
+
+    def matching(self, pattern: str) -> list[str]:
+        """The joint of this name, or those that a pattern such as `left_*` fits, less fingers."""
+        if pattern in self.names:
+            return [pattern]
+        arm = [self.names[joint] for joint in self._driven if not self._is_finger(joint)]
+        if found := fnmatch.filter(arm, pattern):
+            return found
+        raise self._unclear(f"has no joint {pattern}", "Choose among these")
 
     def tool_joint(self, chosen: Sequence[int]) -> int:
         """The last joint before the fingers, whose link carries a payload."""
@@ -104,7 +114,9 @@ class JointTree:
     def _arm(self) -> list[int]:
         end = self._arm_end()
         if end is None:
-            raise self._unclear("has no single main chain", "Name the joints that you mean")
+            raise self._unclear(
+                "has no single main chain", "Name the joints that you mean (--joints)"
+            )
         return self._paths[end]
 
     def _by_count(self, count: int) -> list[int]:

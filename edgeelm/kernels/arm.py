@@ -111,7 +111,7 @@ def _predict(arm: Arm, signals: Doubles, prior: Doubles, out: Doubles) -> None:
             row = shift(brain.links.regressor, j * brain.links.width)
             load[j] += brain.rigid[j] * dot(brain.inertia, row, 10 * n)
             if payload.active or arm.monitor.alarmed:
-                take_row(payload, j, row, brain.tool)
+                take_row(payload, j, row, brain.tool, brain.rigid[j] or 1.0)
                 load[j] += torque_of(payload, payload.applied, j)
     evaluate(brain.learner.network, signals, brain.learner.work, brain.learner.fit)
     for j in range(n):

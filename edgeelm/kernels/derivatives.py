@@ -52,6 +52,12 @@ class Window(Struct):
     def limits(self) -> dict[str, int]:
         return {"newest": _RING - 1, "count": _RING, "reach": MOST_REACH}
 
+    @property
+    def latest(self) -> np.ndarray:
+        """The rows of the present run that are still held, oldest first."""
+        end = self.newest + _RING + 1
+        return self.rows[end - self.count : end]
+
 
 @routine(forceinline=True)
 def is_plausible(row: Doubles, n: int) -> bool:

@@ -1,8 +1,9 @@
 """Watch the error before each update, and tell a passing contact from a lasting change.
 
 The error is measured against its usual size three ways: as it is, briefly smoothed to catch
-contacts, and smoothed for longer to catch small loads. Nothing is learned during an alarm. If it
-lasts and a payload explains it, the payload is applied; if it outlasts that, the arm has changed.
+contacts, and smoothed for longer to catch small loads. Nothing is learned early in an alarm. If a
+payload explains it, that is applied. If it lasts, the arm has changed and learning resumes, but
+loads are still tried until the error is usual again.
 """
 
 import numpy as np
@@ -15,17 +16,19 @@ from edgeelm.kernels.payload import (
     follow,
     is_physical,
     nominate,
+    pick_up_again,
     put_down,
     suspect,
     torque_of,
     try_out,
 )
-from edgeelm.kernels.simd import shift
+from edgeelm.kernels.simd import copy, shift
 from edgeelm.kernels.structs import Doubles, Struct, padded, zeros
 
 _RAW, _BRIEF, _LONG = range(3)
 _SMOOTHING = (0.0, 0.005, 0.25)  # [s]
 _THRESHOLD = (16.0, 15.0, 8.0)  # in usual errors, as the root of the sum of the joints' squares
+_KEENER = 0.2  # share taken off for contacts when all joints are slow, as friction then hides them
 _SLIDING = 0.08  # slower joints have friction that is harder to predict [rad/s or m/s]
 # In the store's progress: before the first alarm, and over which the usual error is averaged.
 _MATURE, _HABIT = 25.0, 30.0
@@ -34,7 +37,8 @@ _MATURE, _HABIT = 25.0, 30.0
 _STANDING, _SETTLING, _MOVED_ON = 0.01, 1.0, 0.02  # [rad/s], [s] and [rad]
 _PARKED = 0.3  # progress a second below which the whole arm stands, and teaches nothing
 _ONSET = 0.03  # for this long, derivatives mix samples from before and after a change [s]
-_CALM, _LOOK_AHEAD, _PAYLOAD_AFTER, _CHANGE_AFTER = 0.1, 0.25, 0.75, 3.0  # [s]
+_CALM, _LOOK_AHEAD = 0.1, 0.25  # [s]
+_FAMILIAR_AFTER, _PAYLOAD_AFTER, _DRIFT_AFTER, _CHANGE_AFTER = 0.2, 0.75, 1.5, 3.0  # [s]
 
 
 class Monitor(Struct):
@@ -55,31 +59,24 @@ class Monitor(Struct):
     usual_sliding: Doubles  # mean squares of `smoothed`
     usual_slow: Doubles
     usual: Doubles  # at the present speeds
-    relearning: Doubles  # for each row, seconds left for which a changed arm is simply learned
+    before: Doubles  # `usual_sliding` and `usual_slow` as the alarm began
+    relearning: Doubles  # for each row, seconds left for which it is deaf after a change
     alarmed: bool
     touching: bool  # whether the alarm is large enough to be a contact
     lasted: float
     calm: float
-    surprise: float  # recent error as it is, with the suspected payload, and with none
+    surprise: float  # recent error as it is, with the suspected load, none, and the familiar one
     unexplained: float
     unladen: float
+    reladen: float
     contacts: int
     joint: int  # where and when the last contact began
     time: float
 
     saved = (
-        *(
-            "travelled",
-            "earlier",
-            "excused",
-            "since_break",
-            "smoothed",
-            "slowness",
-            "usual_sliding",
-            "usual_slow",
-        ),
-        *("relearning", "alarmed", "touching", "lasted", "calm", "unexplained", "surprise"),
-        *("unladen", "contacts", "joint", "time"),
+        *("travelled", "earlier", "excused", "since_break", "smoothed", "slowness"),
+        *("usual_sliding", "usual_slow", "before", "relearning", "alarmed", "touching", "lasted"),
+        *("calm", "surprise", "unexplained", "unladen", "reladen", "contacts", "joint", "time"),
     )
 
     def __init__(self, n: int) -> None:
@@ -88,6 +85,7 @@ class Monitor(Struct):
         self.steady, self.excused, self.doubt, self.sure = zeros((4, n))
         self.smoothed, self.slowness = zeros((2, 3, n))
         self.usual, self.usual_sliding, self.usual_slow = zeros((3, 3, n))
+        self.before = zeros((2, 3, n))
         self.expect(np.ones(n), np.ones(n), 0.0)
 
     def expect(self, variance: np.ndarray, lasting_variance: np.ndarray, travelled: float) -> None:
@@ -153,10 +151,12 @@ def _gauge(
     # A young model improves quickly, and its thresholds have to keep up.
     habit, bound = min(0.2 + monitor.travelled / 8, _HABIT), 9.0
     if monitor.relearning[kind] > 0.0:
-        habit, bound = 1.0, np.inf
+        if kind == _BRIEF:  # the others stay keen, in case the change is a load after all
+            habit, bound = 1.0, np.inf
         monitor.relearning[kind] = max(monitor.relearning[kind] - dt, 0.0)
     rate = 0.0 if monitor.touching else min(progress / habit, 0.5)
     share, total, worst, joint = dt / (dt + _SMOOTHING[kind]), 0.0, 0.0, 0
+    all_slow = 1.0
     for j in range(monitor.n):
         smoothed[j] += share * (errors[j] - smoothed[j])
         slowness[j] += share * ((1.0 if abs(speeds[j]) < _SLIDING else 1e-9) - slowness[j])
@@ -170,8 +170,20 @@ def _gauge(
         # A joint that is seldom slow, or seldom sliding, borrows from its other state.
         sliding[j] = max(sliding[j] * (1.0 + change * max(1.0 - slowness[j], 0.02)), 1e-12)
         slow[j] = max(slow[j] * (1.0 + change * max(slowness[j], 0.2)), sliding[j])
+        all_slow = min(all_slow, slowness[j])
+    threshold = _THRESHOLD[kind] * (1.0 - _KEENER * all_slow * (kind == _BRIEF))
     heeded = monitor.travelled >= _MATURE and monitor.relearning[kind] == 0.0
-    return np.sqrt(total) / _THRESHOLD[kind] if heeded else 0.0, joint
+    return np.sqrt(total) / threshold if heeded else 0.0, joint
+
+
+@routine
+def _raise_alarm(monitor: Monitor, payload: Payload) -> None:
+    if not monitor.alarmed:
+        copy(monitor.before, monitor.usual_sliding, 3 * monitor.stride)
+        copy(shift(monitor.before, 3 * monitor.stride), monitor.usual_slow, 3 * monitor.stride)
+    monitor.alarmed, monitor.lasted, monitor.calm = True, 0.0, 0.0
+    monitor.surprise = monitor.unexplained = monitor.unladen = monitor.reladen = 0.0
+    suspect(payload)
 
 
 @routine
@@ -184,29 +196,48 @@ def _stand_down(monitor: Monitor) -> None:
 
 
 @routine
+def _score_loads(monitor: Monitor, payload: Payload, dt: float) -> None:
+    """Average the error as it is, and as each other load would leave it."""
+    errors, variance, share = monitor.steady, monitor.usual, dt / (dt + 0.1)
+    surprise = unexplained = unladen = reladen = 0.0
+    for j in range(monitor.n):
+        bare = errors[j] + torque_of(payload, payload.applied, j)
+        surprise += errors[j] ** 2 / variance[j]
+        unexplained += (bare - torque_of(payload, payload.candidate, j)) ** 2 / variance[j]
+        unladen += bare**2 / variance[j]
+        reladen += (bare - torque_of(payload, payload.familiar, j)) ** 2 / variance[j]
+    monitor.surprise += share * (surprise - monitor.surprise)
+    monitor.unexplained += share * (unexplained - monitor.unexplained)
+    monitor.unladen += share * (unladen - monitor.unladen)
+    monitor.reladen += share * (reladen - monitor.reladen)
+
+
+@routine
 def _weigh(monitor: Monitor, payload: Payload, dt: float) -> bool:
     """Take an alarm's next sample. If a change of payload now explains it, make that change."""
-    n, errors, variance = monitor.n, monitor.steady, monitor.usual
-    share, surprise, unladen, left = dt / (dt + 0.1), 0.0, 0.0, 0.0
-    for j in range(n):
-        surprise += errors[j] ** 2 / variance[j]
-        bare = errors[j] + torque_of(payload, payload.applied, j)
-        unladen += bare**2 / variance[j]
-        left += (bare - torque_of(payload, payload.candidate, j)) ** 2 / variance[j]
-    try_out(payload, errors, variance, shift(variance, _LONG * monitor.stride), n, dt)
-    monitor.surprise += share * (surprise - monitor.surprise)
-    monitor.unexplained += share * (left - monitor.unexplained)
-    monitor.unladen += share * (unladen - monitor.unladen)
+    n, variance = monitor.n, monitor.usual
+    _score_loads(monitor, payload, dt)
+    try_out(payload, monitor.steady, variance, shift(variance, _LONG * monitor.stride), n, dt)
     # The filter follows any error from one sample to the next. Only a payload lets it look ahead.
-    if monitor.lasted // _LOOK_AHEAD == (monitor.lasted - dt) // _LOOK_AHEAD:
-        return False
-    nominate(payload)
-    if monitor.lasted < _PAYLOAD_AFTER or monitor.surprise < 3.0 * n:
+    # A long alarm gives chance many tries, so it then has to look further.
+    ahead = _LOOK_AHEAD * (1.0 if monitor.lasted < _DRIFT_AFTER else 2.0)
+    due = monitor.lasted // ahead != (monitor.lasted - dt) // ahead
+    if due:
+        nominate(payload)
+    if monitor.lasted < _FAMILIAR_AFTER or monitor.surprise < 3.0 * n:
         return False
     explained = n + 0.1 * (monitor.surprise - n)
-    if monitor.unladen < min(explained, 2.0 * monitor.unexplained + n):
+    known = min(explained, 2.0 * monitor.unexplained + n)
+    if monitor.unladen < min(known, monitor.reladen + n):
         put_down(payload)
-    elif monitor.unexplained < explained and is_physical(payload):
+    elif monitor.reladen < known:
+        pick_up_again(payload)
+    elif (
+        due
+        and monitor.lasted >= _PAYLOAD_AFTER
+        and monitor.unexplained < explained
+        and is_physical(payload)
+    ):
         believe(payload)
     else:
         return False
@@ -239,17 +270,13 @@ def review(
         monitor.touching, monitor.joint, monitor.time = True, joint, row[5 * n]
         monitor.contacts += 1
     if touched or (long > 1.0 and not monitor.alarmed):
-        monitor.alarmed = True
-        monitor.lasted = monitor.calm = monitor.unexplained = monitor.surprise = monitor.unladen = (
-            0.0
-        )
-        suspect(payload)
+        _raise_alarm(monitor, payload)
         return False
+    ordinary = spike <= 1.0 and progress > _PARKED * dt
     if not monitor.alarmed:
-        learns = spike <= 1.0 and progress > _PARKED * dt
-        if learns and weighs and payload.active:
+        if ordinary and weighs and payload.active:
             follow(payload, errors, monitor.usual, lasting, n, dt, progress)
-        return learns
+        return ordinary
 
     monitor.lasted += dt
     monitor.calm = monitor.calm + dt if (brief if monitor.touching else long) < 0.5 else 0.0
@@ -257,9 +284,13 @@ def review(
         _stand_down(monitor)
     elif weighs and monitor.lasted > _ONSET and _weigh(monitor, payload, dt):
         monitor.contacts -= monitor.touching
+        size = 3 * monitor.stride  # the errors since the alarm began were not the model's
+        copy(monitor.usual_sliding, monitor.before, size)
+        copy(monitor.usual_slow, shift(monitor.before, size), size)
         _stand_down(monitor)
-    elif monitor.lasted > (_CHANGE_AFTER if monitor.touching else 2 * _PAYLOAD_AFTER):
-        for kind in range(_RAW if monitor.touching else _LONG, 3):
-            monitor.relearning[kind] = _CHANGE_AFTER
-        _stand_down(monitor)
+    elif not monitor.touching:
+        return ordinary and monitor.lasted > _DRIFT_AFTER
+    elif monitor.lasted > _CHANGE_AFTER:
+        monitor.relearning[_RAW] = monitor.relearning[_BRIEF] = _CHANGE_AFTER
+        monitor.touching = False
     return False

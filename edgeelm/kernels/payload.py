@@ -17,6 +17,7 @@ _PER_KG_BEFORE = np.array([0.1, 0.05, 0.05, 0.05, 0.01, 0.01, 0.01, 0.01, 0.01, 
 _CORRELATION = 1.0  # how long the lasting part of a model error lasts [s]
 _MEMORY = 30.0  # [s]
 _TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
+_WELL_KNOWN = 10.0  # the most progress that a familiar load is credited with
 _FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
 
 
@@ -30,6 +31,7 @@ class Payload(Struct):
     estimate: Reals
     candidate: Reals  # an earlier `estimate`, on trial against the samples since
     applied: Reals
+    familiar: Reals  # the load last put down, which is likely to be picked up again
     active: bool
     changes: int
     kilograms: float  # the mass that this arm might plausibly pick up
@@ -38,23 +40,15 @@ class Payload(Struct):
     travelled: float  # progress since it was applied
 
     saved = (
-        "factor",
-        "trial",
-        "estimate",
-        "candidate",
-        "applied",
-        "active",
-        "changes",
-        "kilograms",
-        "size",
-        "travelled",
+        *("factor", "trial", "estimate", "candidate", "applied", "familiar", "active", "changes"),
+        *("kilograms", "size", "travelled"),
     )
 
     def __init__(self, n_joints: int, links: int, dtype: np.dtype) -> None:
         super().__init__(dtype, links=links, stride=padded(10 * links), kilograms=1.0)
         prior = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)]) ** -2
         self.factor, self.trial = Factor(prior, dtype), Factor(prior, dtype)
-        self.estimate, self.candidate, self.applied = zeros((3, len(prior)), dtype)
+        self.estimate, self.candidate, self.applied, self.familiar = zeros((4, len(prior)), dtype)
         self.regressor = zeros((n_joints, len(prior)), dtype)
 
     def by_link(self, tool: int) -> np.ndarray:
@@ -65,13 +59,13 @@ class Payload(Struct):
 
 
 @routine(forceinline=True)
-def take_row(payload: Payload, joint: int, row: Doubles, tool: int) -> None:
+def take_row(payload: Payload, joint: int, row: Doubles, tool: int, gain: float) -> None:
     """Fill one joint's `regressor` from its row of the whole chain's."""
     for link in range(payload.links):
         target = shift(payload.regressor, joint * payload.stride + 10 * link)
         source = shift(row, 10 * (tool - link))
         for i in range(10):
-            target[i] = source[i]
+            target[i] = gain * source[i]
 
 
 @routine(forceinline=True)
@@ -147,12 +141,20 @@ def believe(payload: Payload) -> None:
 
 
 @routine
+def pick_up_again(payload: Payload) -> None:
+    """Apply the familiar load, and go on refining it."""
+    copy(payload.applied, payload.familiar, payload.stride)
+    payload.changes += 1
+    payload.active, payload.travelled = True, min(payload.travelled, _WELL_KNOWN)
+
+
+@routine
 def put_down(payload: Payload) -> None:
     """Go back to the bare arm."""
     payload.changes += 1
     payload.active = False
     for i in range(payload.stride):
-        payload.applied[i] = 0.0
+        payload.familiar[i], payload.applied[i] = payload.applied[i], 0.0
 
 
 @routine

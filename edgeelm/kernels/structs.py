@@ -5,6 +5,7 @@ update. A `Struct` is instead a row of 8-byte slots: numbers, and pointers to ar
 Python object keeps alive. Kernels index those pointers unchecked, so sizes are checked in Python.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, get_args, get_origin
 
@@ -34,8 +35,8 @@ def padded(count: int) -> int:
 
 def zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """An aligned array whose rows are `padded` long in memory, with one spare vector after it."""
-    *rows, width = np.atleast_1d(shape).tolist()
-    size = int(np.prod(rows, dtype=np.int64)) * padded(width) * np.dtype(dtype).itemsize
+    *rows, width = map(int, shape if isinstance(shape, tuple) else (shape,))
+    size = math.prod(rows) * padded(width) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 3 * ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     whole = np.ndarray((*rows, padded(width)), dtype, memory.data, start)

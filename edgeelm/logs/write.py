@@ -59,17 +59,23 @@ def write_joints(
     qd: ArrayLike | None,
     qdd: ArrayLike | None,
     tau: ArrayLike | None,
+    *,
+    joint_names: Sequence[str] | None = None,
 ) -> None:
-    """Write `t, q1.., qd1.., qdd1.., tau1..` in SI units, leaving out signals that are None."""
+    """Write `t, q1.., qd1.., qdd1.., tau1..` in SI units, leaving out signals that are None.
+
+    With `joint_names`, the columns are `q_NAME` and so on.
+    """
     time, shape = np.asarray(t, dtype=np.float64), np.shape(q)
     if len(shape) != 2 or time.shape != shape[:1]:
         raise InputError(f"t must be (rows,) and q (rows, joints); got {time.shape} and {shape}.")
     names, blocks = ["t"], [time]
+    joints = [f"_{name}" for name in joint_names] if joint_names else range(1, shape[1] + 1)
     for signal, values in {"q": q, "qd": qd, "qdd": qdd, "tau": tau}.items():
         if values is None:
             continue
         if np.shape(values) != shape:
             raise InputError(f"{signal} must have the shape of q, {shape}; got {np.shape(values)}.")
-        names += [f"{signal}{joint + 1}" for joint in range(shape[1])]
+        names += [f"{signal}{joint}" for joint in joints]
         blocks.append(np.asarray(values, dtype=np.float64))
     write_table(path, names, np.column_stack(blocks))

@@ -12,8 +12,8 @@ import numpy as np
 
 from edgeelm.atomic import replacing
 from edgeelm.errors import ModelFileError
+from edgeelm.models.migration import VERSION, upgrade
 
-VERSION = 1
 MAX_BYTES = 2**31  # unpacked
 _DOCUMENT = "edgeelm.json"
 
@@ -53,7 +53,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                 raise ModelFileError(f"{path} unpacks to over 2 GiB, which no model does.")
             document = archive.read(_DOCUMENT)
             version = json.loads(document)["version"]
-            if version != VERSION:
+            if version not in range(1, VERSION + 1):
                 raise ModelFileError(
                     f"{path} has format version {version}, and this edgeelm reads up to "
                     f"{VERSION}. Upgrade edgeelm."
@@ -66,7 +66,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                 unread.remove(node["npy"])
                 return np.load(io.BytesIO(archive.read(node["npy"])), allow_pickle=False)
 
-            return dict(json.loads(document, object_hook=resolve))
+            return upgrade(json.loads(document, object_hook=resolve))
     except ModelFileError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

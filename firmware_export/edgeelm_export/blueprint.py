@@ -153,13 +153,13 @@ class Blueprint:
 
     @cached_property
     def bodies(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pairs of (links, 10) parameters and a mask on the joints; their torques add up."""
+        """Pairs of (links, 10) parameters and a gain for each joint; their torques add up."""
         if self.chain is None:
             return []
         dynamics = self.model.dynamics
         inertia = dynamics.inertia.reshape(-1, 10)
         payload = self.model.core.payload.by_link(self.chain.tool)
-        pairs = (inertia + payload, dynamics.rigid), (payload, 1 - dynamics.rigid)
+        pairs = (inertia + payload, dynamics.rigid), (payload, 1.0 * (dynamics.rigid == 0))
         return [(parameters, mask) for parameters, mask in pairs if parameters.any() and mask.any()]
 
     @cached_property

@@ -59,9 +59,12 @@ class Arm:
         except RobotError:
             robot = open_robot(self.path)
             lack = "has invalid inertias, or takes them from meshes that cannot be read"
-        chosen = robot.joints.select(scenario.joints)
+        wanted = scenario.joints and [
+            name for pattern in scenario.joints for name in robot.joints.matching(pattern)
+        ]
+        chosen = robot.joints.select(wanted)
         joints = sorted(chosen)
-        if scenario.joints is not None and [chosen[j] for j in joints] != list(scenario.joints):
+        if wanted is not None and [chosen[j] for j in joints] != wanted:
             raise RobotError(
                 f"joints must be named as in {self.path}, and in its order: "
                 f"{', '.join(robot.joints.names)}."

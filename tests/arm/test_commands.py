@@ -69,6 +69,9 @@ def test_named_joints_may_come_in_any_order(run, record, urdf, with_robot):
 def test_only_body_parts_are_reordered():
     ur = ["shoulder_pan_joint", "shoulder_lift_joint", "elbow_joint", "wrist_1", "wrist_2"]
     assert from_the_base(sorted(ur)) == tuple(ur)
+    baxter = [f"left_{part}" for part in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")]
+    for names in baxter, [f"joint_{letter}" for letter in "slurbt"]:
+        assert from_the_base(sorted(names)) == tuple(names)
     assert from_the_base(["wrist", "b", "a"]) == ("wrist", "b", "a")
 
 

@@ -1,5 +1,7 @@
 """Learning from whole logs."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -123,3 +125,19 @@ def test_real_arms_beat_boosted_trees(data, arm, trees):
     log, test = (read_joints(data / arm / f"{part}.csv.gz") for part in ("train", "test"))
     model = edgeelm.ArmModel(log.q.shape[1]).fit(log.t, log.q, log.tau, log.qd, log.qdd)
     assert nmse(model.predict(test.t, test.q, test.qd, test.qdd), test.tau) < trees
+
+
+def test_a_refused_log_leaves_the_model_as_it_was(fitted, record, score):
+    model, log = copy.deepcopy(fitted), record(seconds=0.05)
+    with pytest.raises(InputError, match="too little"):
+        model.fit(log.t, log.q, log.tau)
+    assert (score(model), model.samples) == (score(fitted), fitted.samples)
+
+
+@pytest.mark.parametrize(("t", "q", "qd"), [(1000, 1, 1), (1, 57.3, 1), (1, 1, 57.3)])
+@pytest.mark.parametrize("live", [False, True])
+def test_speeds_that_contradict_the_clock_are_refused(record, t, q, qd, live):
+    log, model = record(seconds=15, rate=1000, jitter=0.05), edgeelm.ArmModel(2)
+    columns = log.t * t, log.q * q, log.tau, log.qd * qd
+    with pytest.raises(InputError, match="Give t in seconds"):
+        [model.step(*row) for row in zip(*columns, strict=True)] if live else model.fit(*columns)

@@ -2,10 +2,14 @@ import numpy as np
 import pinocchio as pin
 import pytest
 
-from edgeelm.features.arm.geometry import infer_chain
+import edgeelm
+import edgeelm_sim as sim
+from edgeelm.features.arm.geometry import geometries
 from edgeelm.features.arm.inertia import RigidProblem, fit_inertia
 from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
+from edgeelm.features.robot_file import read_chain
+from edgeelm.models.scores import nmse
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -51,5 +55,42 @@ def test_kinematics_are_found_from_torques_alone(seed):
     rows[:, : 3 * n] = rng.uniform(-2, 2, (600, 3 * n))
     torque = np.array([pin.rnea(model, data, *row[: 3 * n].reshape(3, n)) for row in rows])
     torque += rng.normal(0, 0.02, torque.shape)
-    chain = infer_chain(RigidProblem(signals, rows[:300], torque[:300]))
-    assert fit_inertia(RigidProblem(signals, rows[300:], torque[300:]), chain)[1].max() < 0.01
+    found = next(geometries(RigidProblem(signals, rows[:300], torque[:300]), None))
+    unseen = RigidProblem(signals, rows[300:], torque[300:])
+    assert fit_inertia(unseen, found.chain, found.gains)[1].max() < 0.01
+
+
+@pytest.fixture(scope="module")
+def wandering():
+    return [sim.simulate("arm6", seconds=12, seed=seed) for seed in (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("with_file", "zeros", "signs", "gains"),
+    [
+        (False, [2.0, -0.6, 1.1, 0.4, -2.5, 0.3], 1, 1),
+        (False, 0, 1, [0.1, 0.09, 0.15, 0.6, 0.7, 0.5]),
+        (True, [2.0, -0.6, 1.1, 0.4, -2.5, 0.3], [1, -1, 1, -1, -1, 1], 1),
+        (True, 0, 1, [0.1, 0.09, 0.15, 0.6, 0.7, 0.5]),
+    ],
+    ids=["zeros", "amperes", "zeros and directions against the file", "amperes with the file"],
+)
+def test_a_log_may_count_its_joints_its_own_way(wandering, with_file, zeros, signs, gains):
+    (t, q, tau, qd), test = (
+        (log.t, log.q * signs + zeros, log.tau * signs * gains, log.qd * signs) for log in wandering
+    )
+    model = edgeelm.ArmModel(6, sim.robot_path("arm6") if with_file else None).fit(t, q, tau, qd)
+    assert nmse(model.predict(test[0], test[1], test[3]), test[2]) < 0.003
+
+
+def test_a_payload_is_placed_in_the_files_frame_when_joints_are_reversed(urdf, record):
+    logs = record(), record(seconds=15, seed=4, tip=lambda t: 1 + 0.7 * (t > 3))
+    bare, laden = (
+        (log.t, log.q * [1, -1] + [0.8, 0], log.tau * [1, -1], log.qd * [1, -1]) for log in logs
+    )
+    model = edgeelm.ArmModel(2, urdf).fit(*bare).partial_fit(*laden)
+    assert model.payload.mass == pytest.approx(0.7, rel=0.1)
+    np.testing.assert_allclose(model.payload.centre, [1, 0, 0], atol=0.1)
+    np.testing.assert_array_equal(
+        model.reset().dynamics.chain.rotation, read_chain(urdf, 2).rotation
+    )

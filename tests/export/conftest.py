@@ -92,8 +92,8 @@ def _arm(name, rng):
     t, q, qd, qdd, tau = rows(rng, 1500)
     model = edgeelm.ArmModel(n, None if n == 1 else chain, memory=None if n == 1 else 60.0)
     model.fit(t, q, tau, qd, qdd, prior=np.sin(q) if name == "arm_tree" else None)
-    if name == "arm_tree":  # a payload, and a joint that the rigid body does not explain
-        grower, mask = model._grower, np.array([1.0, 1, 0, 1])
+    if name == "arm_tree":  # a payload, gains, and a joint that the rigid body does not explain
+        grower, mask = model._grower, np.array([1.0, 0.5, 0, 2])
         grower._dynamics, model.core.brain.rigid[:] = replace(grower._dynamics, rigid=mask), mask
         payload = model.core.payload
         payload.applied[:10] = [0.3, 0.02, 0, 0.03, 0.01, 0, 0.01, 0, 0.002, 0.01]

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from edgeelm.cli import app
+from edgeelm.logs import read_joints
 from edgeelm_sim import Limits, Motion, Scenario, excite
 from edgeelm_sim.arm import Arm
 from edgeelm_sim.path import Path
@@ -59,3 +62,19 @@ def test_excitation_tells_more_than_any_of_ten_random_paths():
     for seed in range(10):
         path = Path(arm, [Motion("wander", 10)], np.random.default_rng(seed))
         assert best > information(*path.sample(plan.t[::50])[0]) + np.log(1.2)
+
+
+def test_one_of_two_arms_is_chosen_by_a_pattern(tmp_path):
+    joints = "".join(
+        f'<link name="{side}{i}"/><joint name="{side}_{name}" type="continuous">'
+        f'<parent link="{side + str(i - 1) if i else "base"}"/><child link="{side}{i}"/>'
+        '<origin xyz="0.3 0 0"/><axis xyz="0 1 0"/></joint>'
+        for side in ("left", "right")
+        for i, name in enumerate(["lift", "bend", "finger"])
+    )
+    robot, log = tmp_path / "two.urdf", tmp_path / "log.csv"
+    robot.write_text(f'<robot name="two"><link name="base"/>{joints}</robot>')
+    command = ["simulate", str(robot), "-o", str(log), "--seconds", "1", "--joints"]
+    assert CliRunner().invoke(app, [*command, "right_*"]).exit_code == 0
+    assert read_joints(log).joint_names == ("right_lift", "right_bend")
+    assert "has no joint middle_*" in str(CliRunner().invoke(app, [*command, "middle_*"]).exception)

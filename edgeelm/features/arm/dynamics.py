@@ -10,6 +10,8 @@ from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
 from edgeelm.features.network import Network, require
 
+MOST_SEARCHED_JOINTS = 10  # beyond this, kinematics come from a robot file or not at all
+
 
 @dataclass(frozen=True)
 class Dynamics:
@@ -19,7 +21,8 @@ class Dynamics:
         network: Maps `Signals` to the torque beyond the load.
         chain: From the robot file or found from the data; None if there is neither.
         inertia: (10 n,) the links' parameters; see `edgeelm.kernels.rigid`.
-        rigid: (n,) 1 for the joints whose load includes the rigid-body torque, otherwise 0.
+        rigid: (n,) the gain with which each joint's load includes the rigid-body torque: 0 for
+            none, and 1 unless the joints' torques have different units.
     """
 
     network: Network
@@ -32,6 +35,11 @@ class Dynamics:
         require(self.network.n_inputs == Signals(n).size, "the network is not an arm's")
         require((self.inertia.shape, self.rigid.shape) == ((10 * n,), (n,)), "misshapen inertia")
         require(self.chain is None or len(self.chain.names) == n, "the chain is another arm's")
+
+    @property
+    def gains(self) -> np.ndarray:
+        """What each joint's torque is, for every Nm that a payload takes."""
+        return np.where(self.rigid == 0, 1.0, self.rigid)
 
     @classmethod
     def untrained(cls, n_joints: int, chain: Chain | None) -> "Dynamics":
@@ -49,9 +57,7 @@ class Dynamics:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Dynamics":
         """The inverse of `dataclasses.asdict`."""
-        chain = fields["chain"] and Chain(
-            **{**fields["chain"], "names": (*fields["chain"]["names"],)}
-        )
+        chain = Chain.from_dict(fields["chain"])
         return cls(Network.from_dict(fields["network"]), chain, fields["inertia"], fields["rigid"])
 
 

@@ -51,36 +51,49 @@ class RigidProblem:
         """Trust each joint as far as its errors allow."""
         self.joint_weights = 1 / self.sizes(errors)
 
-    def regressor(self, chain: Chain) -> np.ndarray:
-        """(joints, rows, parameters) for a chain of the first joints."""
-        return chain.regressor(*self._motion[:, :, : len(chain.names)]).swapaxes(0, 1)
+    def regressor(self, chain: Chain, gains: np.ndarray) -> np.ndarray:
+        """(joints, rows, parameters) for a chain of the first joints, each times its gain."""
+        n = len(chain.names)
+        regressor = chain.regressor(*self._motion[:, :, :n])
+        regressor *= gains[:n, None]
+        return regressor.swapaxes(0, 1)
 
-    def normal_equations(
-        self, columns: np.ndarray, among: Any = slice(None)
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Gram and moments of columns already `without_friction`; inertial ones have a ridge."""
+    def products(self, columns: np.ndarray, among: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Gram and moments over the rows `among`, of columns already `without_friction`."""
         n, _, width = columns.shape
         weights = self.joint_weights[:n, None]
         weighted = (columns[:, among] * weights[:, :, None]).reshape(-1, width)
-        gram, ridge = weighted.T @ weighted, self._ridge[:width]
-        gram[np.diag_indices(len(ridge))] += ridge + 1e-12 * gram.diagonal()[: len(ridge)]
-        return gram, (self.torque[:n, among] * weights).ravel() @ weighted
+        return weighted.T @ weighted, (self.torque[:n, among] * weights).ravel() @ weighted
 
-    def solve(self, columns: np.ndarray, among: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Parameters from the rows `among`, and the (joints, rows) errors of all."""
-        parameters = lapack.dposv(*self.normal_equations(columns, among))[1]
+    def normal_equations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The products over all rows, with a ridge on the inertial columns."""
+        (gram, moments), ridge = (
+            self.products(columns, slice(None)),
+            self._ridge[: columns.shape[2]],
+        )
+        gram[np.diag_indices(len(ridge))] += ridge + 1e-12 * gram.diagonal()[: len(ridge)]
+        return gram, moments
+
+    def solve(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters, and their (joints, rows) errors."""
+        parameters = lapack.dposv(*self.normal_equations(columns))[1]
         return parameters, self.torque[: len(columns)] - columns @ parameters
 
 
-def fit_inertia(problem: RigidProblem, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
+def fit_inertia(
+    problem: RigidProblem, chain: Chain, gains: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The links' parameters, and the share of each joint's variance left on held-out rows."""
-    columns = problem.without_friction(problem.regressor(chain))
+    columns = problem.without_friction(problem.regressor(chain, gains))
     for _ in range(2):
         problem.reweigh(problem.solve(columns)[1])
     errors = problem.solve(columns)[1]
     bound = 4 * problem.sizes(errors)[:, None]
     problem.torque -= errors - errors.clip(-bound, bound)  # so that spikes bend nothing
-    fold = folds_of(errors.shape[1])
+    fold, (gram, moments) = folds_of(errors.shape[1]), problem.normal_equations(columns)
     for held in fold == np.arange(FOLDS)[:, None]:
-        errors[:, held] = problem.solve(columns, ~held)[1][:, held]
-    return problem.solve(columns)[0], (problem.sizes(errors) / problem.sizes(problem.torque)) ** 2
+        own_gram, own_moments = problem.products(columns, held)
+        parameters = lapack.dposv(gram - own_gram, moments - own_moments)[1]
+        errors[:, held] = problem.torque[:, held] - columns[:, held] @ parameters
+    left = (problem.sizes(errors) / problem.sizes(problem.torque)) ** 2
+    return lapack.dposv(gram, moments)[1], left

@@ -9,6 +9,7 @@ from edgeelm.errors import InputError
 from edgeelm.kernels.compensator import Blend, compensate
 from edgeelm.kernels.compiler import bind
 from edgeelm.models import checks
+from edgeelm.models.arm.inbox import stage, stage_time
 from edgeelm.models.arm.model import ArmModel
 
 _LIMITS_A_SECOND = 20.0
@@ -77,15 +78,12 @@ class Compensator:
         model = self._model
         if model.core is not self._core:  # the model was reset, and has to earn trust again
             self._start(self._blend.correction)
-        model._want(q, qd, qdd, prior if model._uses_prior else None)
+        model._inbox.desired(q, qd, qdd, prior if model._inbox.uses_prior else None)
         if prior is None:
             self._prior[...] = 0.0
         else:
-            model._stage("prior", self._prior, prior)
-        try:
-            self._time[0] = t
-        except (TypeError, ValueError):
-            self._time[0] = float(checks.vector("t", t, 1)[0])
+            stage("prior", self._prior, prior)
+        stage_time(self._time, t)
         self._compensate()
         return checks.deliver(self._blend.torque, out)
 

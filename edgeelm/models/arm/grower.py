@@ -10,17 +10,20 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from edgeelm.features.arm.dynamics import Dynamics
+from edgeelm.features.chain import Chain
 from edgeelm.kernels import arm as kernels
 from edgeelm.kernels.compiler import bind
 from edgeelm.models.arm import jobs
 from edgeelm.models.arm.brain import pack
+from edgeelm.models.arm.recording import check_speeds
 
 FEWEST_ROWS = 30
 # In units of the store's progress, which is one to three a second for a moving arm.
 # A network grown any sooner predicts new motion worse than the untrained one does.
-_FIRST_GROWTH, _LONGEST_WAIT = 12.0, 1000.0
+_FIRST_GROWTH, _LONG_WAIT = 12.0, 1000.0
 _SOON, _LATER = 1.2, 2.0  # the next growth's progress over this one's, if it paid and if not
 _PAYS = 0.8  # share of the squared error that a growth may leave and still have paid
+_YOUNG = 30_000  # samples
 _SWAP_DELAY = 2.0  # seconds of the stream from starting a growth to using it
 
 
@@ -28,10 +31,10 @@ class Grower:
     """Looks after one arm. Growth runs on the stream's clock, so a replay repeats exactly."""
 
     def __init__(
-        self, core: kernels.Arm, dynamics: Dynamics, *, online: bool, has_robot: bool, seed: int
+        self, core: kernels.Arm, dynamics: Dynamics, *, online: bool, robot: Chain | None, seed: int
     ) -> None:
         self._core, self._dynamics = core, dynamics
-        self.online, self.has_robot, self.seed = online, has_robot, seed
+        self.online, self.robot, self.seed = online, robot, seed
         self._job: jobs.Job | None = None
         self._future: Future | None = None
         self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
@@ -47,7 +50,7 @@ class Grower:
 
     def _schedule(self, factor: float = _SOON) -> None:
         progress = self._core.store.progress
-        due = max(_FIRST_GROWTH, min(factor * progress, progress + _LONGEST_WAIT))
+        due = max(_FIRST_GROWTH, min(factor * progress, _SOON * progress + _LONG_WAIT))
         self._core.tend_at_progress = due if self.online else math.inf
         self._core.tend_at_time, self._job, self._future = math.inf, None, None
 
@@ -57,7 +60,7 @@ class Grower:
         return jobs.Job(
             rows,
             incumbent=self.dynamics,
-            has_robot=self.has_robot,
+            robot=self.robot,
             carrying=core.payload.active,
             payload_changes=core.payload.changes,
             tracking=tracking,
@@ -76,10 +79,17 @@ class Grower:
         self._launched = self._core.tend_at_time - _SWAP_DELAY, time.monotonic()
         return jobs.submit(self._job, self._prepare)
 
+    def _check_units(self) -> None:
+        """A wrong unit is a mistake of set-up, so a mature stream is never stopped for one."""
+        window, n = self._core.window, self._core.n
+        if window.has_speed and not window.has_acceleration and self._core.rows_seen < _YOUNG:
+            check_speeds(window.latest[:, -1], window.latest[:, :n], window.latest[:, n : 2 * n])
+
     def tend(self) -> None:
         """Start a growth or finish one, as the step has asked."""
         core = self._core
         if self._job is None:
+            self._check_units()
             if core.store.count < FEWEST_ROWS:
                 return self._schedule()
             self._job = self._new_job(tracking=True)
@@ -97,7 +107,7 @@ class Grower:
             logging.getLogger("edgeelm").warning("Growth failed: %r", future.exception())
         elif future.result() and not core.frozen:
             growth, brain = future.result()
-            same_chain = (self.has_robot or self._job.carrying) and not growth.payload_refuted
+            same_chain = growth.same_chain and not growth.payload_refuted
             if core.payload.changes != self._job.payload_changes and not same_chain:
                 self._job = None  # the new payload would mean nothing to this result, so ask again
                 return self.tend()
@@ -132,14 +142,15 @@ class Grower:
         """The settings, the dynamics, and any growth under way."""
         return {
             "online": self.online,
-            "has_robot": self.has_robot,
+            "robot": self.robot and asdict(self.robot),
             "seed": self.seed,
             "dynamics": asdict(self._dynamics),
-            "job": self._job and {**asdict(self._job), "memory": None},
+            "job": self._job and {**asdict(self._job), "memory": None, "robot": None},
         }
 
     def resume(self, job: dict[str, Any] | None) -> None:
         """Take up a growth that was under way when the model was saved."""
         if job is not None:
             incumbent = Dynamics.from_dict(job["incumbent"])
-            self._job = jobs.Job(**{**job, "incumbent": incumbent, "memory": self._core.memory})
+            own = {"incumbent": incumbent, "memory": self._core.memory, "robot": self.robot}
+            self._job = jobs.Job(**{**job, **own})

@@ -9,52 +9,16 @@ from threadpoolctl import threadpool_limits
 
 from edgeelm.features.arm import nodes
 from edgeelm.features.arm.dynamics import Dynamics, with_rigid_load
-from edgeelm.features.arm.geometry import infer_chain
 from edgeelm.features.arm.grow import grow_joint
-from edgeelm.features.arm.inertia import RigidProblem, fit_inertia
+from edgeelm.features.arm.rigid_part import choose_rigid_part, payload_is_real
 from edgeelm.features.arm.signals import Signals
-from edgeelm.features.chain import Chain
 from edgeelm.models.arm.brain import pack
-from edgeelm.models.arm.jobs import MOST_INFERRED_JOINTS, Growth, Job
+from edgeelm.models.arm.jobs import Growth, Job
 from edgeelm.models.information import Evidence
 
 _LEARNED = 12  # grown nodes of each joint whose weights go on learning online
 _PRIOR_SECONDS = 2.0  # the least information that each of those weights keeps
-_GEOMETRY_ROWS = 300
-# Shares of a joint's variance that a chain may leave: to be used, and to weigh payloads on.
-_HELPFUL, _RIGID_ENOUGH = 0.9, 0.02
-
-
-def _payload_is_real(
-    signals: Signals, rows: np.ndarray, torque: np.ndarray, carried: np.ndarray, chain: Chain
-) -> bool:
-    """Whether one rigid body fits much worse than one that changed as the monitor believed."""
-    errors = []
-    for target in torque - carried, torque:
-        problem = RigidProblem(signals, rows, target)
-        columns = problem.without_friction(problem.regressor(chain))
-        problem.reweigh(problem.solve(columns)[1])
-        errors.append(problem.solve(columns)[1])
-    laden = carried.any(axis=1)
-    return any(
-        ((problem.sizes(errors[1][:, part]) / problem.sizes(errors[0][:, part])) ** 2).mean() > 2
-        for part in (laden, ~laden)
-        if part.any()
-    )
-
-
-def _rigid_part(
-    signals: Signals, rows: np.ndarray, torque: np.ndarray, chain: Chain | None, infer: bool
-) -> tuple[Chain | None, np.ndarray, np.ndarray]:
-    """The best chain, its parameters, and the share of each joint's variance that it leaves."""
-    n, chains = signals.n_joints, [] if chain is None else [chain]
-    if infer and n <= MOST_INFERRED_JOINTS and len(rows) >= _GEOMETRY_ROWS // 2:
-        some = np.unique(np.linspace(0, len(rows) - 1, _GEOMETRY_ROWS).astype(int))
-        chains.append(infer_chain(RigidProblem(signals, rows[some], torque[some])))
-    fits = [(c, *fit_inertia(RigidProblem(signals, rows, torque), c)) for c in chains]
-    fits = [fit for fit in fits if not infer or fit[2].min() < _HELPFUL]
-    nothing = None, np.zeros(10 * n), np.ones(n)
-    return min(fits, key=lambda fit: np.log(fit[2]).sum(), default=nothing)
+_RECENT_ROWS = 200  # the fewest that a new network's online weights are started from
 
 
 def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
@@ -92,16 +56,15 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
     signals = Signals(n)
     table = without_strays(job.rows.astype(float), signals)
     stored, torque, carried, times = signals.split_stored(table)
-    chain, refuted = job.incumbent.chain, False
-    if chain is not None and carried.any():
-        refuted = not _payload_is_real(signals, stored, torque, carried, chain)
-    before = _errors(job.incumbent, *less_payload(stored, torque, carried))
+    known, refuted = job.incumbent, False
+    if known.chain is not None and carried.any():
+        refuted = not payload_is_real(stored, torque, carried, known.chain, known.gains)
+    before = _errors(known, *less_payload(stored, torque, carried))
     stored, torque = less_payload(stored, torque, carried * (not refuted))
 
     # A payload's parameters mean nothing on another chain.
-    infer = not job.has_robot and (refuted or not job.carrying)
-    chain, inertia, left = _rigid_part(signals, stored, torque, chain, infer)
-    rigid = (left < _HELPFUL).astype(float)
+    search = refuted or not job.carrying
+    chain, inertia, rigid, weighs = choose_rigid_part(stored, torque, known, job.robot, search)
     rows, rigid_torque = with_rigid_load(stored, chain, inertia, rigid)
     target, joints, held_out = torque - rigid_torque, [], []
     fits = pool.map(lambda j: grow_joint(signals, rows, target[:, j], j, job.seed), range(n))
@@ -121,10 +84,10 @@ def _grow(job: Job, progress: Callable[[float], object], pool: Executor) -> Grow
     # On a stream the weights follow the stored rows too, so that the new network is as up to date
     # as the one that it replaces.
     target = target if job.tracking else target - errors
-    weighs = job.has_robot or left.min() < _RIGID_ENOUGH
     learned = np.column_stack([rows, target, times])
     growth = ready(job, dynamics, learned, torque, np.array(held_out).T, weighs)
-    return replace(growth, payload_refuted=refuted, error_left=error_left)
+    same_chain = chain is known.chain
+    return replace(growth, same_chain=same_chain, payload_refuted=refuted, error_left=error_left)
 
 
 def ready(
@@ -142,8 +105,11 @@ def ready(
     signals, times = Signals(len(torque.T)), learned[:, -1:]
     seconds = np.gradient(times[:, 0])
     seconds = seconds.clip(1e-9, 5 * np.median(seconds) + 1e-9)
-    if job.tracking:
-        seconds *= np.exp((times[:, 0] - times[-1, 0]) / job.memory)
+    if job.tracking:  # late in a long stream, few stored rows lie within the memory
+        ages = times[-1, 0] - times[:, 0]
+        span = max(job.memory, ages[-_RECENT_ROWS:][0])
+        seconds *= np.exp(-ages / span)
+        seconds *= (job.memory / span) ** 1.5 if span > job.memory else 1.0
     else:
         seconds *= min(1.0, job.memory / seconds.sum())
     brain = pack(dynamics, job.dtype)
@@ -157,4 +123,4 @@ def ready(
     brain.learner.squared_error[...] = variance * brain.learner.mass
     lasting = np.maximum((error[1:] * error[:-1]).mean(axis=0), 0.05 * variance)
     typical = np.abs(torque).mean(axis=0).max()
-    return Growth(dynamics, brain.state(), variance, lasting, typical, False, 1.0)
+    return Growth(dynamics, brain.state(), variance, lasting, typical)

@@ -14,8 +14,16 @@ from typing import Any
 import numpy as np
 
 from edgeelm.features.arm.dynamics import Dynamics
+from edgeelm.features.chain import Chain
 
-MOST_INFERRED_JOINTS = 10  # beyond this, no kinematics are sought without a robot file
+# Ctrl-C is for the parent to handle. A session of its own would shield the process from that too,
+# but Linux shares the CPU out among sessions, whatever their processes' priority.
+_PROGRAM = """
+import signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+from edgeelm.models.arm.worker import main
+main()
+"""
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Job:
 
     rows: np.ndarray
     incumbent: Dynamics
-    has_robot: bool
+    robot: Chain | None
     carrying: bool
     payload_changes: int
     tracking: bool
@@ -42,8 +50,9 @@ class Growth:
     variance: np.ndarray
     lasting_variance: np.ndarray  # the part that is not white noise
     typical_torque: float
-    payload_refuted: bool  # the stored rows are explained as well without any
-    error_left: float  # squared error over that of the dynamics before, in a typical joint
+    same_chain: bool = True  # so that a payload's parameters keep their meaning
+    payload_refuted: bool = False  # the stored rows are explained as well without any
+    error_left: float = 1.0  # squared error over that of the dynamics before, in a typical joint
 
 
 class _Worker:
@@ -73,11 +82,10 @@ class _Worker:
 
 def _start_process() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-c", "from edgeelm.models.arm.worker import main; main()"],
+        [sys.executable, "-c", _PROGRAM],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-        start_new_session=True,  # Ctrl-C is for the program to handle
     )
 
 

@@ -14,6 +14,24 @@ from edgeelm.models import checks
 
 _PIECE = 16384
 _ASSUMED_PERIOD = 0.01  # for a log with no clock, which then only sets what "recent" means
+_CHECKED_ROWS = 20_000
+
+
+def check_speeds(t: np.ndarray, q: np.ndarray, qd: np.ndarray) -> None:
+    """Refuse speeds that follow the positions of consecutive rows, but on quite another scale."""
+    with np.errstate(all="ignore"):
+        steps = np.diff(q.astype(float), axis=0) / np.diff(t.astype(float))[:, None]
+        ratios = steps / (qd[1:] + qd[:-1]) * 2
+    ratios = ratios[np.abs(qd[1:]) >= 0.5 * np.abs(qd).max(initial=0, where=np.isfinite(qd))]
+    ratios = ratios[np.isfinite(ratios)]
+    if len(ratios) < 20:
+        return
+    low, middle, high = np.quantile(ratios, [0.1, 0.5, 0.9])
+    if 0 < high < 2 * low and not 0.2 < middle < 5:
+        raise InputError(
+            f"q changes {middle:.2g} times as fast as qd says. Give t in seconds, q in radians or "
+            "metres, and qd in those per second."
+        )
 
 
 class Recording:
@@ -48,6 +66,12 @@ class Recording:
         part = copy.copy(self)
         part._t, part._columns = self._t[rows], [c if c is None else c[rows] for c in self._columns]
         return part
+
+    def check_speeds(self) -> None:
+        """Compare qd with q and t, where acceleration has to be derived from them."""
+        if self.given[:2] == (True, False):
+            q, qd = (column[:_CHECKED_ROWS] for column in self._columns[:2])  # type: ignore[index]
+            check_speeds(self._t[:_CHECKED_ROWS], q, qd)
 
     @property
     def positions_and_torques(self) -> tuple[Any, Any]:

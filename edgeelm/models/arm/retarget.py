@@ -36,10 +36,11 @@ def retarget(
     the arm by watching it arrive. The stored rows are relabelled as the new arm would have
     measured them, so that later growth neither forgets the old workspace nor undoes the change.
     """
-    model, blank = copy.deepcopy(model), copy.deepcopy(model).reset()
+    model, blank = copy.deepcopy(model), model._blank()
     core, n, size = model.core, model.n_joints, model.core.n_signals
     old, past = model.dynamics, core.store.rows[: core.store.count].astype(float)
-    if model.has_robot:  # chains found from the data may differ, and their payloads with them
+    chains = old.chain, watcher.dynamics.chain  # a payload means nothing on another chain
+    if model.has_robot and np.array_equal(*(chain and chain.rotation for chain in chains)):  # type: ignore[arg-type]
         core.payload.restore(watcher.core.payload.state())
     for learner in model, blank:
         for log in logs:
@@ -81,7 +82,7 @@ def _carried(dynamics: Dynamics, table: np.ndarray, payload: Payload) -> np.ndar
     if chain is None or not payload.active:
         return np.zeros((len(table), n))
     regressor = chain.regressor(*np.hsplit(table[:, : 3 * n], 3))
-    return regressor @ payload.by_link(chain.tool).ravel()
+    return regressor @ payload.by_link(chain.tool).ravel() * dynamics.gains
 
 
 def _less_payload(table: np.ndarray, signals: Signals) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,31 @@
+"""Bring the content of an older model file up to today's format."""
+
+from typing import Any
+
+import numpy as np
+
+
+def _from_1(content: dict[str, Any]) -> None:
+    """An arm now keeps its robot file apart from the chain in use, and remembers its last load."""
+    if content["kind"] != "ArmModel":
+        return
+    content["robot"] = content["dynamics"]["chain"] if content.pop("has_robot") else None
+    if content["job"] is not None:
+        del content["job"]["has_robot"]
+    state = content["state"]
+    state["payload/familiar"] = np.zeros_like(state["payload/applied"])
+    state["monitor/before"] = np.array(
+        [state["monitor/usual_sliding"], state["monitor/usual_slow"]]
+    )
+    state["monitor/reladen"] = state["monitor/unladen"]
+
+
+_STEPS = (_from_1,)
+VERSION = 1 + len(_STEPS)
+
+
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    """The same content, changed in place."""
+    for step in _STEPS[content["version"] - 1 :]:
+        step(content)
+    return content
