@@ -39,3 +39,12 @@ def test_a_saved_model_goes_on_as_it_did(version, kind):
 def test_a_saved_recording_replays_whole():
     status = Stream(str(SAVED / "v1" / "recording.csv")).run()
     assert (status.samples, status.skipped) == (100, 0)
+
+
+def test_an_arm_saved_during_a_growth_finishes_it():
+    model = edgeelm.load(SAVED / "v1" / "growing.elm")
+    assert model.has_robot
+    assert not model.dynamics.rigid.any()
+    for _ in range(8):
+        go_on(model)
+    assert model.dynamics.rigid.all()
