@@ -39,6 +39,11 @@ def test_no_lag_spans_missing_rows():
     assert score(f"learn gaps.csv {LEARN} --test b.csv") < 1e-8
 
 
+def test_the_report_holds_out_a_quarter_though_the_last_run_is_one_row():
+    record("gaps.csv", 0, kept=np.r_[:500, 599])
+    assert run(f"learn gaps.csv {LEARN} --report page.html").exit_code == 0
+
+
 def test_late_time_stamps_are_no_gaps():
     record("late.csv", 0, late=0.09 * (np.arange(600) % 25 == 3))
     assert score(f"learn late.csv {LEARN} --test b.csv") < 1e-8

@@ -15,11 +15,16 @@ from edgeelm.report.page import Section, Table, write_page
 Runs = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
-def _refit(model: Any, runs: Runs, rows: int) -> Any:
-    starts = np.cumsum([0, *(len(U) for U, _ in runs)])
-    kept = [(run, rows - start) for run, start in zip(runs, starts, strict=False) if start < rows]
-    lags = model.lags if isinstance(model, NARX) else None
-    return learn_plant([(U[:count], Y[:count]) for (U, Y), count in kept], lags=lags)
+def _split(runs: Runs, rows: int) -> tuple[Runs, Runs]:
+    """The runs of the first rows, and those of the rest."""
+    starts = np.cumsum([0, *(len(U) for U, _ in runs)])[:-1]
+    cuts = list(zip(runs, np.maximum(rows - starts, 0), strict=True))
+    first = [(U[:cut], Y[:cut]) for (U, Y), cut in cuts if cut]
+    return first, [(U[cut:], Y[cut:]) for (U, Y), cut in cuts if cut < len(U)]
+
+
+def _refit(model: Any, runs: Runs) -> Any:
+    return learn_plant(runs, lags=model.lags if isinstance(model, NARX) else None)
 
 
 def _ranges(model: Any, U: np.ndarray, test: np.ndarray) -> Section:
@@ -37,12 +42,10 @@ def write_plant_report(
     """Report on a model that learned the (U, Y) `runs`; `continued` if it had learned before."""
     scored, basis = model, sections.basis(test is not None, continued)
     if test is None and continued:
-        test = runs[-1:]
+        test = runs
     elif test is None:
-        U, Y = runs[-1]
-        cut = int(len(U) * (1 - sections.HELD_OUT))
-        runs, test = [*runs[:-1], (U[:cut], Y[:cut])], [(U[cut:], Y[cut:])]
-        scored = _refit(model, runs, sum(len(U) for U, _ in runs))
+        runs, test = _split(runs, int(sum(len(U) for U, _ in runs) * (1 - sections.HELD_OUT)))
+        scored = _refit(model, runs)
     U, Y, test_U, measured = (
         np.concatenate([run[i] for run in r]) for r in (runs, test) for i in (0, 1)
     )
@@ -55,12 +58,10 @@ def write_plant_report(
         Section("Outputs", [figures.comparison(names, rows, "row", measured, predicted)]),
         _ranges(model, U, test_U),
     ]
+
+    def error_after(rows: int) -> float:
+        return nmse(held_out_outputs(_refit(model, _split(runs, rows)[0]), test), measured)
+
     if not continued:
-        page.append(
-            sections.learning_curve(
-                len(U),
-                nmse(predicted, measured),
-                lambda count: nmse(held_out_outputs(_refit(model, runs, count), test), measured),
-            )
-        )
+        page.append(sections.learning_curve(len(U), nmse(predicted, measured), error_after))
     write_page(path, f"edgeelm report: {model.samples:,} samples", page)
