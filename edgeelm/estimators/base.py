@@ -26,6 +26,7 @@ from edgeelm.models.oselm import OSELM
 Self = TypeVar("Self", bound="NetworkEstimator")
 
 _SINGLE_PRECISION_FROM = 2e7  # multiplications in H'H
+_LEAST_LIKELY = 5e-5  # a ridge, as a share of the rows' weight
 _FEWEST_JUDGED, _MOST_JUDGED = 512, 4096
 
 
@@ -97,7 +98,7 @@ class NetworkEstimator(TableEstimator):
         block = Block.over(np.arange(size), 1, 1.0)
         self.network_ = Network(centre, scale, survey.LIMIT, hidden.layers, (block,))
         pool = np.arange(len(rows.X)) if hidden.unseen is None else hidden.unseen
-        quick = len(rows.X) * size**2 > _SINGLE_PRECISION_FROM
+        quick = len(rows.X) > max(2 * size, _SINGLE_PRECISION_FROM / size**2)
         count = np.clip(len(rows.X) // 8, _FEWEST_JUDGED, _MOST_JUDGED) if quick else _MOST_JUDGED
         judged = rows.take(survey.thin(pool, count, rng))
         offset = rows.weights @ rows.T / rows.weights.sum()
@@ -109,8 +110,12 @@ class NetworkEstimator(TableEstimator):
             self._sums.add(self.network_, *rows)
             if self._on_a_log:
                 ridge = solver.ridge_for_log(self._sums, self.network_, *rows)
-            by_likelihood = ridge is None and quick and hidden.unseen is None
-            self._tune(judged, solver.likeliest_ridge(self._sums) if by_likelihood else ridge)
+            likeliest = None
+            if ridge is None and dtype is np.float32 and hidden.unseen is None:
+                likeliest = solver.likeliest_ridge(self._sums)
+            # A small ridge means fine detail, which the likelihood's smooth prior underrates.
+            trusted = likeliest and likeliest > _LEAST_LIKELY * self._sums.mass
+            self._tune(judged, likeliest if trusted else ridge)
             if self.ridge_ > 1.01 * self._sums.least_ridge:
                 break
         self._solve()

@@ -154,18 +154,23 @@ class LeftOut:
                 return np.inf
             return float(np.log(self._weights @ (errors**2).sum(axis=1) + 1e-300))
 
-        return _search(cost, self._sums)
+        return _search(cost, self._sums, survey=True)
 
 
 def _whitened(lower: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return get_blas_funcs("trsm", [lower])(1.0, lower, rows.T, lower=1).T
 
 
-def _search(log_cost: Callable[[float], float], sums: Sums) -> float:
-    """Stride downhill, then take the lowest point of a parabola. Ties go to the larger ridge."""
+def _search(log_cost: Callable[[float], float], sums: Sums, survey: bool = False) -> float:
+    """Stride downhill, then take the lowest point of a parabola. Ties go to the larger ridge.
+
+    A cost with several dips needs a `survey` of the whole range first.
+    """
     start = _USUAL_RIDGE * sums.mass
     at = cache(lambda place: log_cost(start * _STRIDE**place))
     place, lowest = 0, np.log(sums.least_ridge / start) / np.log(_STRIDE)
+    if survey:
+        place = min(range(int(lowest), 3), key=at)
     while place < 4 and at(place + 1) <= at(place) + 1e-4 and at(place) > -np.inf:
         place += 1
     while at(place) > -np.inf and place - 1 >= lowest and at(place - 1) < at(place) - 1e-4:

@@ -86,6 +86,14 @@ def test_the_likeliest_ridge_is_the_noise_over_the_weights_variance():
         assert 0.4 < likeliest_ridge(sums) / noise**2 < 2.5
 
 
+def test_fine_detail_in_few_inputs_is_not_smoothed_away():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (4000, 2))
+    truth = X[:, 0] + np.sin(12 * X[:, 0]) * np.cos(6 * X[:, 1])
+    model = est.ELMRegressor().fit(X[:3000], truth[:3000] + 0.1 * rng.normal(size=3000))
+    assert np.std(model.predict(X[3000:]) - truth[3000:]) < 0.055
+
+
 def test_clean_data_gets_double_precision_and_noisy_data_single():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (3000, 2)) * [1e-6, 1e6] + [0, 1e9]
