@@ -14,7 +14,7 @@ from edgeelm.kernels.structs import Doubles, Struct, padded, zeros
 
 MOST_REACH = 64  # samples on each side of the middle
 _RING = 2 * MOST_REACH + 1
-PLAUSIBLE = (1e6, 1e4, 1e6, 1e9)  # bounds on q, qd, qdd and the prior
+PLAUSIBLE = (1e8, 1e4, 1e6, 1e9)  # bounds on q, qd, qdd and the prior
 # Half a window lasts at least this long, and more for noisy sensors [s].
 LEAST_WITH_SPEED, LEAST_WITHOUT, _LONGEST = 0.015, 0.025, 0.1
 _WANTED_NOISE = 0.15  # in the derived acceleration [rad/s^2]
@@ -70,12 +70,28 @@ def is_plausible(row: Doubles, n: int) -> bool:
 
 
 @routine
-def is_break(before: Doubles, row: Doubles, n: int, period: float) -> bool:
-    """Whether the clock restarted, samples went missing, or a joint jumped."""
+def is_break(
+    window: Window, before: Doubles, row: Doubles, period: float, start: Doubles, end: Doubles
+) -> bool:
+    """Whether the clock restarted, samples went missing, or a joint jumped.
+
+    A long step is no jump if qd accounts for it, or without qd, the nearby step `start` to `end`.
+    """
+    n, usual = window.n, min(period, 1.0)
     dt = row[5 * n] - before[5 * n]
-    broken = not 0.0 <= dt <= 5.0 * period + 0.02
+    broken, most = not 0.0 <= dt <= 5.0 * period + 0.02, 0.05 + 30.0 * max(dt, usual)
+    stretch = dt / max(end[5 * n] - start[5 * n], 0.5 * usual, 1e-9)
     for j in range(n):
-        broken |= abs(wrapped(row[j] - before[j])) > 0.05 + 30.0 * max(dt, min(period, 1.0))
+        step = wrapped(row[j] - before[j])
+        if window.has_speed:
+            expected = 0.5 * dt * (before[n + j] + row[n + j])
+            broken |= abs(step) > most and abs(wrapped(step - expected)) > most + 0.1 * abs(
+                expected
+            )
+        else:  # not wrapped, so that a gap that hides a turn is a break too
+            expected = stretch * wrapped(end[j] - start[j])
+            fast = max(abs(step), abs(expected)) > most
+            broken |= fast and abs(step - expected) > most + 0.1 * abs(expected)
     return broken
 
 
@@ -103,15 +119,18 @@ def fit(window: Window, first: Doubles, count: int, at: Doubles) -> None:
     per_bend = 1.0 / bend if bend > 1e-6 * s4 + 1e-36 else 0.0
     for j in range(n):
         slope[j] = curvature[j] = 0.0
-    for i in range(count):
+    # Summed by parts, over the steps between rows: a fast joint makes many turns in one window.
+    linear = second = 0.0
+    for i in range(count - 1):
         row = shift(first, i * stride)
         u = row[5 * n] - at[5 * n]
-        second = (u * u - mean_square - tilt * (u - mean)) * per_bend
-        linear = (u - mean) * per_spread - tilt * second
+        weight = (u * u - mean_square - tilt * (u - mean)) * per_bend
+        linear -= (u - mean) * per_spread - tilt * weight
+        second -= 2.0 * weight
         for j in range(n):
-            change = _change(window, row, at, j)
+            change = _change(window, shift(row, stride), row, j)
             slope[j] += linear * change
-            curvature[j] += 2.0 * second * change
+            curvature[j] += second * change
 
 
 @routine(forceinline=True)
@@ -165,8 +184,10 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     """Take a plausible row. `now` gets it completed; if True, `delayed` gets one to learn from."""
     n, stride = window.n, window.stride
     if window.count:
-        before = shift(window.rows, window.newest * stride)
-        if is_break(before, row, n, window.period if window.periods else np.inf):
+        before = shift(window.rows, (window.newest + _RING) * stride)
+        older = shift(before, -stride * min(window.count - 1, 1))
+        period = window.period if window.periods else np.inf
+        if is_break(window, before, row, period, older, before):
             window.count = window.periods = 0
         else:
             window.periods += 1
@@ -200,6 +221,22 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     return True
 
 
+@routine
+def _end_of_run(
+    window: Window, rows: np.ndarray, usable: np.ndarray, first: int, total: int, period: float
+) -> int:
+    """Each step is judged by the one before it, and the first by the one after it."""
+    for k in range(first + 1, total):
+        before, row = pointer(rows[usable[k - 1]]), pointer(rows[usable[k]])
+        if k == first + 1:
+            start, end = row, pointer(rows[usable[min(k + 1, total - 1)]])
+        else:
+            start, end = pointer(rows[usable[k - 2]]), before
+        if is_break(window, before, row, period, start, end):
+            return k
+    return total
+
+
 @kernel(nogil=True)
 def derive_rows(window: Window, rows: np.ndarray, period: float, usable: np.ndarray) -> None:
     """Complete a log's rows in place, each from a window centred on it as far as its run allows.
@@ -215,11 +252,7 @@ def derive_rows(window: Window, rows: np.ndarray, period: float, usable: np.ndar
     loaded = 0  # rows of this run that have been copied into the ring
     for k in range(total):
         if k == end:
-            first, loaded, end = k, k, k + 1
-            while end < total and not is_break(
-                pointer(rows[usable[end - 1]]), pointer(rows[usable[end]]), n, period
-            ):
-                end += 1
+            first, loaded, end = k, k, _end_of_run(window, rows, usable, k, total, period)
         count = min(2 * reach + 1, end - first)
         begin = min(max(k - reach, first), end - count)
         while loaded < begin + count:

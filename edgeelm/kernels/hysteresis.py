@@ -15,12 +15,20 @@ from edgeelm.kernels.structs import Doubles
 PLAYS = (3e-4, 2e-3, 1e-2, 6e-2, 0.4)  # [rad or m]
 LEAP = 0.2  # a move this large between two samples starts the states afresh [rad or m]
 SLIDING = 0.05  # the speed at which fresh states are saturated [rad/s or m/s]
+SPINNING = 50.0  # above this speed a sample may hide whole turns, so speed sets the states [rad/s]
+FOLD = 512 * 2 * math.pi  # the span of the angles that a network is given [rad]
 
 
 @routine(forceinline=True)
 def wrapped(angle: float) -> float:
     """The same turn, within +-pi."""
     return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
+
+
+@routine(forceinline=True)
+def _folded(angle: float) -> float:
+    """Keeps an angle that counts on within what float32 resolves and a network has seen."""
+    return angle - FOLD * np.rint(angle * (1.0 / FOLD))
 
 
 @routine
@@ -31,10 +39,11 @@ def advance(signals: Doubles, motion: Doubles, n: int, travel: Doubles) -> None:
     """
     n_axes, leapt, moved = 3 * n - 2, False, False
     for j in range(n):
-        travel[j] = wrapped(motion[j] - signals[j])
+        q = _folded(motion[j])
+        travel[j], signals[j] = wrapped(q - signals[j]), q
         leapt |= not abs(travel[j]) <= LEAP
         moved |= travel[j] != 0.0
-    for i in range(3 * n):
+    for i in range(n, 3 * n):
         signals[i] = motion[i]
     for j in range(n - 1):
         travel[n + j], travel[2 * n - 1 + j] = travel[j] + travel[j + 1], travel[j] - travel[j + 1]
@@ -45,6 +54,7 @@ def advance(signals: Doubles, motion: Doubles, n: int, travel: Doubles) -> None:
         sliding = signals[axis + (n if axis < n else 2 * n)] / SLIDING
         # A speed that reverses while nothing moves is a question about one pose, not a path.
         afresh = leapt or (not moved and abs(sliding) > 1.0 and sliding * states[axis] <= 0.0)
+        afresh |= abs(sliding) > SPINNING / SLIDING
         for scale, play in enumerate(PLAYS):
             i = scale * n_axes + axis
             state = sliding if afresh else states[i] + travel[axis] * (1.0 / play)

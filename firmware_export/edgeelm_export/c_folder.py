@@ -35,6 +35,8 @@ _CONSTANTS = {
     "PER_PLAY": np.reciprocal(hysteresis.PLAYS),
     "LEAP": hysteresis.LEAP,
     "SLIDING": hysteresis.SLIDING,
+    "SPINNING": hysteresis.SPINNING,
+    "FOLD": hysteresis.FOLD,
     "PATIENCE": screen.PATIENCE,
     "REACH": screen.REACH,
     "WARM_UP": screen.WARM_UP,

@@ -33,6 +33,8 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
             "plays": hysteresis.PLAYS,
             "leap": hysteresis.LEAP,
             "sliding": hysteresis.SLIDING,
+            "spinning": hysteresis.SPINNING,
+            "fold": hysteresis.FOLD,
         }
     return {key: json.dumps(value) for key, value in facts.items()}
 

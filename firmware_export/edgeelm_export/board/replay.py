@@ -6,7 +6,7 @@ from typing import Tuple
 import numpy as np
 
 from edgeelm.logs.clock import stray_rows, usual_step
-from edgeelm_export.board.motion import breaks, derive, reach_for
+from edgeelm_export.board.motion import derive, reach_for, run_starts, unwrapped
 from edgeelm_export.board.runtime import Mistake, Model
 from edgeelm_export.board.tables import CONVERT, Facts, Log
 
@@ -56,9 +56,10 @@ def _arm_inputs(facts: Facts, log: Log) -> Tuple[np.ndarray, float]:
     usable, has_speed = np.flatnonzero(~np.isnan(X[:, 0])), "qd" not in absent
     if absent and len(usable):
         reach = reach_for(facts, has_speed, period)
-        for run in np.split(usable, 1 + np.flatnonzero(breaks(t[usable], X[usable, :n], period))):
-            base = X[run, n : 2 * n] if has_speed else X[run, :n]
-            slope, curvature = derive(t[run], base, reach, not has_speed)
+        qd = X[usable, n : 2 * n] if has_speed else None
+        for run in np.split(usable, run_starts(t[usable], X[usable, :n], qd, period)[1:]):
+            base = X[run, n : 2 * n] if has_speed else unwrapped(X[run, :n])
+            slope, curvature = derive(t[run], base, reach)
             if not has_speed:
                 X[run, n : 2 * n] = slope
             if "qdd" in absent:

@@ -20,8 +20,19 @@ class Mistake(Exception):
     """Its message names the cause and the fix."""
 
 
-def wrapped(angle: np.ndarray) -> np.ndarray:
-    return angle - 2 * np.pi * np.rint(angle / (2 * np.pi))
+def wrapped(angle: np.ndarray, span: float = 2 * np.pi) -> np.ndarray:
+    return angle - span * np.rint(angle / span)
+
+
+def _folded(facts: Dict[str, Any], X: Any) -> Any:
+    """Bring an arm's angles that have counted far back to what float32 resolves."""
+    if facts["kind"] != "arm" or not np.ndim(X):
+        return X
+    X = np.array(X, float)
+    q = X[..., : len(facts["output_names"])]
+    far = (np.abs(q) > facts["fold"] / 2) & (np.abs(q) < facts["plausible"][0])
+    q[far] = wrapped(q[far], facts["fold"])
+    return X
 
 
 def _open(path: Path, provider: str) -> Any:
@@ -54,6 +65,8 @@ def _arm_states(facts: Dict[str, Any], X: np.ndarray, state: np.ndarray) -> np.n
     sliding = np.tile(X[:, n : 2 * n] @ axes / facts["sliding"], len(facts["plays"]))
     farthest = np.where(states[:, 0] > 0, np.abs(travel).max(axis=1), np.inf).tolist()
     z, finest = states[:, kept], np.arange(moves.shape[1]) % axes.shape[1]
+    spinning = np.abs(sliding) > facts["spinning"] / facts["sliding"]
+    moves[spinning] = sliding[spinning]  # saturates the states
     for row in range(len(X) - 1):
         moved = sliding[row] if farthest[row] > facts["leap"] else z[row] + moves[row]
         if not farthest[row]:
@@ -81,7 +94,7 @@ class Model:
     def step(self, x: Any, measured: Any = np.nan, weight: float = 0.0) -> np.ndarray:
         """Predict one row. A NARX model goes on from `measured`, or else from its prediction."""
         feed = self._feed
-        feed["x"][0] = x
+        feed["x"][0] = _folded(self.facts, x)
         if "measured" in feed:
             feed["measured"][0] = measured
         if "weight" in feed:
@@ -108,9 +121,10 @@ class Model:
         usable = np.flatnonzero((np.abs(X) < self.facts.get("plausible", np.inf)).all(axis=1))
         for start in range(0, len(usable), _BATCH):
             rows = usable[start : start + _BATCH]
-            feed = {"x": X[rows].astype(self._feed["x"].dtype)}
+            batch = _folded(self.facts, X[rows])
+            feed = {"x": batch.astype(self._feed["x"].dtype)}
             if self.state is not None:
-                feed["state"] = _arm_states(self.facts, X[rows], self.state)
+                feed["state"] = _arm_states(self.facts, batch, self.state)
             out[rows], *state = self._predict(feed)
             self.state = state[0][-1:] if state else None
         return out
@@ -146,7 +160,7 @@ class Learner(Model):
     def step(self, x: Any, measured: Any = np.nan, weight: float = 0.0) -> np.ndarray:
         if weight or self._frozen is None:
             return super().step(x, measured, weight)
-        self._feed["x"][0] = x
+        self._feed["x"][0] = _folded(self.facts, x)
         y, self.state = self._predict({"x": self._feed["x"], "state": self.state})  # type: ignore[dict-item]
         return y[0]
 

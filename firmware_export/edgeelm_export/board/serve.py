@@ -9,8 +9,8 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from edgeelm_export.board.motion import breaks, parabola, reach_for
-from edgeelm_export.board.runtime import Mistake, wrapped
+from edgeelm_export.board.motion import breaks, parabola, reach_for, unwrapped
+from edgeelm_export.board.runtime import Mistake
 from edgeelm_export.board.tables import place_of
 from edgeelm_export.board.wires import Frames, Lines, Sample
 
@@ -63,6 +63,7 @@ class Arm:
         self._q, self._qd, self._qdd = find(["q"], True), find(["qd"]), find(["qdd"])
         self._tau, self._prior = find(["tau"], learning), find(prior, True)
         self._target = find(["target_q", "target_qd", "target_qdd", *prior])
+        self._bounds = np.array(model.facts["plausible"][: n + len(self._qd)])
         self._longest = 2 * model.facts["most_reach"] + 1
         self._rows, self._count = np.zeros((2 * self._longest, len(first.names) + 1)), 0
         self._period, self._periods, self._unlearned = 0.01, 0, 0
@@ -77,19 +78,20 @@ class Arm:
 
     def _remember(self, sample: Sample) -> bool:
         """Keep the sample, with its time last, if its motion is readable."""
-        if not (np.abs(sample.values[self._q + self._qd]) < 1e6).all():
+        if not (np.abs(sample.values[self._q + self._qd]) < self._bounds).all():
             return False
         rows = self._rows
         if self._count == len(rows):
             rows[: self._longest], self._count = rows[self._longest :], self._longest
         rows[self._count, :-1], rows[self._count, -1] = sample.values, sample.t
         if self._count:
-            pair = rows[self._count - 1 : self._count + 1]
-            if breaks(pair[:, -1], pair[:, self._q], self._period if self._periods else np.inf)[0]:
-                rows[0], self._count, self._periods = pair[1], 0, 0
+            last = rows[max(self._count - 2, 0) : self._count + 1]
+            t, qd = last[:, -1], last[:, self._qd] if self._qd else None
+            if breaks(t, last[:, self._q], qd, self._period if self._periods else np.inf)[-1]:
+                rows[0], self._count, self._periods = last[-1], 0, 0
             else:
                 self._periods += 1
-                self._period += (pair[1, -1] - pair[0, -1] - self._period) / min(self._periods, 64)
+                self._period += (t[-1] - t[-2] - self._period) / min(self._periods, 64)
         self._count += 1
         return True
 
@@ -101,8 +103,8 @@ class Arm:
         size = 2 * reach_for(self._model.facts, bool(self._qd), self._period) + 1
         rows = self._rows[max(self._count - size, 0) : self._count]
         t, middle, full = rows[:, -1], len(rows) // 2, len(rows) == size
-        change = (rows - rows[middle])[None, :, self._qd or self._q]
-        slope, curve = parabola((t - t[middle])[None], change if self._qd else wrapped(change))
+        values = rows[:, self._qd] if self._qd else unwrapped(rows[:, self._q])
+        slope, curve = parabola((t - t[middle])[None], (values - values[middle])[None])
         at = middle if delayed else -1
         row, derived = rows[at], (slope[0] if self._qd else curve[0]) * full
         qd = row[self._qd] if self._qd else slope[0] + (t[at] - t[middle]) * derived

@@ -7,7 +7,7 @@ import numpy as np
 from edgeelm.features.arm.signals import Signals
 from edgeelm.features.chain import Chain
 from edgeelm.kernels.derivatives import PLAUSIBLE
-from edgeelm.kernels.hysteresis import LEAP, PLAYS, SLIDING
+from edgeelm.kernels.hysteresis import FOLD, LEAP, PLAYS, SLIDING, SPINNING
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
 
@@ -31,15 +31,15 @@ def friction_axes(n: int) -> np.ndarray:
     return np.hstack([joints, joints[:, :-1] + joints[:, 1:], joints[:, :-1] - joints[:, 1:]])
 
 
-def wrapped(angle: Tensor) -> Tensor:
-    return angle - (angle * (0.5 / math.pi) + 0.5).apply("Floor") * (2 * math.pi)
+def wrapped(angle: Tensor, span: float = 2 * math.pi) -> Tensor:
+    return angle - (angle * (1 / span) + 0.5).apply("Floor") * span
 
 
 def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
     """The network's inputs and the load, for the motion `x`. Moves the hysteresis in `state`."""
     n = len(plan.outputs)
     q, qd, qdd = (x[i * n : (i + 1) * n] for i in range(3))
-    axes = friction_axes(n)
+    q, axes = wrapped(q, FOLD), friction_axes(n)
     each_state = np.tile(axes, len(PLAYS))
 
     travel = wrapped(q - state["q"])
@@ -48,6 +48,7 @@ def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
     finest = before[np.tile(np.arange(axes.shape[1]), len(PLAYS))]
     turned = ~(farthest > 0) & (abs(sliding) > 1) & ~(sliding * finest > 0)
     afresh = (farthest > LEAP) | (state["started"] < 0.5) | turned
+    afresh = afresh | (abs(sliding) > SPINNING / SLIDING)
     moved = before + travel @ (each_state / np.repeat(PLAYS, axes.shape[1]))
     state.set("hysteresis", afresh.choose(sliding, moved).clip(1))
     state.set("started", state["started"].at_least(1))
