@@ -1,8 +1,5 @@
 """Time `ArmModel` and `learn`, beside the BLAS step and boosted trees. Needs EDGEELM_DATA."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import cycle
@@ -10,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from arm_accuracy import ARMS, DATA, fit, motion, read, trees
+from commands import command
 
 from edgeelm import timing
 
@@ -36,18 +34,6 @@ def steps():
         print(f"| {arm} | " + " | ".join(cells) + " |")
 
 
-def command(*arguments):
-    """Seconds and peak megabytes of one command."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "edgeelm", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"edgeelm {arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def learning(folder):
     print(
         "\n| seconds | `ArmModel.fit` | `edgeelm learn` | fitting the trees |\n" + "|---" * 4 + "|"
@@ -62,24 +48,7 @@ def learning(folder):
         print(f"| {arm} | {taken[0]:.1f} | {whole:.1f} | {taken[1]:.1f} |")
 
 
-def scaling(folder):
-    print("\n| simulated arm7, rows | `learn` | `predict` |\n" + "|---" * 3 + "|")
-    log, model = folder / "log.csv", folder / "m.elm"
-    for seconds in 10, 100, 1000:
-        command("simulate", "arm7", "--seconds", seconds, "-o", log)
-        runs = (
-            command("learn", log, "-o", model),
-            command("predict", model, log, "-o", folder / "p.csv"),
-        )
-        print(
-            f"| {1000 * seconds:,} | "
-            + " | ".join(f"{s:.1f} s, {mb:.0f} MB" for s, mb in runs)
-            + " |"
-        )
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        scaling(Path(scratch))  # first, as a child's peak memory starts from its parent's
         learning(Path(scratch))
     steps()

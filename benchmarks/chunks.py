@@ -1,9 +1,7 @@
-"""`partial_fit` on 100,000 rows beside hpelm and pyoselm; its memory; and start-up time."""
+"""`partial_fit` on 100,000 rows beside hpelm and pyoselm, and its memory."""
 
 import contextlib
 import io
-import subprocess
-import sys
 import time
 import tracemalloc
 import warnings
@@ -57,9 +55,6 @@ def main():
         ours(X, Y, 256)
         print(f"{rows} rows, 256 nodes: peak {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
         tracemalloc.stop()
-    first_step = "import edgeelm; edgeelm.OSELM(21, 7).step([0.0] * 21, [0.0] * 7)"
-    seconds = best_time(subprocess.check_call, [sys.executable, "-c", first_step])
-    print(f"From starting Python to the first step, warm cache: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

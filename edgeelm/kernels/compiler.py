@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 
@@ -34,11 +34,21 @@ def routine(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(routine, **options)
     options.update(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    dispatcher: Any = numba.njit(**options)(function)
+    dispatcher: Any = numba.njit(pipeline_class=_Unoptimised, **options)(function)
     # Numba would otherwise compile it again for each constant argument.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     return dispatcher
+
+
+class _Unoptimised(compiler.Compiler):
+    """Leaves optimisation to the kernel. Numba would repeat it at every level of calls."""
+
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        library = target.codegen().create_library("routine")
+        library.enable_object_caching()
+        library._optimize_final_module = lambda: None
+        super().__init__(typing, target, library, *rest)
 
 
 def bind(dispatcher: Any, *arguments: Any) -> Callable[[], Any]:

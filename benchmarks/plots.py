@@ -1,0 +1,91 @@
+"""Draw the plots of docs/benchmarks.md from its tables, and from the output of soak.py."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter
+
+DOCS = Path(__file__).parent.parent / "docs"
+OURS, OTHERS = "#0b66d6", ("#30363d", "#8c959f", "#d15704", "#c9d1d9")
+
+
+def table(heading):
+    """The rows of the first table under a heading, without the rule."""
+    text = (DOCS / "benchmarks.md").read_text().partition(f"## {heading}\n")[2]
+    head, _, *rows = re.search(r"(^\|.*\n)+", text, re.M)[0].splitlines()
+    return [
+        [cell.strip(" *").replace("`", "") for cell in row.split("|")[1:-1]]
+        for row in [head, *rows]
+    ]
+
+
+def number(cell):
+    return float(re.search(r"\d[\d,.]*", cell)[0].replace(",", ""))
+
+
+def save(figure, name):
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(axis="y", color="#eaeef2")
+        ax.set_axisbelow(True)
+    figure.savefig(DOCS / "images" / f"{name}.png", dpi=90, metadata={"Software": None})
+
+
+def accuracy():
+    (_, *arms), *rows = table("Accuracy on real arms")
+    figure = Figure((8, 3), layout="constrained")
+    ax, shown = figure.subplots(), rows[:5]
+    for i, ((name, *cells), colour) in enumerate(zip(shown, [*OTHERS, OURS], strict=True)):
+        places = np.arange(len(arms)) + 0.16 * (i - 2)
+        ax.bar(places, list(map(number, cells)), 0.15, label=name, color=colour)
+    ax.set(xticks=range(len(arms)), xticklabels=arms, yscale="log", ylabel="frozen test nMSE")
+    ax.yaxis.set_major_formatter(FormatStrFormatter("%g"))
+    figure.legend(loc="outside right center", frameon=False)
+    save(figure, "accuracy")
+
+
+def step():
+    head, *rows = table("Speed of the step")
+    figure = Figure((8, 3), layout="constrained")
+    ax, sizes = figure.subplots(), [number(row[0]) for row in rows]
+    lines = {"fastest library": "fastest library", "BLAS loop": "BLAS loop", "p50": "edgeelm"}
+    for (column, label), colour in zip(lines.items(), [*OTHERS[:2], OURS], strict=True):
+        times = [number(row[head.index(column)]) for row in rows]
+        ax.loglog(sizes, times, "o-", color=colour, label=label)
+    ax.minorticks_off()
+    ax.set(xticks=sizes, xlabel="features", ylabel="median step [µs]")
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(FormatStrFormatter("%g"))
+    figure.legend(loc="outside right center", frameon=False)
+    save(figure, "step")
+
+
+def soak():
+    hours, tracking, *frozen, _, memory, worker = np.loadtxt(
+        Path(__file__).with_name("soak.csv"), delimiter=",", skiprows=1, unpack=True
+    )
+    figure = Figure((9, 2.7), layout="constrained")
+    axes = figure.subplots(1, 3)
+    axes[0].plot(hours, tracking, color=OURS)
+    for errors, label, colour in zip(
+        frozen, ("float64", "float32", "C"), (OURS, *OTHERS[1:]), strict=False
+    ):
+        axes[1].plot(hours, errors, color=colour, label=label)
+    axes[2].plot(hours, memory, color=OURS, label="the soak")
+    axes[2].plot(hours, worker, color=OTHERS[1], label="growth")
+    titles = "tracking error [mrad]", "frozen torque error [Nm]", "memory [MB]"
+    for ax, title in zip(axes, titles, strict=True):
+        ax.set(
+            title=title, xlabel="hour", xticks=[1, 6, 12, 18, 24], ylim=(0, 1.15 * ax.get_ylim()[1])
+        )
+    for ax in axes[1:]:
+        ax.legend(frameon=False, loc="lower right")
+    save(figure, "soak")
+
+
+if __name__ == "__main__":
+    accuracy()
+    step()
+    soak()
