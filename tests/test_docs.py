@@ -57,7 +57,7 @@ def test_examples_run(page, readers_files, tmp_path):
         script.append(code if kind == "python" else run)
     (tmp_path / "page.py").write_text("\n".join(script))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = {**os.environ, "PATH": path, "EDGEELM": str(ROOT)}
+    environment = {**os.environ, "PATH": path}
     done = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
