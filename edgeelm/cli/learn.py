@@ -10,7 +10,7 @@ from edgeelm.errors import InputError
 
 
 def learn(
-    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs to learn from.")],
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG", help="Logs to learn from.")],
     output: options.ModelOutput,
     robot: options.Robot = None,
     test: Annotated[
