@@ -10,6 +10,7 @@ import ctypes
 import itertools
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,13 @@ def megabytes():
     return pages[0] / 256, sum(pages[1:]) / 256
 
 
+def ride(models, t, q, qd, tau):
+    for model in models:
+        model.partial_fit(t, q, tau, qd, out=(out := np.empty_like(tau)))
+        if not np.isfinite(out).all():  # the plant itself refuses such a torque from the driver
+            raise SystemExit(f"{model} gave a torque that is not finite, by {t[-1]:.0f} s")
+
+
 def soak(scenario, seed, period, folder):
     simulation = sim.Simulation(scenario, seed=seed)
     controller, n = sim.Learning(simulation), len(simulation.arm.names)
@@ -94,17 +102,18 @@ def soak(scenario, seed, period, folder):
         model.postpone_growth(lambda running: False)  # so that a busy machine changes nothing
     print("hour,tracking [mrad],float64 [Nm],float32 [Nm],C [Nm],contacts,MB,growth MB", flush=True)
     squares, contacts, chunks = [], 0, simulation.chunks(controller)
+    beside = ThreadPoolExecutor(1)
+    riding = beside.submit(int)
     for now in range(BATCH, round(simulation.scenario.seconds) + 1, BATCH):
         traces = list(itertools.islice(chunks, BATCH))
         squares += [trace.rms_error() ** 2 for trace in traces]
-        t, q, qd, tau = columns(np.vstack([trace.measured[trace.fresh] for trace in traces]))
-        for model in riders:
-            model.partial_fit(t, q, tau, qd, out=(out := np.empty_like(tau)))
-            if not np.isfinite(out).all():  # the plant itself refuses the driver's
-                raise SystemExit(f"{model} gave a torque that is not finite, by {now} s")
+        riding.result()
+        rows = np.vstack([trace.measured[trace.fresh] for trace in traces])
+        riding = beside.submit(ride, list(riders), *columns(rows))
         if now == BEFORE_EXPORT:
             riders.append(Exported(copy.deepcopy(driver), folder))
         if now % period == 0:
+            riding.result()
             errors = (
                 1e3 * np.sqrt(np.mean(squares)),
                 *held_out_error([driver, *riders], simulation, 99),

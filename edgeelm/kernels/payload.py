@@ -17,7 +17,7 @@ _PER_KG_BEFORE = np.array([0.1, 0.05, 0.05, 0.05, 0.01, 0.01, 0.01, 0.01, 0.01, 
 _CORRELATION = 1.0  # how long the lasting part of a model error lasts [s]
 _MEMORY = 30.0  # [s]
 _TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
-_WELL_KNOWN = 10.0  # the most progress that a familiar load is credited with
+_PROVED, _WELL_KNOWN = 1.0, 10.0  # progress that makes a load familiar, and that it comes back with
 _FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
 
 
@@ -31,7 +31,7 @@ class Payload(Struct):
     estimate: Reals
     candidate: Reals  # an earlier `estimate`, on trial against the samples since
     applied: Reals
-    familiar: Reals  # the load last put down, which is likely to be picked up again
+    familiar: Reals  # the load before this one, which is likely to return
     active: bool
     changes: int
     kilograms: float  # the mass that this arm might plausibly pick up
@@ -132,8 +132,16 @@ def is_physical(payload: Payload) -> bool:
 
 
 @routine
+def _remember(payload: Payload) -> None:
+    """A load that is replaced at once was a push or a fault, and the one before it may return."""
+    if payload.active and payload.travelled > _PROVED:
+        copy(payload.familiar, payload.applied, payload.stride)
+
+
+@routine
 def believe(payload: Payload) -> None:
     """Apply the estimate, and go on refining it."""
+    _remember(payload)
     copy(payload.applied, payload.estimate, payload.stride)
     assign(payload.factor, payload.trial)
     payload.changes += 1
@@ -143,18 +151,21 @@ def believe(payload: Payload) -> None:
 @routine
 def pick_up_again(payload: Payload) -> None:
     """Apply the familiar load, and go on refining it."""
-    copy(payload.applied, payload.familiar, payload.stride)
+    copy(payload.estimate, payload.familiar, payload.stride)
+    _remember(payload)
+    copy(payload.applied, payload.estimate, payload.stride)
     payload.changes += 1
-    payload.active, payload.travelled = True, min(payload.travelled, _WELL_KNOWN)
+    payload.active, payload.size, payload.travelled = True, 1e3, _WELL_KNOWN
 
 
 @routine
 def put_down(payload: Payload) -> None:
     """Go back to the bare arm."""
+    _remember(payload)
     payload.changes += 1
     payload.active = False
     for i in range(payload.stride):
-        payload.familiar[i], payload.applied[i] = payload.applied[i], 0.0
+        payload.applied[i] = 0.0
 
 
 @routine
@@ -178,4 +189,5 @@ def follow(
     payload.travelled += progress
     payload.size += (size - payload.size) * progress / min(payload.travelled + 1e-12, 10.0)
     if payload.travelled > 5.0 and payload.size < n:
+        payload.travelled = 0.0
         put_down(payload)

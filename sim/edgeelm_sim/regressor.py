@@ -30,9 +30,16 @@ class Regressor:
         links, self._friction_speed = arm.links, friction_speed
         frames = np.array([*map(_frame_along, links.axis), np.eye(3)])  # -1 finds the base's
         own, into_parent = frames[:-1], frames[links.parent].swapaxes(1, 2)
-        placement = into_parent @ own, (into_parent @ links.offset[:, :, None])[:, :, 0]
-        tool = links.gravity, links.tool, np.eye(4)
-        self._links = Chain(arm.names, links.parent, links.prismatic, *placement, *tool).pack()
+        self._links = Chain(
+            names=arm.names,
+            parent=links.parent,
+            prismatic=links.prismatic,
+            rotation=into_parent @ own,
+            translation=(into_parent @ links.offset[:, :, None])[:, :, 0],
+            gravity=links.gravity,
+            tool=links.tool,
+            tool_frame=np.eye(4),
+        ).pack()
 
         lever = ((links.centre - links.anchor)[:, None] @ own)[:, 0]
         inertia = own.swapaxes(1, 2) @ links.inertia @ own + point_inertia(links.mass, lever)
