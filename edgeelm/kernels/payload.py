@@ -155,7 +155,8 @@ def pick_up_again(payload: Payload) -> None:
     _remember(payload)
     copy(payload.applied, payload.estimate, payload.stride)
     payload.changes += 1
-    payload.active, payload.size, payload.travelled = True, 1e3, _WELL_KNOWN
+    payload.active, payload.travelled = True, _WELL_KNOWN
+    payload.size = 1e3  # it has just explained an alarm, so it is far from being dropped as noise
 
 
 @routine

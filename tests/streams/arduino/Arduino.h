@@ -10,3 +10,4 @@ struct Stream {
     int read() { return getchar(); }
     size_t write(const uint8_t *bytes, size_t size) { return fwrite(bytes, 1, size, stdout); }
 };
+extern Stream Serial;
