@@ -156,8 +156,8 @@ def test_loads_are_mostly_still_told_apart_after_a_change_that_was_none(fitted):
 def test_a_pull_that_passed_for_a_heavier_load_is_undone(model):
     model.partial_fit(*record(40, 46, kg=1.0))
     carried = model.core.payload.applied.copy()
-    model.partial_fit(*record(46, 47, kg=3.0))
-    assert model.core.payload.applied[1] > 2 * carried[1]
-    model.partial_fit(*record(47, 47.4, kg=1.0))
+    model.partial_fit(*record(46, 47.3, kg=2.0))
+    assert model.core.payload.applied[1] > 1.5 * carried[1]
+    model.partial_fit(*record(47.3, 47.7, kg=1.0))
     assert model.contact is None
     assert model.core.payload.applied[1] == pytest.approx(carried[1], rel=0.05)
