@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edgeelm.errors import LogError
+from edgeelm.logs.table import check_expansion
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -52,8 +53,7 @@ def readable(part: Path, notes: list[str]) -> Iterator[Path]:
     """The file, or a mended copy of it, under a name that says its format."""
     with TemporaryDirectory() as folder:
         if _start(part).startswith(_ZSTD):
-            with zstd.open(part) as packed, (part := Path(folder, "unpacked")).open("wb") as file:
-                shutil.copyfileobj(packed, file)
+            part = _unpack(part, Path(folder, "unpacked"))
         path = Path(folder, "bag.mcap" if _start(part) == _MCAP else "bag.db3")
         journal = Path(f"{part}-wal")
         if path.suffix == ".mcap" and not _is_closed(part):
@@ -68,6 +68,13 @@ def readable(part: Path, notes: list[str]) -> Iterator[Path]:
         else:  # rosbags goes by the suffix, and puts the path in a URI
             path.symlink_to(part.resolve())
         yield path
+
+
+def _unpack(part: Path, target: Path) -> Path:
+    with zstd.open(part) as packed, target.open("wb") as file:
+        while file.write(packed.read(1 << 24)):
+            check_expansion(file.tell(), part.stat().st_size)
+    return target
 
 
 def _start(path: Path) -> bytes:

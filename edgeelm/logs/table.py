@@ -65,6 +65,10 @@ def check_size(unpacked: int, packed: int = 0) -> None:
     """Refuse too many bytes, or more than a real log of `packed` bytes unpacks to."""
     if unpacked > MAX_BYTES:
         raise LogError(f"The log is over {MAX_BYTES / 1e9:g} GB. Split it into several files.")
+    check_expansion(unpacked, packed)
+
+
+def check_expansion(unpacked: int, packed: int) -> None:
     if packed and unpacked > max(_SMALL_BYTES, MAX_EXPANSION * packed):
         raise LogError(
             f"The log unpacks to over {MAX_EXPANSION} times its size, which no recording does. "

@@ -148,3 +148,10 @@ def test_messages_of_one_length_may_fill_different_fields(save_bag, kind):
     ]
     log = read_joints(save_bag(kind, states))
     assert_array_equal(np.hstack([log.qd, log.tau])[4:6], [[np.nan, 5], [7, np.nan]])
+
+
+def test_a_bag_that_unpacks_without_end_is_refused(tmp_path):
+    zstd = pytest.importorskip("edgeelm.logs.bag_files").zstd
+    (tmp_path / "run_0.db3.zstd").write_bytes(zstd.compress(bytes(1 << 24)) * 100)
+    with pytest.raises(LogError, match="unpacks to over 500 times"):
+        read_joints(tmp_path)
