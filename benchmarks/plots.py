@@ -72,7 +72,7 @@ def soak():
     for errors, label, colour in zip(
         frozen, ("float64", "float32", "C"), (OURS, *OTHERS[1:]), strict=False
     ):
-        axes[1].plot(hours, errors, color=colour, label=label)
+        axes[1].plot(hours, errors, ":" if label == "C" else "-", color=colour, label=label)
     axes[2].plot(hours, memory, color=OURS, label="the soak")
     axes[2].plot(hours, worker, color=OTHERS[1], label="growth")
     titles = "tracking error [mrad]", "frozen torque error [Nm]", "memory [MB]"
@@ -81,7 +81,7 @@ def soak():
             title=title, xlabel="hour", xticks=[1, 6, 12, 18, 24], ylim=(0, 1.15 * ax.get_ylim()[1])
         )
     for ax in axes[1:]:
-        ax.legend(frameon=False, loc="lower right")
+        ax.legend(frameon=False, loc="best")
     save(figure, "soak")
 
 
