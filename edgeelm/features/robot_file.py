@@ -45,6 +45,16 @@ class RobotFile:
     limits: dict[str, dict[str, str]]
 
 
+def frame_along(axis: np.ndarray) -> np.ndarray:
+    """(3, 3) the smallest rotation that takes z to `axis`."""
+    import mujoco
+
+    quaternion, frame = np.empty(4), np.empty(9)
+    mujoco.mju_quatZ2Vec(quaternion, axis)
+    mujoco.mju_quat2Mat(frame, quaternion)
+    return frame.reshape(3, 3)
+
+
 def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Chain:
     """Read the geometry of the joints that a log holds. All other joints are held at zero.
 
@@ -75,10 +85,8 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
         return pose
 
     def joint_pose(joint: int) -> np.ndarray:
-        pose, quaternion, turn = body_pose(joint), np.empty(4), np.empty(9)
-        mujoco.mju_quatZ2Vec(quaternion, pose[:3, :3].T @ data.xaxis[joint])
-        mujoco.mju_quat2Mat(turn, quaternion)
-        pose[:3, :3] = pose[:3, :3] @ turn.reshape(3, 3)
+        pose = body_pose(joint)
+        pose[:3, :3] = pose[:3, :3] @ frame_along(pose[:3, :3].T @ data.xaxis[joint])
         pose[:3, 3] = data.xanchor[joint]
         return pose
 

@@ -1,19 +1,12 @@
 """Torque as a linear function of an arm's parameters, for adaptive control and for excitation."""
 
-import mujoco
 import numpy as np
 
 from edgeelm.features.chain import Chain
+from edgeelm.features.robot_file import frame_along
 from edgeelm.kernels.rigid import regressor_rows
 from edgeelm_sim.arm import Arm
 from edgeelm_sim.links import point_inertia
-
-
-def _frame_along(axis: np.ndarray) -> np.ndarray:
-    quaternion, frame = np.empty(4), np.empty(9)
-    mujoco.mju_quatZ2Vec(quaternion, axis)
-    mujoco.mju_quat2Mat(frame, quaternion)
-    return frame.reshape(3, 3)
 
 
 class Regressor:
@@ -28,7 +21,7 @@ class Regressor:
     def __init__(self, arm: Arm, friction_speed: float) -> None:
         """Coulomb friction's sign is smoothed as tanh(qd / `friction_speed`)."""
         links, self._friction_speed = arm.links, friction_speed
-        frames = np.array([*map(_frame_along, links.axis), np.eye(3)])  # -1 finds the base's
+        frames = np.array([*map(frame_along, links.axis), np.eye(3)])  # -1 finds the base's
         own, into_parent = frames[:-1], frames[links.parent].swapaxes(1, 2)
         self._links = Chain(
             names=arm.names,
