@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import edgeelm
-from edgeelm.features.grower import METHODS
+from edgeelm.models.belm.hidden_layer import METHODS
 
 RANDOM_SIZES = (32, 512)
 ARMS = ("ur10e", "wam", "baxter", "panda")

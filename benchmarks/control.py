@@ -19,7 +19,7 @@ import numpy as np
 import edgeelm
 import edgeelm_sim as sim
 from edgeelm.logs import read_joints
-from edgeelm.models.arm import growth, jobs
+from edgeelm.models.arm import refit, refit_process
 
 ARMS = ("arm2", "arm6", "arm7")
 CLASSICAL = (sim.GravityPD, sim.ComputedTorque, sim.SlotineLi, sim.TrueModel)
@@ -40,9 +40,9 @@ class Run(NamedTuple):
     false_alarms: int
 
 
-def grow_here(job: jobs.Job | None, finish=bool) -> Future:
+def grow_here(job: refit_process.RefitJob | None, finish=bool) -> Future:
     """Stands in for the worker process, with the same result, so that CPU time counts growth."""
-    future, result = Future(), job and growth.grow(job)
+    future, result = Future(), job and refit.grow(job)
     future.set_result(result and finish(result))
     return future
 
@@ -220,7 +220,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts)
     default = [name for name in parts if name != "real" or "EDGEELM_DATA" in os.environ]
-    jobs.submit = grow_here
+    refit_process.submit = grow_here
     for name in parser.parse_args().parts or default:
         parts[name]()
 

@@ -1,4 +1,4 @@
-"""Draw the plots of docs/benchmarks.md from its tables, and from the output of soak.py."""
+"""Draw the plots of docs/benchmarks/ from its tables, and from the output of soak.py."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,8 @@ OURS, OTHERS = "#0b66d6", ("#30363d", "#8c959f", "#d15704", "#c9d1d9")
 
 def table(heading):
     """The rows of the first table under a heading, without the rule."""
-    text = (DOCS / "benchmarks.md").read_text().partition(f"## {heading}\n")[2]
+    pages = "".join(page.read_text() for page in DOCS.glob("benchmarks/*.md"))
+    text = pages.partition(f"## {heading}\n")[2]
     head, _, *rows = re.search(r"(^\|.*\n)+", text, re.M)[0].splitlines()
     return [
         [cell.strip(" *").replace("`", "") for cell in row.split("|")[1:-1]]

@@ -12,8 +12,8 @@ from river.linear_model import BayesianLinearRegression
 from threadpoolctl import threadpool_limits
 
 from edgeelm import timing
-from edgeelm.kernels.compiler import kernel
-from edgeelm.kernels.simd import VECTOR_BYTES, fma, pointer, splat, total
+from edgeelm.kernels.runtime.compiler import kernel
+from edgeelm.kernels.runtime.simd import VECTOR_BYTES, fma, pointer, splat, total
 
 
 def reservoirpy_step(features):

@@ -9,21 +9,21 @@ if TYPE_CHECKING:
     from edgeelm import jit
     from edgeelm.models.arm import ArmModel, Compensator
     from edgeelm.models.base import load
-    from edgeelm.models.belm import BELM
-    from edgeelm.models.narx import NARX
-    from edgeelm.models.oselm import OSELM
-    from edgeelm.models.rls import RLS
+    from edgeelm.models.belm.model import BELM
+    from edgeelm.models.narx.model import NARX
+    from edgeelm.models.online.oselm import OSELM
+    from edgeelm.models.online.rls import RLS
 
 __all__ = ["BELM", "NARX", "OSELM", "RLS", "ArmModel", "Compensator", "EdgeELMError", "jit", "load"]
 
 # Numba takes a third of a second to import, which `edgeelm --help` should not pay.
 _HOMES = {
     "ArmModel": "models.arm",
-    "BELM": "models.belm",
+    "BELM": "models.belm.model",
     "Compensator": "models.arm",
-    "NARX": "models.narx",
-    "OSELM": "models.oselm",
-    "RLS": "models.rls",
+    "NARX": "models.narx.model",
+    "OSELM": "models.online.oselm",
+    "RLS": "models.online.rls",
     "load": "models.base",
 }
 

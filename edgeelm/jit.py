@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
-from edgeelm.kernels import learner
-from edgeelm.kernels.learner import Learner
+from edgeelm.kernels.rls import learner
+from edgeelm.kernels.rls.learner import Learner
 
 
 @njit

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dger, dsymv, dsyr
 
-from edgeelm.models.oselm import OSELM
+from edgeelm.models.online.oselm import OSELM
 
 N_INPUTS, N_OUTPUTS = 21, 7  # a 7-joint arm
 Step = Callable[[np.ndarray, np.ndarray], Any]

@@ -17,7 +17,7 @@ from edgeelm.cli import app
 from edgeelm.logs import write_joints
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^```(.*?)\n(.*?)^```", re.M | re.S)
 ARDUINO = ROOT / "tests/streams/arduino", ROOT / "firmware_export/boards/arduino/EdgeELM/src"
 # What reads each kind of block on its standard input. Python blocks share one interpreter.

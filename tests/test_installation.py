@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 KERNEL = """
-from edgeelm.kernels.compiler import kernel
+from edgeelm.kernels.runtime.compiler import kernel
 
 @kernel
 def double(x):

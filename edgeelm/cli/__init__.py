@@ -4,11 +4,12 @@ import sys
 
 import typer
 
-from edgeelm.cli import bench, demo, export, info, learn, predict, simulate, stream
+from edgeelm.cli import bench, demo, export, info, learn, predict, simulate, stream, terminal
 from edgeelm.errors import EdgeELMError
 
 app = typer.Typer(
     help="Learn a robot's dynamics on the robot.",
+    callback=terminal.show_notes,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -11,7 +11,7 @@ from edgeelm.cli import options, terminal
 def _describe_model(path: Path) -> dict[str, Any]:
     from edgeelm.models.arm import ArmModel
     from edgeelm.models.base import load
-    from edgeelm.models.narx import NARX
+    from edgeelm.models.narx.model import NARX
 
     model = load(path)
     result: dict[str, Any] = {"kind": type(model).__name__}
@@ -44,7 +44,7 @@ def info(
 ) -> None:
     """Describe a model, or show what is understood of a log."""
     from edgeelm.logs import describe
-    from edgeelm.models.file import is_model
+    from edgeelm.models.file.archive import is_model
 
     if path.suffix == ".elm" or (path.is_file() and is_model(path)):
         terminal.show(_describe_model(path), as_json)

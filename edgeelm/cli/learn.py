@@ -31,10 +31,10 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Learn an arm's torques, or any plant's outputs, from logs."""
-    from edgeelm.cli import arms, plants
     from edgeelm.models.base import load
     from edgeelm.models.scores import nmse, rmse
     from edgeelm.models.transfer import Transfer
+    from edgeelm.workflows import arm, plant
 
     ram_bytes = export.parse_bytes(ram)
     options.check_output(output, model=True)
@@ -52,11 +52,11 @@ def learn(
     with terminal.progress("Learning") as advance:
         if not is_arm:
             names = options.names(inputs), options.names(outputs)
-            model = plants.learn(model, logs, *names, options.lags(lags), columns, seed, advance)
+            model = plant.learn(model, logs, *names, options.lags(lags), columns, seed, advance)
         elif model is None:
-            model = arms.learn(logs, robot, columns, seed, advance)
+            model = arm.learn(logs, robot, columns, seed, advance)
         else:
-            model = arms.learn_more(model, logs, columns, advance)
+            model = arm.learn_more(model, logs, columns, advance)
     if isinstance(model, Transfer):
         model, result = model.model, model.summary()
     if ram or instructions:
@@ -69,12 +69,12 @@ def learn(
     result = {"samples": model.samples, "skipped": model.skipped, **result}
     if test is not None:
         with terminal.progress("Testing"):
-            predicted, measured = (arms if is_arm else plants).test(model, test, columns)
+            predicted, measured = (arm if is_arm else plant).test(model, test, columns)
         names_out = [signal.name for signal in model.outputs]
         result["nmse"] = nmse(predicted, measured)
         result["rmse"] = dict(zip(names_out, rmse(predicted, measured).tolist(), strict=True))
     if report is not None:
         with terminal.progress("Writing the report"):
-            (arms if is_arm else plants).report(model, report, logs, test, columns, bool(start))
+            (arm if is_arm else plant).report(model, report, logs, test, columns, bool(start))
         result["report"] = str(report)
     terminal.show({**result, "model": str(output)}, as_json)

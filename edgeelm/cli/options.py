@@ -63,7 +63,7 @@ def is_arm(model: object, robot: object, inputs: object, outputs: object, lags: 
 
 def check_output(output: Path, *inputs: Path | str | None, model: bool = False) -> None:
     """Refuse, before any work, an output that would destroy something else of the user's."""
-    from edgeelm.models.file import is_model
+    from edgeelm.models.file.archive import is_model
 
     if output.is_dir():
         raise InputError(f"{output} is a folder. Give the name of a file.")

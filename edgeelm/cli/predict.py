@@ -24,11 +24,11 @@ def predict(
     """Write the frozen model's outputs, one row for each row of the log."""
     import numpy as np
 
-    from edgeelm.cli import arms, plants
     from edgeelm.logs import write_table
     from edgeelm.models.arm import ArmModel
     from edgeelm.models.base import load
-    from edgeelm.models.narx import NARX
+    from edgeelm.models.narx.model import NARX
+    from edgeelm.workflows import arm, plant
 
     options.check_output(output, log, model_file)
     model = load(model_file)
@@ -36,9 +36,9 @@ def predict(
         raise InputError("--free-run is for models learned with --lags. Leave it out.")
     with terminal.progress("Predicting"):
         if isinstance(model, ArmModel):
-            predicted = arms.predict(model, log, columns)
+            predicted = arm.predict(model, log, columns)
         else:
-            predicted = plants.predict(model, log, columns, free_run)
+            predicted = plant.predict(model, log, columns, free_run)
         write_table(output, [signal.name for signal in model.outputs], predicted)
     unreadable = int(np.isnan(predicted).any(axis=1).sum())
     gaps = f" {unreadable} of them had unreadable inputs, and hold nan." if unreadable else ""

@@ -33,7 +33,7 @@ def _model(
 ) -> Any:
     """The model to learn on, or a function that makes an arm's from the joints' names."""
     import edgeelm
-    from edgeelm.cli.arms import new_model
+    from edgeelm.workflows.arm import new_model
 
     model = None if start is None else edgeelm.load(start).unfreeze()
     if options.is_arm(model, robot, inputs, outputs, lags):

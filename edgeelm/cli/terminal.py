@@ -1,10 +1,11 @@
 """Results go to standard output; notes and progress go to standard error."""
 
 import json
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import partial
 from typing import Any
 
 import typer
@@ -15,10 +16,26 @@ def note(notes: Iterable[str]) -> None:
         typer.echo(_printable(text), err=True)
 
 
-@cache
-def note_once(source: str, notes: tuple[str, ...]) -> None:
-    """Notes on a file, which may be read several times."""
-    note(f"{source}: {text}" for text in notes)
+class _Notes(logging.Handler):
+    """Prints each message once, since a file may be read several times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self._shown:
+            self._shown.add(text)
+            note([text])
+
+
+def show_notes(context: typer.Context) -> None:
+    """Print what the library logs, for as long as a command runs."""
+    logger, handler = logging.getLogger("edgeelm"), _Notes()
+    context.call_on_close(partial(logger.setLevel, logger.level))
+    context.call_on_close(partial(logger.removeHandler, handler))
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
 
 
 @contextmanager

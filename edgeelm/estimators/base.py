@@ -17,11 +17,12 @@ from edgeelm.errors import InputError
 from edgeelm.estimators import ridge as solver
 from edgeelm.estimators.calibration import calibrate
 from edgeelm.estimators.rows import Rows, TableEstimator, one_hot, standardised
-from edgeelm.features.network import Block, Layer, Network
-from edgeelm.kernels.network import LARGEST
-from edgeelm.models import checks, survey
-from edgeelm.models.information import add_evidence
-from edgeelm.models.oselm import OSELM
+from edgeelm.kernels.network.forward_pass import LARGEST
+from edgeelm.models import checks
+from edgeelm.models.online import table_scaling
+from edgeelm.models.online.information_form import add_evidence
+from edgeelm.models.online.oselm import OSELM
+from edgeelm.network.description import Block, Layer, Network
 
 Self = TypeVar("Self", bound="NetworkEstimator")
 
@@ -96,11 +97,11 @@ class NetworkEstimator(TableEstimator):
         checks.count("the number of inputs and nodes", size, checks.MAX_FEATURES)
         # Until it is solved the network is only asked for its nodes, so one output is enough.
         block = Block.over(np.arange(size), 1, 1.0)
-        self.network_ = Network(centre, scale, survey.LIMIT, hidden.layers, (block,))
+        self.network_ = Network(centre, scale, table_scaling.LIMIT, hidden.layers, (block,))
         pool = np.arange(len(rows.X)) if hidden.unseen is None else hidden.unseen
         quick = len(rows.X) > max(2 * size, _SINGLE_PRECISION_FROM / size**2)
         count = np.clip(len(rows.X) // 8, _FEWEST_JUDGED, _MOST_JUDGED) if quick else _MOST_JUDGED
-        judged = rows.take(survey.thin(pool, count, rng))
+        judged = rows.take(table_scaling.thin(pool, count, rng))
         offset = rows.weights @ rows.T / rows.weights.sum()
         ridge = ridge or hidden.ridge
         self._on_a_log = ridge is None and isinstance(self, Regressor) and solver.is_a_log(rows.X)
@@ -154,13 +155,13 @@ class NetworkEstimator(TableEstimator):
         model._start(network, False)
         core, errors = model.core, sums.squared_error(network.blocks[0].weights)
         add_evidence(core, 0, sums.gram.T, np.zeros_like(sums.moments), errors)
-        core.mass, core.screen.passed = sums.mass, sums.rows
+        core.mass, core.outlier_gate.passed = sums.mass, sums.rows
         reach = 3 * np.sqrt(sums.squares / sums.mass)
         if isinstance(self, Classifier):
             reach = np.ones_like(reach)  # a rare class is no glitch
             core.network.blocks[0].weights[:, 0] += self.calibration_.bias / self.calibration_.gain
-        core.screen.low[:] = np.append(self._bounds[0], sums.offset - reach)
-        core.screen.high[:] = np.append(self._bounds[1], sums.offset + reach)
+        core.outlier_gate.low[:] = np.append(self._bounds[0], sums.offset - reach)
+        core.outlier_gate.high[:] = np.append(self._bounds[1], sums.offset + reach)
         names = list(getattr(self, "feature_names_in_", model.inputs))
         return model.label(names, self._output_names or model.outputs)
 

@@ -9,10 +9,12 @@ from threadpoolctl import threadpool_limits
 from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regressor
 from edgeelm.estimators.rows import Rows
 from edgeelm.estimators.streaming import Streaming
-from edgeelm.features import pullback, random_units
-from edgeelm.features.grower import METHODS, grow_layer
-from edgeelm.models import checks, survey
-from edgeelm.models.belm import MAX_HIDDEN
+from edgeelm.models import checks
+from edgeelm.models.belm import pullback
+from edgeelm.models.belm.hidden_layer import METHODS, grow_layer
+from edgeelm.models.belm.model import MAX_HIDDEN
+from edgeelm.models.online import table_scaling
+from edgeelm.network import random_units
 
 _GROWING_ROWS = 8192
 
@@ -92,7 +94,7 @@ class _BELM(NetworkEstimator):
             "activation": checks.choice("activation", self.activation, pullback.ACTIVATIONS),
             "method": checks.choice("method", self.method, METHODS),
         }
-        some = rows.take(survey.thin(np.arange(len(rows.X)), _GROWING_ROWS, rng))
+        some = rows.take(table_scaling.thin(np.arange(len(rows.X)), _GROWING_ROWS, rng))
         with threadpool_limits(1, "blas"):  # the matrices are too small for threads to pay
             growth = grow_layer(scaled(some.X), some.T, some.weights, rng=rng, **settings)
         layers = (growth.layer,) if growth.layer else ()

@@ -15,7 +15,7 @@ from edgeelm.atomic import replacing
 from edgeelm.errors import ExportError, InputError, ModelFileError
 from edgeelm.estimators.base import Classifier, NetworkEstimator
 from edgeelm.models import checks
-from edgeelm.models.online import OnlineModel
+from edgeelm.models.online.model import OnlineModel
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import Graph
 from edgeelm_export.graphs.network import Forward

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit, logit
 
-from edgeelm.features.network import Layer
-from edgeelm.features.random_units import random_layer
-from edgeelm.features.select import select
+from edgeelm.network.description import Layer
+from edgeelm.network.orthogonal_least_squares import select
+from edgeelm.network.random_units import random_layer
 
 _CANDIDATES = 4  # for each neuron kept
 _PARTNERS = 24

@@ -9,10 +9,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from edgeelm.errors import InputError
 from edgeelm.estimators.base import generator
 from edgeelm.estimators.rows import Rows, TableEstimator, standardised
-from edgeelm.features.network import Block, Network
-from edgeelm.features.random_units import random_layer
-from edgeelm.kernels.compiler import kernel
-from edgeelm.models import checks, survey
+from edgeelm.kernels.runtime.compiler import kernel
+from edgeelm.models import checks
+from edgeelm.models.online import table_scaling
+from edgeelm.network.description import Block, Network
+from edgeelm.network.random_units import random_layer
 
 _PIECE = 24  # rows decoded for one update
 
@@ -46,7 +47,7 @@ class StructuredPerceptron(ClassifierMixin, TableEstimator):
         size = checks.count("n_hidden", self.n_hidden, checks.MAX_FEATURES)
         block = Block.over(np.arange(1 + X.shape[1] + size), n_classes, 1.0)
         layer = random_layer("tanh", X.shape[1], size, rng)
-        network = Network(centre, scale, survey.LIMIT, (layer,), (block,))
+        network = Network(centre, scale, table_scaling.LIMIT, (layer,), (block,))
 
         H = network.nodes_at(X, np.float32)
         # At unit length, a wrong row moves the weights as far as a wrong transition does.

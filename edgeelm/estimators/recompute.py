@@ -13,8 +13,8 @@ from edgeelm.estimators.corrections import Split
 from edgeelm.estimators.dense import Head
 from edgeelm.estimators.ridge import is_a_log
 from edgeelm.estimators.rows import one_hot
-from edgeelm.features.grower import clearly_lower
 from edgeelm.models import checks
+from edgeelm.models.belm.hidden_layer import clearly_lower
 
 _WORTHWHILE = 0.9  # of the error, that a bolder change must get below
 _FEWEST_ROWS = 20

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack
 
-from edgeelm.features.network import Network
+from edgeelm.network.description import Network
 
 _ROWS_AT_ONCE = 1024
 # Ridges below this share of the rows' weight would drown in the rounding of the sums.

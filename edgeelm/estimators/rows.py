@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.network import LARGEST
-from edgeelm.models import checks, survey
+from edgeelm.kernels.network.forward_pass import LARGEST
+from edgeelm.models import checks
+from edgeelm.models.online import table_scaling
 
 _FORMAT = {"accept_sparse": "csr", "dtype": np.float64}
 _MIXER = 0x9E3779B97F4A7C15  # odd, so that its powers hash a row
@@ -78,7 +79,7 @@ def standardised(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each input's centre and scale, and the lowest and highest inputs."""
     columns = np.asfortranarray(rows.X)  # reduces several times faster
     bounds = np.array([columns.min(axis=0), columns.max(axis=0)])
-    return *survey.scaling(columns, bounds[0], bounds[1], rows.weights), bounds
+    return *table_scaling.scaling(columns, bounds[0], bounds[1], rows.weights), bounds
 
 
 def one_hot(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regres
 from edgeelm.estimators.ridge import Sums
 from edgeelm.estimators.rows import Rows, standardised
 from edgeelm.estimators.streaming import Reservoir, Streaming
-from edgeelm.features.network import Block, Layer, Network
-from edgeelm.models import checks, survey
+from edgeelm.models import checks
+from edgeelm.models.online import table_scaling
+from edgeelm.network.description import Block, Layer, Network
 
 METHODS = ("selected", "published")
 _GROWING_ROWS = 4096
@@ -57,7 +58,7 @@ class _Subnetworks(NetworkEstimator):
         values = np.append(0, layer.sources[-1] + 1 + np.arange(layer.size))
         block = Block.over(values, len(weights), self.ridge_)
         block.weights[...] = weights
-        self.network_ = Network(centre, scale, survey.LIMIT, (*below, layer), (block,))
+        self.network_ = Network(centre, scale, table_scaling.LIMIT, (*below, layer), (block,))
 
 
 def _growing_rows(rows: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray | None]:

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm.errors import LogError
-from edgeelm.logs.channels import Channel
-from edgeelm.logs.clock import check_arm_time, read_time, stray_rows
-from edgeelm.logs.doubts import Motion, check_units
-from edgeelm.logs.formats import load_table, naming
+from edgeelm.logs.columns.channels import Channel
+from edgeelm.logs.columns.clock import check_arm_time, read_time, stray_rows
+from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping
+from edgeelm.logs.columns.names import listed
+from edgeelm.logs.columns.unit_checks import Motion, check_units
+from edgeelm.logs.columns.units import split_unit
+from edgeelm.logs.formats.detection import load_table, naming
+from edgeelm.logs.formats.stacked import unstack
 from edgeelm.logs.layout import WORDS, Layout, Matcher
-from edgeelm.logs.mapping import Columns, Mapping, parse_mapping
-from edgeelm.logs.names import listed
-from edgeelm.logs.stacked import unstack
 from edgeelm.logs.table import Table
-from edgeelm.logs.units import split_unit
 
 _ABSURD = 1e12
 _STILL = 1e-3  # [rad]; encoder noise on a parked arm stays below this

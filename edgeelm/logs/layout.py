@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgeelm.errors import LogError
-from edgeelm.logs.channels import Channel, match_time, scale_to_si
-from edgeelm.logs.grouping import Joints, Value, group_joints, pick, select
-from edgeelm.logs.mapping import EXAMPLE, Mapping
-from edgeelm.logs.names import PWM, RECEIVED, Meaning, by_number, fold, listed, read_name
-from edgeelm.logs.units import scale_of, signal_of, split_unit
+from edgeelm.logs.columns.channels import Channel, match_time, scale_to_si
+from edgeelm.logs.columns.grouping import Joints, Value, group_joints, pick, select
+from edgeelm.logs.columns.mapping import EXAMPLE, Mapping
+from edgeelm.logs.columns.names import PWM, RECEIVED, Meaning, by_number, fold, listed, read_name
+from edgeelm.logs.columns.units import scale_of, signal_of, split_unit
 
 WORDS = {
     "t": "time",

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm.errors import LogError
-from edgeelm.logs.channels import match_time
-from edgeelm.logs.clock import read_time, stray_rows
-from edgeelm.logs.formats import load_table, naming
-from edgeelm.logs.mapping import Columns, Mapping, parse_mapping, resolve
-from edgeelm.logs.names import find, listed
+from edgeelm.logs.columns.channels import match_time
+from edgeelm.logs.columns.clock import read_time, stray_rows
+from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping, resolve
+from edgeelm.logs.columns.names import find, listed
+from edgeelm.logs.columns.units import split_unit
+from edgeelm.logs.formats.detection import load_table, naming
 from edgeelm.logs.table import Table
-from edgeelm.logs.units import split_unit
 
 # Any unit is allowed here, so only values beyond every physical scale count as garbage.
 _ABSURD = 1e30

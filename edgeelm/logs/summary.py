@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import LogError
-from edgeelm.logs.channels import Channel
-from edgeelm.logs.clock import steps_of, usual_step
-from edgeelm.logs.doubts import check_units
-from edgeelm.logs.formats import load_table, naming
+from edgeelm.logs.columns.channels import Channel
+from edgeelm.logs.columns.clock import steps_of, usual_step
+from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping
+from edgeelm.logs.columns.names import listed
+from edgeelm.logs.columns.unit_checks import check_units
+from edgeelm.logs.formats.detection import load_table, naming
 from edgeelm.logs.joints import JointLog, assemble, motion_of
 from edgeelm.logs.layout import WORDS, Layout
-from edgeelm.logs.mapping import Columns, Mapping, parse_mapping
-from edgeelm.logs.names import listed
 from edgeelm.logs.signals import apply_mapping, optional_time
 from edgeelm.logs.table import Table
 

@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from edgeelm.errors import InputError
-from edgeelm.models import file
+from edgeelm.models.file import archive
 
 Self = TypeVar("Self", bound="Model")
 
 # A file names its kind, and only these are ever imported for it.
-_MODULES = {"RLS": "rls", "OSELM": "oselm", "BELM": "belm", "ArmModel": "arm", "NARX": "narx"}
+_MODULES = {
+    "RLS": "online.rls",
+    "OSELM": "online.oselm",
+    "BELM": "belm.model",
+    "ArmModel": "arm",
+    "NARX": "narx.model",
+}
 
 
 class Signal(NamedTuple):
@@ -46,10 +52,10 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that is needed to resume bit for bit, replacing any old file atomically."""
-        file.write(path, self.snapshot())
+        archive.write(path, self.snapshot())
 
     def snapshot(self) -> dict[str, Any]:
-        """A quick copy as plain data, which `edgeelm.models.file.write` saves from any thread."""
+        """A quick copy as plain data, which `archive.write` saves from any thread."""
         kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__name__ in _MODULES)
         return {"kind": kind, "inputs": self.inputs, "outputs": self.outputs, **self._dump()}
 
@@ -78,8 +84,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises:
         ModelFileError: The file is missing, damaged, foreign or from a newer release.
     """
-    content = file.read(path)
+    content = archive.read(path)
     try:
         return rebuild(content)
-    except file.DAMAGE as error:
-        raise file.damaged(path, error) from None
+    except archive.DAMAGE as error:
+        raise archive.damaged(path, error) from None

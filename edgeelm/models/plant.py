@@ -6,8 +6,8 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.models import checks
-from edgeelm.models.belm import BELM
-from edgeelm.models.narx import NARX, Run
+from edgeelm.models.belm.model import BELM
+from edgeelm.models.narx.model import NARX, Run
 
 
 def learn_plant(

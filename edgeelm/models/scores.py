@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.network import LARGEST
-from edgeelm.models.narx import NARX
+from edgeelm.kernels.network.forward_pass import LARGEST
+from edgeelm.models.narx.model import NARX
 
 FREE_RUN_START = 50  # true outputs that start a scored free run
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeelm.features.arm.dynamics import with_rigid_load
-from edgeelm.features.arm.signals import Signals
-from edgeelm.features.chain import Chain
-from edgeelm.kernels.hysteresis import PLAYS
-from edgeelm.kernels.network import LARGEST
+from edgeelm.kernels.arm.friction_hysteresis import PLAYS
+from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.dynamics import with_rigid_load
 from edgeelm.models.arm.recording import Recording
-from edgeelm.models.rls import RLS
+from edgeelm.models.arm.signals import Signals
+from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse
 from edgeelm.report import figures, sections
 from edgeelm.report.page import Section, Table, write_page
+from edgeelm.robot.chain import Chain
 
 _BASELINE_ROWS = 20_000
 
@@ -43,7 +43,7 @@ def _rigid_baseline(
 def _friction(model: ArmModel) -> Section:
     """What the torque owes to each joint's own speed and hysteresis, on the stored rows."""
     n, dynamics, signals = model.n_joints, model.dynamics, Signals(model.n_joints)
-    table = model.core.store.rows[: model.core.store.count].astype(float)
+    table = model.core.sample_buffer.rows[: model.core.sample_buffer.count].astype(float)
     stored, torque, carried, _ = signals.split_stored(table)
     rows, rigid = with_rigid_load(stored, dynamics.chain, dynamics.inertia, dynamics.rigid)
     fitted = dynamics.network.outputs_at(rows)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.models.narx import NARX
+from edgeelm.models.narx.model import NARX
 from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_outputs, nmse
 from edgeelm.report import figures, sections

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from edgeelm.errors import InputError
 from edgeelm.models.base import Signal
-from edgeelm.models.rls import RLS
+from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse, rmse
 from edgeelm.report import figures
 from edgeelm.report.page import Section, Table

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import LogError
-from edgeelm.logs.channels import Channel, scale_to_si
-from edgeelm.logs.clock import usual_step
-from edgeelm.logs.doubts import Motion, check_units
-from edgeelm.logs.formats import load_table, naming
+from edgeelm.logs.columns.channels import Channel, scale_to_si
+from edgeelm.logs.columns.clock import usual_step
+from edgeelm.logs.columns.mapping import Mapping
+from edgeelm.logs.columns.names import read_name
+from edgeelm.logs.columns.unit_checks import Motion, check_units
+from edgeelm.logs.columns.units import split_unit
+from edgeelm.logs.formats.detection import load_table, naming
 from edgeelm.logs.joints import assemble, motion_of, name_torques, remark_on, unmeasured
 from edgeelm.logs.layout import WORDS, Layout, match_columns
-from edgeelm.logs.mapping import Mapping
-from edgeelm.logs.names import read_name
-from edgeelm.logs.units import split_unit
-from edgeelm.models.arm import ArmModel, jobs
-from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
+from edgeelm.models.arm import ArmModel, refit_process
+from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
 
 LATE = "growth_late"  # the column of a record that marks where a growth was put off
 _TRIAL, _MOVED = 30.0, 0.1  # units are checked for this long [s] after moving this far [rad]
@@ -27,7 +27,7 @@ _MOTION = ("q", "qd", "qdd")
 _LONG_NAMES = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
 
 
-class ArmLearner(Learner):
+class ArmLearner(Adapter):
     """`model` may be a function that makes one, once the joints' names are known.
 
     A growth that is due but unfinished is waited for if the source can wait. Otherwise it is put
@@ -45,7 +45,7 @@ class ArmLearner(Learner):
         self._signals: list[str] = []  # of `sample`, after the time
 
     def prepare(self) -> None:
-        jobs.submit(None)
+        refit_process.submit(None)
         ArmModel(1).partial_fit([0.0], [[0.0]], [[0.0]])  # loads the kernels
 
     @property

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 
-from edgeelm.logs.lines.parser import Candidate, Events, Parser
+from edgeelm.logs.formats.lines.parser import Candidate, Events, Parser
 from edgeelm.streams import frames
 
 _NAMES = bytes([frames.NAMES])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm.errors import StreamError
-from edgeelm.logs.channels import Channel
-from edgeelm.logs.clock import time_scale
-from edgeelm.logs.lines.parser import Events, Gap, Row
+from edgeelm.logs.columns.channels import Channel
+from edgeelm.logs.columns.clock import time_scale
+from edgeelm.logs.formats.lines.parser import Events, Gap, Row
 
 _WRAP = 2**32
 _WRAPS = (2**16 * 1e-3, _WRAP * 1e-6, _WRAP * 1e-3)  # of counters of ms and us [s]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import chain
 
-from edgeelm.logs.lines import columns, points
-from edgeelm.logs.lines.parser import Candidate, Events, Parser, unstamped
+from edgeelm.logs.formats.lines import columns, points
+from edgeelm.logs.formats.lines.parser import Candidate, Events, Parser, unstamped
 from edgeelm.streams import binary
 from edgeelm.streams.frames import Splitter
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import LogError, StreamError
-from edgeelm.logs.clock import check_arm_time
-from edgeelm.logs.lines.parser import Parser, Row
-from edgeelm.logs.mapping import Mapping
-from edgeelm.logs.names import listed
+from edgeelm.logs.columns.clock import check_arm_time
+from edgeelm.logs.columns.mapping import Mapping
+from edgeelm.logs.columns.names import listed
+from edgeelm.logs.formats.lines.parser import Parser, Row
 from edgeelm.streams import frames
+from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
 from edgeelm.streams.binary import FrameParser
 from edgeelm.streams.clocks import Clock, ColumnClock, CountingClock, FrameClock, Tally
 from edgeelm.streams.decoder import Batch, Decoder
 from edgeelm.streams.health import Health, unrecognised
-from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
 from edgeelm.streams.link import Link
 from edgeelm.streams.realtime import Latencies
 
@@ -48,7 +48,7 @@ class Live:
     def __init__(
         self,
         link: Link,
-        learner: Learner,
+        learner: Adapter,
         mapping: Mapping,
         reply: bool,
         note: Callable[[str], None],

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import LogError
-from edgeelm.logs.channels import Channel, match_time
-from edgeelm.logs.mapping import Mapping
-from edgeelm.logs.names import find, listed
+from edgeelm.logs.columns.channels import Channel, match_time
+from edgeelm.logs.columns.mapping import Mapping
+from edgeelm.logs.columns.names import find, listed
+from edgeelm.logs.columns.units import split_unit
 from edgeelm.logs.signals import apply_mapping, read_signals
 from edgeelm.logs.table import Table
-from edgeelm.logs.units import split_unit
-from edgeelm.models.narx import NARX
-from edgeelm.streams.learner import ASSUMED_RATE, Learner, Match
+from edgeelm.models.narx.model import NARX
+from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
 
 
-class PlantLearner(Learner):
+class PlantLearner(Adapter):
     """Channels are found by the names of the model's inputs and outputs."""
 
     def __init__(self, model: Any) -> None:

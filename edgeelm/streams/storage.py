@@ -14,7 +14,7 @@ from typing import Any
 from edgeelm.atomic import replacing
 from edgeelm.errors import StreamError
 from edgeelm.logs.write import header_line
-from edgeelm.models import file
+from edgeelm.models.file import archive
 from edgeelm.streams.history import History
 
 _RECORD_EVERY = 0.25  # [s]
@@ -74,7 +74,7 @@ class Checkpoints:
 
     def _write(self, snapshot: dict[str, Any]) -> None:
         try:
-            file.write(self._path, snapshot)
+            archive.write(self._path, snapshot)
         except OSError as error:
             kept = " The last good checkpoint is kept." if self._path.is_file() else ""
             raise StreamError(

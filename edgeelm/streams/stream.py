@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import InputError, StreamError
-from edgeelm.logs.mapping import Columns, parse_mapping
+from edgeelm.logs.columns.mapping import Columns, parse_mapping
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import Model
+from edgeelm.streams.adapter import Adapter
 from edgeelm.streams.arm import ArmLearner
-from edgeelm.streams.learner import Learner
 from edgeelm.streams.link import Link
 from edgeelm.streams.live import BATCH, TRIAL, Live, Misread
 from edgeelm.streams.plant import PlantLearner
@@ -106,7 +106,7 @@ class Stream:
             raise InputError("A log takes no replies. Leave --reply out, or use `edgeelm predict`.")
         if output and record and Path(output).resolve() == Path(record).resolve():
             raise InputError("--record and --output name the same file. Choose two names.")
-        self._learner: Learner = (
+        self._learner: Adapter = (
             PlantLearner(model)
             if isinstance(model, Model) and not isinstance(model, ArmModel)
             else ArmLearner(model, reply, can_wait=is_log(name) or is_pipe(name))

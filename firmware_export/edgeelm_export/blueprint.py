@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import ExportError
-from edgeelm.features.chain import Chain
-from edgeelm.features.network import Network
-from edgeelm.kernels import derivatives, rest
-from edgeelm.kernels.learner import Learner
-from edgeelm.kernels.screen import Screen
+from edgeelm.kernels.arm import savitzky_golay
+from edgeelm.kernels.rls import standstill
+from edgeelm.kernels.rls.learner import Learner
+from edgeelm.kernels.rls.outlier_gate import OutlierGate
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import Signal
-from edgeelm.models.narx import NARX
-from edgeelm.models.online import OnlineModel
+from edgeelm.models.narx.model import NARX
+from edgeelm.models.online.model import OnlineModel
+from edgeelm.network.description import Network
+from edgeelm.robot.chain import Chain
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Blueprint:
     outputs: tuple[Signal, ...]
     network: Network
     learner: Learner
-    screen: Screen
+    outlier_gate: OutlierGate
     memory: float
 
     @classmethod
@@ -50,7 +51,7 @@ class Blueprint:
         if isinstance(model, ArmModel):
             if model.uses_prior:
                 inputs += tuple(Signal(f"prior{j + 1}", s.unit) for j, s in enumerate(outputs))
-            parts = model.dynamics.network, model.core.brain.learner, model.core.screen
+            parts = model.dynamics.network, model.core.dynamics.learner, model.core.outlier_gate
             return cls(model, "arm", inputs, outputs, *parts, memory)
         kind, inner = ("narx", model.inner) if isinstance(model, NARX) else ("static", model)
         network = inner.network
@@ -59,7 +60,9 @@ class Blueprint:
                 "This model does not know its inputs' ranges yet, and a board does not rescale "
                 "them. Let it learn some samples, or call calibrate(), before exporting."
             )
-        return cls(model, kind, inputs, outputs, network, inner.core, inner.core.screen, memory)
+        return cls(
+            model, kind, inputs, outputs, network, inner.core, inner.core.outlier_gate, memory
+        )
 
     def copy(self) -> "Blueprint":
         """Of a copy of the model, whose input scaling stays as a board has it."""
@@ -93,13 +96,13 @@ class Blueprint:
         """Which of the network's inputs and outputs tell whether a plant is at rest."""
         if self.kind == "arm" or not self.forgets:
             return np.zeros(0, int)
-        return np.flatnonzero(self.learner.rest.is_input + self.learner.rest.is_output)
+        return np.flatnonzero(self.learner.standstill.is_input + self.learner.standstill.is_output)
 
     @property
     def half_windows(self) -> list[float]:
         """How long half an arm's derivative window lasts [s], without and with measured speed."""
         window = self.model.core.window
-        least = derivatives.LEAST_WITHOUT, derivatives.LEAST_WITH_SPEED
+        least = savitzky_golay.LEAST_WITHOUT, savitzky_golay.LEAST_WITH_SPEED
         return [max(least[has], window.smoothing * (window.has_speed == has)) for has in (0, 1)]
 
     @property
@@ -121,7 +124,7 @@ class Blueprint:
             seen[-n:] = (self.model.lags + 1) * len(self.inputs) + np.arange(n)
         lines = []
         for place, name, signal, i in zip(places, names, signals, seen, strict=True):
-            low, high, unit = self.screen.low[i], self.screen.high[i], signal.unit
+            low, high, unit = self.outlier_gate.low[i], self.outlier_gate.high[i], signal.unit
             line = f"{place:8} {name.removesuffix(f' [{unit}]')[:40]}" + f" in {unit}" * bool(unit)
             lines.append(line + f", from {low:.4g} to {high:.4g}" * bool(low <= high))
         return lines
@@ -139,8 +142,8 @@ class Blueprint:
     @property
     def least_move(self) -> float:
         """How far a joint has to go to show that the arm is not parked [rad or m]."""
-        spread = math.sqrt(self.learner.rest.variance[: len(self.outputs)].max())
-        return min(max(rest.DRIFT * spread, 0.003), 0.05)
+        spread = math.sqrt(self.learner.standstill.variance[: len(self.outputs)].max())
+        return min(max(standstill.DRIFT * spread, 0.003), 0.05)
 
     @cached_property
     def lagged(self) -> np.ndarray:

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import ExportError
-from edgeelm.features.arm.dynamics import with_rigid_load
-from edgeelm.features.network import Block, Layer, Network
-from edgeelm.features.select import select
 from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.dynamics import with_rigid_load
 from edgeelm.models.base import rebuild
+from edgeelm.network.description import Block, Layer, Network
+from edgeelm.network.orthogonal_least_squares import select
 from edgeelm_export import avr
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.footprint import Footprint
@@ -73,7 +73,7 @@ def shrink(
     plan = Blueprint.of(model).copy()
     most, fewest = max(plan.n_learned), min(_WORTH_LEARNING, *plan.n_learned)
     largest = max(len(block.nodes) for block in plan.network.blocks)
-    prunable = plan.kind == "arm" and plan.model.core.store.count > 0
+    prunable = plan.kind == "arm" and plan.model.core.sample_buffer.count > 0
     least_nodes, enough = (fewest, min(_ENOUGH_NODES, largest)) if prunable else (largest, largest)
     # Pairs of a block's nodes and the learned ones among them, from the smallest model up.
     sizes = [(least_nodes, learned) for learned in range(1, fewest)]
@@ -117,7 +117,7 @@ def departure(model: Any, shrunk: Any) -> float:
 
 def _pruning(plan: Blueprint, learned: int) -> Callable[[int], Network]:
     """For any count, the nodes of each joint that best imitate all of them on the stored rows."""
-    network, dynamics, store = plan.network, plan.model.dynamics, plan.model.core.store
+    network, dynamics, store = plan.network, plan.model.dynamics, plan.model.core.sample_buffer
     rows = store.rows[: store.count, : network.n_inputs].astype(float)
     rows = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)[0]
     rankings = []
@@ -164,7 +164,7 @@ def _with_network(plan: Blueprint, network: Network, learned: int) -> Any:
     blocks = tuple(replace(block, prior=block.prior[:learned]) for block in network.blocks)
     inner = content["inner"] if plan.kind == "narx" else content
     inner.get("dynamics", inner)["network"] = asdict(replace(network, blocks=blocks))
-    state, prefix = inner["state"], "brain/learner/" * (plan.kind == "arm")
+    state, prefix = inner["state"], "dynamics/learner/" * (plan.kind == "arm")
     for index, block in enumerate(blocks):
         # The corner of U D U' is the first weights' covariance once the others are fixed.
         factor, size = f"{prefix}factors/{index}/", len(block.prior)
@@ -176,7 +176,7 @@ def _with_network(plan: Blueprint, network: Network, learned: int) -> Any:
             state[factor + name] = state[factor + name][:length]
         state[factor + "next_axis"] = np.array(0)
         state[f"{prefix}network/blocks/{index}/weights"] = block.weights
-    state[f"{prefix}rest/still"] = np.array(0)
+    state[f"{prefix}standstill/still"] = np.array(0)
     if plan.kind == "narx":
         content["curvature"] = None  # it is of all the weights
     return rebuild(content)

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import expit
 
 from edgeelm.errors import ExportError
-from edgeelm.features.network import Network
-from edgeelm.kernels import derivatives, hysteresis, rest, screen
-from edgeelm.kernels.network import LARGEST
+from edgeelm.kernels.arm import friction_hysteresis, savitzky_golay
+from edgeelm.kernels.network.forward_pass import LARGEST
+from edgeelm.kernels.rls import outlier_gate, standstill
 from edgeelm.logs.write import header_line
+from edgeelm.network.description import Network
 from edgeelm_export.avr import SKETCH_RAM
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import TOLERANCES
@@ -29,19 +30,19 @@ from edgeelm_export.vectors import Vectors
 _CONSTANTS = {
     "CAUTION": CAUTION,
     "LARGEST": LARGEST,
-    "PLAUSIBLE": derivatives.PLAUSIBLE,
-    "MOST_REACH": derivatives.MOST_REACH,
-    "PLAYS": hysteresis.PLAYS,
-    "PER_PLAY": np.reciprocal(hysteresis.PLAYS),
-    "LEAP": hysteresis.LEAP,
-    "SLIDING": hysteresis.SLIDING,
-    "SPINNING": hysteresis.SPINNING,
-    "FOLD": hysteresis.FOLD,
-    "PATIENCE": screen.PATIENCE,
-    "REACH": screen.REACH,
-    "WARM_UP": screen.WARM_UP,
-    "DRIFT": rest.DRIFT,
-    "QUIET": rest.QUIET,
+    "PLAUSIBLE": savitzky_golay.PLAUSIBLE,
+    "MOST_REACH": savitzky_golay.MOST_REACH,
+    "PLAYS": friction_hysteresis.PLAYS,
+    "PER_PLAY": np.reciprocal(friction_hysteresis.PLAYS),
+    "LEAP": friction_hysteresis.LEAP,
+    "SLIDING": friction_hysteresis.SLIDING,
+    "SPINNING": friction_hysteresis.SPINNING,
+    "FOLD": friction_hysteresis.FOLD,
+    "PATIENCE": outlier_gate.PATIENCE,
+    "REACH": outlier_gate.REACH,
+    "WARM_UP": outlier_gate.WARM_UP,
+    "DRIFT": standstill.DRIFT,
+    "QUIET": standstill.QUIET,
 }
 _TAKEN = ("replay", "self_test", "math", "string", "stdio", "stdlib", "stdint", "stdbool", "ctype")
 
@@ -126,9 +127,9 @@ def _context(size: Footprint, name: str) -> dict[str, Any]:
     network, wide = plan.network, plan.input_type is np.float64
     if size.values > 2**15:
         raise ExportError("This model has over 32,768 inputs and units. Export it to ONNX.")
-    still = plan.learner.rest
+    still = plan.learner.standstill
     watched = np.column_stack([still.recent, still.scatter, still.usual, still.variance])
-    seen = plan.screen.low[plan.screened], plan.screen.high[plan.screened]
+    seen = plan.outlier_gate.low[plan.screened], plan.outlier_gate.high[plan.screened]
     return {
         "name": name,
         "NAME": name.upper(),

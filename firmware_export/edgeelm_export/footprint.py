@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeelm.features.arm.signals import Signals
-from edgeelm.features.network import Layer
-from edgeelm.kernels.derivatives import MOST_REACH
-from edgeelm.kernels.hysteresis import PLAYS
+from edgeelm.kernels.arm.friction_hysteresis import PLAYS
+from edgeelm.kernels.arm.savitzky_golay import MOST_REACH
+from edgeelm.models.arm.signals import Signals
+from edgeelm.network.description import Layer
 from edgeelm_export.avr import ARM_PERIOD, Board
 from edgeelm_export.blueprint import Blueprint
 
@@ -56,7 +56,7 @@ class Footprint:
 
     @property
     def screened(self) -> int:
-        return len(self.plan.screen.low[self.plan.screened])
+        return len(self.plan.outlier_gate.low[self.plan.screened])
 
     @property
     def hysteresis(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import rq
 
 from edgeelm.errors import ExportError
-from edgeelm.models.file import DAMAGE, MAX_BYTES
+from edgeelm.models.file.archive import DAMAGE, MAX_BYTES
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.footprint import Footprint
 
@@ -84,5 +84,5 @@ def adopt(model: Any, learned: str | os.PathLike[str]) -> Any:
             f"{path} is not from this model. Give the model file that was exported; if that was "
             "made to fit a budget, it is the one in the export's folder."
         )
-    plan.learner.rest.still = 0
+    plan.learner.standstill.still = 0
     return plan.model

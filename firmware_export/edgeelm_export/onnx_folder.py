@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels import derivatives, hysteresis
+from edgeelm.kernels.arm import friction_hysteresis, savitzky_golay
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board import runtime
 from edgeelm_export.bundle import run_script
@@ -27,14 +27,14 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
         facts |= {
             "joint_names": plan.model.joint_names,
             "half_windows": plan.half_windows,
-            "most_reach": derivatives.MOST_REACH,
+            "most_reach": savitzky_golay.MOST_REACH,
             "plausible": arm.bounds(plan).tolist(),
             "axes": arm.friction_axes(len(plan.outputs)).tolist(),
-            "plays": hysteresis.PLAYS,
-            "leap": hysteresis.LEAP,
-            "sliding": hysteresis.SLIDING,
-            "spinning": hysteresis.SPINNING,
-            "fold": hysteresis.FOLD,
+            "plays": friction_hysteresis.PLAYS,
+            "leap": friction_hysteresis.LEAP,
+            "sliding": friction_hysteresis.SLIDING,
+            "spinning": friction_hysteresis.SPINNING,
+            "fold": friction_hysteresis.FOLD,
         }
     return {key: json.dumps(value) for key, value in facts.items()}
 

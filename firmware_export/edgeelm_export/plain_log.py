@@ -9,7 +9,7 @@ import numpy as np
 
 from edgeelm.errors import LogError
 from edgeelm.logs import read_joints, read_signals, write_table
-from edgeelm.logs.units import split_unit
+from edgeelm.logs.columns.units import split_unit
 from edgeelm_export.blueprint import Blueprint
 
 _ROS_WORDS = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
@@ -37,7 +37,7 @@ def _arm_columns(plan: Blueprint) -> dict[str, Any]:
     for column in columns[: 3 * n]:
         spellings[f"target_{column}"] = [f"target_{name}" for name in spellings[column]]
     spellings |= {"t": _with_units(["t", "time"], "s"), "q0": ["q0"], f"q{n + 1}": [f"q{n + 1}"]}
-    seen = np.nan_to_num([plan.screen.low, plan.screen.high], posinf=1e12, neginf=1e12)
+    seen = np.nan_to_num([plan.outlier_gate.low, plan.outlier_gate.high], posinf=1e12, neginf=1e12)
     bounds = np.maximum(10 * np.abs(seen).max(axis=0), _TWO_TURNS)
     return {
         "inputs": columns[:-n],

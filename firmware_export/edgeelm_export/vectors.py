@@ -61,7 +61,7 @@ class Vectors:
 
 def _spread(plan: Blueprint, frozen: np.ndarray) -> np.ndarray:
     """The model's outputs may vary less than the plant's, or not at all."""
-    n, seen = len(plan.outputs), (plan.screen.high - plan.screen.low).clip(0)
+    n, seen = len(plan.outputs), (plan.outlier_gate.high - plan.outlier_gate.low).clip(0)
     seen = seen[3 * n : 4 * n] if plan.kind == "arm" else seen[-n:]
     floor = np.maximum(0.1 * seen, 1e-3 * np.abs(frozen).mean(axis=0))
     spread = np.maximum(frozen.std(axis=0), floor)
@@ -72,8 +72,8 @@ def _inputs(plan: Blueprint, rng: np.random.Generator) -> np.ndarray:
     n, network = len(plan.inputs), plan.network
     reach = np.divide(1, network.scale[:n], out=np.zeros(n), where=network.scale[:n] > 0)
     low, high = network.centre[:n] - reach, network.centre[:n] + reach
-    if plan.screen.passed > 1 and not network.layers:
-        low, high = plan.screen.low[:n], plan.screen.high[:n]
+    if plan.outlier_gate.passed > 1 and not network.layers:
+        low, high = plan.outlier_gate.low[:n], plan.outlier_gate.high[:n]
     return low + (high - low) * rng.beta(2, 2, (ROWS, n))
 
 
@@ -81,8 +81,10 @@ def _motion(plan: Blueprint, rng: np.random.Generator) -> np.ndarray:
     """Short moves that begin at samples which the arm has stored."""
     n, core, count = len(plan.outputs), plan.model.core, ROWS // _STRETCH
     starts = rng.normal(0, 0.5, (count, 4 * n))
-    if core.store.count >= count:
-        stored = core.store.rows[np.linspace(0, core.store.count - 1, count).astype(int)]
+    if core.sample_buffer.count >= count:
+        stored = core.sample_buffer.rows[
+            np.linspace(0, core.sample_buffer.count - 1, count).astype(int)
+        ]
         starts = stored[:, np.r_[: 3 * n, core.n_signals - n : core.n_signals]].astype(float)
     q, qd, qdd, prior = np.hsplit(np.repeat(starts, _STRETCH, axis=0), 4)
     t = _PERIOD * (np.arange(ROWS) % _STRETCH)[:, None]
@@ -96,12 +98,12 @@ def board_twin(plan: Blueprint) -> Any:
     model = plan.copy().model.unfreeze()
     if plan.kind != "arm":
         inner = model.new_run().inner if plan.kind == "narx" else model
-        inner.core.rest.still = inner.core.screen.n_held = 0
+        inner.core.standstill.still = inner.core.outlier_gate.n_held = 0
         return model
     core = model.core
-    core.tend_at_time = core.tend_at_progress = math.inf
+    core.poll_at_time = core.poll_at_excitation = math.inf
     core.monitor.armed = False
-    core.brain.learner.rest.still = core.screen.n_held = core.window.count = 0
+    core.dynamics.learner.standstill.still = core.outlier_gate.n_held = core.window.count = 0
     for track in core.measured, core.delayed, core.desired:
         track.signals[: core.n], track.offset[...] = np.nan, 0.0
     return model

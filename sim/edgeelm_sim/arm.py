@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm.errors import InputError, RobotError
-from edgeelm.features.robot_file import RobotFile, open_robot
+from edgeelm.robot.urdf_mjcf import RobotFile, open_robot
 from edgeelm_sim.links import Links, RigidBodies, read_links, with_plausible_masses
 from edgeelm_sim.scenario_file import robot_path
 from edgeelm_sim.settings import PerJoint, Scenario

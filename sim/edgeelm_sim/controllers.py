@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edgeelm.kernels.compiler import kernel
+from edgeelm.kernels.runtime.compiler import kernel
 from edgeelm_sim.links import RigidBodies
 from edgeelm_sim.moves import random_loop
 from edgeelm_sim.plant import BRISTLE, drive_loss

@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from edgeelm.features.robot_file import TOKEN_MASS, RobotFile
+from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile
 
 _SHORTEST_REACH = 0.3
 

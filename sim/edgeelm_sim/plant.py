@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.compiler import kernel
+from edgeelm.kernels.runtime.compiler import kernel
 from edgeelm_sim.arm import Arm
 from edgeelm_sim.links import RigidBodies, perturbed
 from edgeelm_sim.settings import Physics

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgeelm.features.chain import Chain
-from edgeelm.features.robot_file import frame_along
-from edgeelm.kernels.rigid import regressor_rows
+from edgeelm.kernels.arm.rigid_body import regressor_rows
+from edgeelm.robot.chain import Chain
+from edgeelm.robot.urdf_mjcf import frame_along
 from edgeelm_sim.arm import Arm
 from edgeelm_sim.links import point_inertia
 

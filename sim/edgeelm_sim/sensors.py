@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgeelm.kernels.compiler import kernel
+from edgeelm.kernels.runtime.compiler import kernel
 from edgeelm_sim.arm import Arm, per_joint
 from edgeelm_sim.plant import Plant
 from edgeelm_sim.settings import Fault, Sensing

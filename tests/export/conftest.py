@@ -16,8 +16,8 @@ from scipy.spatial.transform import Rotation
 
 import edgeelm
 import edgeelm_export
-from edgeelm.features.chain import Chain
 from edgeelm.logs import write_table
+from edgeelm.robot.chain import Chain
 
 STATIC = ["rls", "tanh", "sigmoid", "sine", "relu", "rbf", "belm", "offset"]
 MODELS = [*STATIC, "narx", "narx_one_lag", "narx_online", "arm", "arm_tree", "arm_one_joint"]
@@ -93,8 +93,11 @@ def _arm(name, rng):
     model = edgeelm.ArmModel(n, None if n == 1 else chain, memory=None if n == 1 else 60.0)
     model.fit(t, q, tau, qd, qdd, prior=np.sin(q) if name == "arm_tree" else None)
     if name == "arm_tree":  # a payload, gains, and a joint that the rigid body does not explain
-        grower, mask = model._grower, np.array([1.0, 0.5, 0, 2])
-        grower._dynamics, model.core.brain.rigid[:] = replace(grower._dynamics, rigid=mask), mask
+        scheduler, mask = model._refit_scheduler, np.array([1.0, 0.5, 0, 2])
+        scheduler._dynamics, model.core.dynamics.rigid[:] = (
+            replace(scheduler._dynamics, rigid=mask),
+            mask,
+        )
         payload = model.core.payload
         payload.applied[:10] = [0.3, 0.02, 0, 0.03, 0.01, 0, 0.01, 0, 0.002, 0.01]
         payload.applied[10:], payload.active = 0.01, True

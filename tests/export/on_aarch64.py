@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 import edgeelm
-from edgeelm.kernels import factor
+from edgeelm.kernels.rls import ud_factor
 
 rng = np.random.default_rng(0)
 X, Y = rng.uniform(-1, 1, (300, 4)), rng.normal(size=(300, 2))
@@ -19,7 +19,7 @@ network = model.network
 layer, block, Z = network.layers[0], network.blocks[0], (X - network.centre) * network.scale
 H = np.column_stack([np.ones(len(X)), Z, np.tanh(Z @ layer.weights + layer.bias)])
 ridge = np.linalg.solve(H.T @ H + np.diag(block.prior), H.T @ Y)
-assembly = "".join(factor.sweep.inspect_asm().values())
+assembly = "".join(ud_factor.bierman_update.inspect_asm().values())
 report = {
     "machine": platform.machine(),
     "difference": np.abs(H @ (ridge - block.weights.T)).max(),

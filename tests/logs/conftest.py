@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgeelm.logs import formats, isolated, write_table
+from edgeelm.logs import write_table
+from edgeelm.logs.formats import detection, isolated
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def arm():
 @pytest.fixture
 def in_process(monkeypatch):
     """Spare a test the child process's start-up."""
-    monkeypatch.setattr(formats, "read_isolated", isolated.read_here)
+    monkeypatch.setattr(detection, "read_isolated", isolated.read_here)
 
 
 @pytest.fixture

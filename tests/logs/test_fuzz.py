@@ -16,8 +16,8 @@ from scipy.io import savemat
 
 from edgeelm.errors import LogError
 from edgeelm.logs import describe, read_joints, read_signals
+from edgeelm.logs.columns.mapping import parse_mapping
 from edgeelm.logs.layout import match_columns
-from edgeelm.logs.mapping import parse_mapping
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 ROUNDS = int(os.environ.get("EDGEELM_FUZZ_ROUNDS", "120"))

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from edgeelm.errors import LogError
+from edgeelm.logs.columns.mapping import parse_mapping
 from edgeelm.logs.layout import match_columns
-from edgeelm.logs.mapping import parse_mapping
 
 DEG = math.pi / 180
 

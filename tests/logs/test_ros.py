@@ -151,7 +151,7 @@ def test_messages_of_one_length_may_fill_different_fields(save_bag, kind):
 
 
 def test_a_bag_that_unpacks_without_end_is_refused(tmp_path):
-    zstd = pytest.importorskip("edgeelm.logs.bag_files").zstd
+    zstd = pytest.importorskip("edgeelm.logs.formats.bag_files").zstd
     (tmp_path / "run_0.db3.zstd").write_bytes(zstd.compress(bytes(1 << 24)) * 100)
     with pytest.raises(LogError, match="unpacks to over 500 times"):
         read_joints(tmp_path)

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from edgeelm.errors import LogError
-from edgeelm.logs import describe, read_joints, read_signals, table, text
+from edgeelm.logs import describe, read_joints, read_signals, table
+from edgeelm.logs.formats import text
 
 
 def each(change):

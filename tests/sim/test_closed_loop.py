@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import edgeelm_sim as sim
-from edgeelm.features.robot_file import read_chain
+from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm_sim import Fault, Motion, Payload, Push, Scenario, Sensing, Simulation
 
 CLEAN = dict.fromkeys(

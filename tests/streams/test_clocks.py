@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from edgeelm.errors import StreamError
-from edgeelm.logs.channels import Channel
-from edgeelm.logs.lines.parser import Gap
+from edgeelm.logs.columns.channels import Channel
+from edgeelm.logs.formats.lines.parser import Gap
 from edgeelm.streams.clocks import ColumnClock, CountingClock, FrameClock, Tally
 
 DAMAGED = Gap(1, 0)

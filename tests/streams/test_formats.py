@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from edgeelm.logs.lines.parser import Gap
+from edgeelm.logs.formats.lines.parser import Gap
 from edgeelm.streams import frames
 from edgeelm.streams.decoder import Decoder
 

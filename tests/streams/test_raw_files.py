@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import edgeelm
-from edgeelm.cli import app, terminal
+from edgeelm.cli import app
 from edgeelm.errors import LogError
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,6 @@ def run(data, tmp_path):
     """Runs `info` or `learn` on a raw file. Returns the result and all that was printed."""
 
     def call(verb, name, *options):
-        terminal.note_once.cache_clear()
         if name.startswith(("ros1", "ros2")):
             pytest.importorskip("rosbags")
         output = ["-o", tmp_path / "model.elm"] if verb == "learn" else []

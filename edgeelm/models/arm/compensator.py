@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.compensator import Blend, compensate
-from edgeelm.kernels.compiler import bind
+from edgeelm.kernels.arm.compensator import Blend, compensate
+from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
-from edgeelm.models.arm.inbox import stage, stage_time
+from edgeelm.models.arm.input_buffers import stage, stage_time
 from edgeelm.models.arm.model import ArmModel
 
 _LIMITS_A_SECOND = 20.0
@@ -78,7 +78,7 @@ class Compensator:
         model = self._model
         if model.core is not self._core:  # the model was reset, and has to earn trust again
             self._start(self._blend.correction)
-        model._inbox.desired(q, qd, qdd, prior if model._inbox.uses_prior else None)
+        model._input_buffers.desired(q, qd, qdd, prior if model._input_buffers.uses_prior else None)
         if prior is None:
             self._prior[...] = 0.0
         else:

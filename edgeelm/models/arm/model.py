@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
-from edgeelm.features.arm.dynamics import MOST_SEARCHED_JOINTS, Dynamics
-from edgeelm.features.chain import Chain
-from edgeelm.features.robot_file import read_chain
-from edgeelm.kernels import arm as kernels
-from edgeelm.kernels.compiler import bind
+from edgeelm.kernels.arm import step as kernels
+from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
-from edgeelm.models.arm.brain import pack
-from edgeelm.models.arm.grower import FEWEST_ROWS, Grower
-from edgeelm.models.arm.inbox import Inbox
+from edgeelm.models.arm.dynamics import MOST_SEARCHED_JOINTS, Dynamics
+from edgeelm.models.arm.input_buffers import InputBuffers
+from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS, RefitScheduler
 from edgeelm.models.arm.status import ArmStatus
 from edgeelm.models.base import Signal
+from edgeelm.robot.chain import Chain
+from edgeelm.robot.urdf_mjcf import read_chain
 
 MAX_JOINTS = 32
 Progress = Callable[[float], object] | None
@@ -83,12 +83,14 @@ class ArmModel(ArmStatus):
     ) -> None:
         self.n_joints = n = dynamics.network.n_outputs
         self._memory = None if memory is None else checks.positive("memory", memory)
-        brain = pack(dynamics, checks.precision(dtype))
+        packed = pack(dynamics, checks.precision(dtype))
         inferred = robot is None and n <= MOST_SEARCHED_JOINTS
-        self.core = core = kernels.Arm(brain, self._memory or math.inf, n if inferred else 1)
+        self.core = core = kernels.ArmCore(packed, self._memory or math.inf, n if inferred else 1)
         seed = checks.count("seed", seed, 2**64, least=0)
-        self._grower = Grower(core, dynamics, online=online, robot=robot, seed=seed)
-        self._inbox = Inbox(core)
+        self._refit_scheduler = RefitScheduler(
+            core, dynamics, online=online, robot=robot, seed=seed
+        )
+        self._input_buffers = InputBuffers(core)
         self._step, self._torque = bind(kernels.step, core, True), bind(kernels.torque, core)
 
     def step(
@@ -115,9 +117,9 @@ class ArmModel(ArmStatus):
             prior: Your own model's torque for this sample. Only the rest is then learned.
             out: Receives the prediction. Without it, a new array is returned.
         """
-        self._inbox.measured(t, q, tau, qd, qdd, prior)
+        self._input_buffers.measured(t, q, tau, qd, qdd, prior)
         if self._step():
-            self._grower.tend()
+            self._refit_scheduler.poll()
         return checks.deliver(self.core.measured.torque, out)
 
     def torque(
@@ -132,7 +134,7 @@ class ArmModel(ArmStatus):
         if getattr(q, "ndim", 1) == 2:
             torques = self.predict(None, q, qd, qdd, prior=prior)
             return torques if out is None else checks.deliver(torques, out)
-        self._inbox.desired(q, qd, qdd, prior)
+        self._input_buffers.desired(q, qd, qdd, prior)
         self._torque()
         return checks.deliver(self.core.desired.torque, out)
 
@@ -154,7 +156,7 @@ class ArmModel(ArmStatus):
 
     def predict_run(self, log: Recording) -> np.ndarray:
         """`predict` on a checked log, whose torques are not read."""
-        self._inbox.check_prior(log.given[2])
+        self._input_buffers.check_prior(log.given[2])
         track = kernels.Track(self.n_joints, self.core.n_signals)
         result = np.full((len(log), self.n_joints), np.nan)
         for where, rows in log.completed(self.core.window):
@@ -184,12 +186,12 @@ class ArmModel(ArmStatus):
         for log in logs:
             fresh._feed(log, online=False, progress=None)
             fresh.core.window.count = 0
-        if fresh.core.store.count < FEWEST_ROWS:
+        if fresh.core.sample_buffer.count < FEWEST_ROWS:
             raise InputError(
                 f"there is too little to learn from: {fresh.samples} usable rows over "
                 f"{fresh.core.elapsed:.2g} s. Record at least a few seconds of motion."
             )
-        fresh._grower.grow_now(False, progress)
+        fresh._refit_scheduler.refit_now(False, progress)
         vars(self).update(vars(fresh))
         return self
 
@@ -218,14 +220,14 @@ class ArmModel(ArmStatus):
         self, log: Recording, online: bool, progress: Progress, out: np.ndarray | None = None
     ) -> None:
         log.check_speeds()
-        self._inbox.expect(*log.given)
+        self._input_buffers.expect(*log.given)
         for where, rows, _ in log.pieces():
             torques, done = np.empty((len(rows), self.n_joints)), 0
             while done < len(rows):
-                taken, tend = kernels.step_rows(self.core, rows[done:], online, torques[done:])
+                taken, poll = kernels.step_rows(self.core, rows[done:], online, torques[done:])
                 done += taken
-                if tend:
-                    self._grower.tend()
+                if poll:
+                    self._refit_scheduler.poll()
             if out is not None:
                 out[where] = torques
             if progress is not None:
@@ -235,7 +237,7 @@ class ArmModel(ArmStatus):
         """Grow now on all that is stored, as at the end of a stream. Blocks for a second or two."""
         if self.frozen:
             raise InputError("this model is frozen; call unfreeze() before grow()")
-        self._grower.grow_now(True, progress)
+        self._refit_scheduler.refit_now(True, progress)
         return self
 
     def postpone_growth(self, decide: Callable[[bool], bool] | None) -> None:
@@ -244,7 +246,7 @@ class ArmModel(ArmStatus):
         `decide` is told whether the growth is still running, and returns whether to put it off.
         The same answers on the same samples give the same model. None restores `step`'s own rule.
         """
-        self._grower.postpone = decide
+        self._refit_scheduler.postpone = decide
 
     def freeze(self) -> "ArmModel":
         """Stop learning: `step` then only predicts, and flags contacts."""
@@ -263,18 +265,20 @@ class ArmModel(ArmStatus):
 
     def reset(self) -> "ArmModel":
         """Forget every sample."""
-        grower = self._grower
-        dynamics = Dynamics.untrained(self.n_joints, grower.robot)
-        self._start(dynamics, grower.robot, self._memory, self.dtype, grower.seed, grower.online)
+        scheduler = self._refit_scheduler
+        dynamics = Dynamics.untrained(self.n_joints, scheduler.robot)
+        self._start(
+            dynamics, scheduler.robot, self._memory, self.dtype, scheduler.seed, scheduler.online
+        )
         return self
 
     def _dump(self) -> dict[str, Any]:
         return {
             "joint_names": self.joint_names,
-            "uses_prior": self._inbox.uses_prior,
+            "uses_prior": self._input_buffers.uses_prior,
             "memory": self._memory,
             "dtype": self.dtype,
-            **self._grower.dump(),
+            **self._refit_scheduler.dump(),
             "state": self.core.state(),
         }
 
@@ -282,10 +286,10 @@ class ArmModel(ArmStatus):
         settings = {k: content[k] for k in ("memory", "dtype", "seed", "online")}
         robot = Chain.from_dict(content["robot"])
         self._start(Dynamics.from_dict(content["dynamics"]), robot, **settings)
-        self.joint_names, self._inbox.uses_prior = (
+        self.joint_names, self._input_buffers.uses_prior = (
             tuple(content["joint_names"]),
             content["uses_prior"],
         )
         self.inputs, self.outputs = (Signal(""),) * 3 * self.n_joints, (Signal(""),) * self.n_joints
         self.core.restore(content["state"])
-        self._grower.resume(content["job"])
+        self._refit_scheduler.resume(content["job"])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.derivatives import Window, derive_rows
+from edgeelm.kernels.arm.savitzky_golay import Window, derive_rows
 from edgeelm.models import checks
 
 _PIECE = 16384

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeelm.features.arm.dynamics import Dynamics
-from edgeelm.kernels.arm import Arm
-from edgeelm.models.arm.grower import Grower
-from edgeelm.models.arm.inbox import Inbox
+from edgeelm.kernels.arm.step import ArmCore
+from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.input_buffers import InputBuffers
+from edgeelm.models.arm.refit_scheduler import RefitScheduler
 from edgeelm.models.base import Model
 
 
@@ -29,9 +29,9 @@ class ArmStatus(Model):
     """The read-only side of `ArmModel`."""
 
     n_joints: int
-    core: Arm
-    _grower: Grower
-    _inbox: Inbox
+    core: ArmCore
+    _refit_scheduler: RefitScheduler
+    _input_buffers: InputBuffers
     _memory: float | None
 
     @property
@@ -65,7 +65,7 @@ class ArmStatus(Model):
     @property
     def dynamics(self) -> Dynamics:
         """A snapshot of the model as plain arrays."""
-        return self._grower.dynamics
+        return self._refit_scheduler.dynamics
 
     @property
     def residual(self) -> np.ndarray:
@@ -75,18 +75,18 @@ class ArmStatus(Model):
     @property
     def reach(self) -> np.ndarray | None:
         """The largest size of each joint's position so far; None before any is learned."""
-        screen, n = self.core.screen, self.n_joints
+        screen, n = self.core.outlier_gate, self.n_joints
         return np.maximum(-screen.low[:n], screen.high[:n]) if screen.passed else None
 
     @property
     def has_robot(self) -> bool:
         """Whether the kinematics came from a robot file."""
-        return self._grower.robot is not None
+        return self._refit_scheduler.robot is not None
 
     @property
     def uses_prior(self) -> bool:
         """Whether the model learned only what a prior torque leaves."""
-        return bool(self._inbox.uses_prior)
+        return bool(self._input_buffers.uses_prior)
 
     @property
     def memory(self) -> float | None:
@@ -110,7 +110,7 @@ class ArmStatus(Model):
     @property
     def skipped(self) -> int:
         """How many samples were not used because they were non-finite or absurd."""
-        return self.core.unreadable + self.core.screen.skipped
+        return self.core.unreadable + self.core.outlier_gate.skipped
 
     def __repr__(self) -> str:
         return f"<ArmModel: {self.n_joints} joints, {self.samples} samples>"

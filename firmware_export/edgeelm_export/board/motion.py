@@ -1,4 +1,4 @@
-"""An arm's speed and acceleration, as `edgeelm.kernels.derivatives` finds them."""
+"""An arm's speed and acceleration, as `edgeelm.kernels.arm.savitzky_golay` finds them."""
 # ruff: noqa: UP006, UP035, UP045
 
 from typing import Any, Dict, List, Optional, Tuple

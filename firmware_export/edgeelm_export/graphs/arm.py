@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from edgeelm.features.arm.signals import Signals
-from edgeelm.features.chain import Chain
-from edgeelm.kernels.derivatives import PLAUSIBLE
-from edgeelm.kernels.hysteresis import FOLD, LEAP, PLAYS, SLIDING, SPINNING
+from edgeelm.kernels.arm.friction_hysteresis import FOLD, LEAP, PLAYS, SLIDING, SPINNING
+from edgeelm.kernels.arm.savitzky_golay import PLAUSIBLE
+from edgeelm.models.arm.signals import Signals
+from edgeelm.robot.chain import Chain
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
 

@@ -1,4 +1,4 @@
-"""The shift register of `edgeelm.kernels.register` as a graph.
+"""The shift register of `edgeelm.kernels.narx.shift_register` as a graph.
 
 It holds differences, and levels less the model's start, so that a state of zeros begins a run
 and float32 does not swallow a small change of a large value.
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels.network import LARGEST
-from edgeelm.models.narx import NARX
+from edgeelm.kernels.network.forward_pass import LARGEST
+from edgeelm.models.narx.model import NARX
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
 from edgeelm_export.graphs.guards import judge, screen_state

@@ -1,9 +1,9 @@
-"""The forward pass of `edgeelm.kernels.network` as a graph."""
+"""The forward pass of `edgeelm.kernels.network.forward_pass` as a graph."""
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from edgeelm.features.network import Layer, Network
+from edgeelm.network.description import Layer, Network
 from edgeelm_export.graphs.builder import Tensor, join
 
 _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "sine": "Sin", "relu": "Relu", "rbf": "Exp"}

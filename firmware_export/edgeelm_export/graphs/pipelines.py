@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgeelm.kernels.network import LARGEST
+from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs import arm, lags
 from edgeelm_export.graphs.builder import Graph, State, join

@@ -45,7 +45,7 @@ class Update:
 
     def __init__(self, graph: Graph, plan: Blueprint) -> None:
         self._graph, self._plan = graph, plan
-        blocks, factors, screen = plan.network.blocks, plan.learner.factors, plan.screen
+        blocks, factors, screen = plan.network.blocks, plan.learner.factors, plan.outlier_gate
         self._count, self._size = len(blocks), max(plan.n_learned)
         graph.initial["weights"] = _stacked([b.weights[:, : len(b.prior)] for b in blocks])
         graph.initial["root"] = _stacked([f.upper * np.sqrt(f.diagonal) for f in factors])
@@ -77,7 +77,7 @@ class Update:
 
     def screen(self, row: Tensor, weight: Tensor) -> Tensor:
         """Whether a row of this weight is to be learned."""
-        least, state = self._plan.screen.least_width[self._plan.screened], self._guards
+        least, state = self._plan.outlier_gate.least_width[self._plan.screened], self._guards
         offered = (weight > 0) & (weight < 1e15)
         good = guards.judge(state, "row", row.cast(np.float64), least, offered)
         state.set("skipped", state["skipped"] + 1, ~good & ~(abs(weight) < 1e-30))
@@ -155,7 +155,7 @@ class Update:
         return self._rows(state["direction"]) * self._rows(share.at_least(1 / memory))
 
     def _restore_prior(self, root: Tensor, memory: Tensor, moving: Tensor) -> Tensor:
-        """Cyclic resetting, on the schedule of `edgeelm.kernels.factor.restore_prior`."""
+        """Cyclic resetting, on the schedule of `edgeelm.kernels.rls.ud_factor.restore_prior`."""
         plan, state = self._plan, self._guards
         sizes = np.array(plan.n_learned, float)
         priors = _stacked([block.prior for block in plan.network.blocks])[:, None]

@@ -1,1 +1,0 @@
-"""Descriptions of what turns raw inputs into regressors."""

@@ -1,1 +1,0 @@
-"""The signals and nodes that describe a robot arm, and how they are found from data."""

@@ -1,0 +1,1 @@
+"""A NARX model's shift register and free run."""

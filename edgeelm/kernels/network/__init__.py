@@ -1,0 +1,1 @@
+"""A network's forward pass, and greedy selection of its nodes."""

@@ -1,0 +1,1 @@
+"""What the kernels are written with: Numba decorators, shared structs and explicit vectors."""

@@ -1,0 +1,96 @@
+"""Read the JointState messages of ROS 1 and ROS 2 bags, through rosbags."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags import rosbag1, rosbag2
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_typestore
+
+from edgeelm.errors import LogError
+from edgeelm.logs.columns.names import choose_topic, listed
+from edgeelm.logs.formats.bag_files import readable, storage_files, unpacked
+from edgeelm.logs.formats.joint_states import UNREADABLE, Message, packed, tabulate
+from edgeelm.logs.table import Table
+
+_JOINT_STATE = "sensor_msgs/msg/JointState"
+_STAMP, _STAMP_END = struct.Struct("<4xiI"), 12  # after ROS 1's sequence, or CDR's byte order
+
+
+def read_bag(path: Path, ros1: bool, topic: str | None) -> Table:
+    """Read one topic of a .bag, .db3 or .mcap file, or of a rosbag2 folder."""
+    notes: list[str] = []
+    with ExitStack() as stack:
+        readers: list[Any] = [stack.enter_context(rosbag1.Reader(path))] if ros1 else []
+        for part in () if ros1 else storage_files(path):
+            mended = stack.enter_context(readable(part, notes))
+            readers.append(stack.enter_context(rosbag2.Reader(mended)))
+        every = [connection for reader in readers for connection in reader.connections]
+        topics = sorted({c.topic for c in every if c.msgtype == _JOINT_STATE and c.msgcount})
+        if not topics:
+            raise LogError(
+                "The bag has no JointState messages; its topics are "
+                f"{listed(sorted({c.topic for c in every})) or 'none'}. Record /joint_states too."
+            )
+        topic = choose_topic(topics, topic)
+        table = tabulate(_messages(readers, topic, ros1), "ROS 1 bag" if ros1 else "ROS 2 bag")
+    others = f", not {listed([t for t in topics if t != topic])}" if topics[1:] else ""
+    table.notes[:0] = [*notes, f"Joint states come from the topic {listed([topic])}{others}."]
+    table.of_messages = True
+    return table
+
+
+def _messages(readers: list[Any], topic: str, ros1: bool) -> Iterator[Message]:
+    # The stock definition is used: rosbags would generate code from the one in the file.
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    decode: Any = store.deserialize_ros1 if ros1 else store.deserialize_cdr
+    forms: dict[int, _Form] = {}
+    for reader in readers:
+        ours = [c for c in reader.connections if (c.topic, c.msgtype) == (topic, _JOINT_STATE)]
+        for _, received, data in reader.messages(ours) if ours else ():
+            data = data if ros1 else unpacked(data)
+            form = forms.get(len(data))
+            if form and (message := form.read(received, data)):
+                yield message
+                continue
+            try:
+                state: Any = decode(memoryview(data), _JOINT_STATE)
+            except (SerdeError, ValueError):
+                yield UNREADABLE
+                continue
+            stamp = state.header.stamp.sec * 10**9 + state.header.stamp.nanosec
+            names, fields = tuple(state.name), (state.position, state.velocity, state.effort)
+            message = received, stamp, names, packed(names, fields)
+            if form is None and (new := _Form(data, names, fields)).read(received, data) == message:
+                forms[len(data)] = new
+            yield message
+
+
+class _Form:
+    """Where one decoded message had its numbers. Others that are alike need no decoding."""
+
+    def __init__(self, data: bytes, names: tuple[str, ...], fields: tuple[np.ndarray, ...]) -> None:
+        self._names, self._missing = names, packed(names, [()])
+        self._places: list[slice | None] = []
+        self._fixed: list[tuple[bytes, int]] = []
+        origin, end = np.frombuffer(data, np.uint8).ctypes.data, _STAMP_END
+        for field in fields:  # rosbags gives each as a view of the data
+            start = field.ctypes.data - origin
+            whole = len(field) == len(names) and end <= start < len(data)
+            self._places.append(slice(start, start + field.nbytes) if whole else None)
+            if whole:
+                self._fixed.append((data[end:start], end))
+                end = start + field.nbytes
+        self._fixed += [(data[end:], end)] if data[end:] else []
+
+    def read(self, received: int, data: bytes) -> Message | None:
+        for fixed, start in self._fixed:
+            if not data.startswith(fixed, start):
+                return None
+        seconds, nanoseconds = _STAMP.unpack_from(data)
+        values = b"".join([data[place] if place else self._missing for place in self._places])
+        return received, seconds * 10**9 + nanoseconds, self._names, values

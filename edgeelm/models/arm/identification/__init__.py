@@ -1,0 +1,1 @@
+"""Offline system identification of an arm: kinematics, inertial parameters, friction and nodes."""

@@ -1,0 +1,84 @@
+"""Check one sample at a time, and copy it to where the kernels read it."""
+
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import InputError
+from edgeelm.kernels.arm.step import ArmCore
+from edgeelm.models import checks
+
+
+def stage(name: str, target: np.ndarray, values: Any) -> None:
+    """Copy exactly one value for each place in `target`, whatever holds them."""
+    try:
+        if len(values) != len(target):
+            raise ValueError
+        target[...] = values
+    except (TypeError, ValueError):
+        target[...] = checks.vector(name, values, len(target))
+
+
+def stage_time(target: Any, t: Any) -> None:
+    """Copy a time into a memoryview, which takes one number faster than an array does."""
+    try:
+        target[0] = t
+    except (TypeError, ValueError):
+        target[0] = float(checks.vector("t", t, 1)[0])
+
+
+class InputBuffers:
+    """An arm's measured and desired samples.
+
+    Attributes:
+        uses_prior: Whether samples come with a prior torque; None before the first.
+    """
+
+    def __init__(self, core: ArmCore) -> None:
+        self._core = core
+        self._q, self._qd, self._qdd, self._tau, self._prior = core.sample[:-1].reshape(5, core.n)
+        self._time: Any = core.sample[-1:].data
+        self._wanted = tuple(core.wanted[:-1].reshape(5, core.n))
+        self._given: tuple[bool, bool, bool] | None = None
+        self.uses_prior: bool | None = None
+
+    def expect(self, has_speed: bool, has_acceleration: bool, has_prior: bool) -> None:
+        """Note which signals come with the samples; a change starts the derivatives afresh."""
+        self.check_prior(has_prior)
+        self.uses_prior, self._given = has_prior, (has_speed, has_acceleration, has_prior)
+        window = self._core.window
+        if (window.has_speed, window.has_acceleration) != (has_speed, has_acceleration):
+            window.has_speed, window.has_acceleration = has_speed, has_acceleration
+            window.count = window.fits = 0
+        self._core.sample[...] = 0.0
+
+    def check_prior(self, has_prior: bool) -> None:
+        if self.uses_prior not in (None, has_prior):
+            raise InputError(
+                "this model learned what is left over a prior torque, so it always needs that prior"
+                if self.uses_prior
+                else "this model learned the whole torque, so it takes no prior"
+            )
+
+    def measured(self, t: Any, q: Any, tau: Any, qd: Any, qdd: Any, prior: Any) -> None:
+        given = qd is not None, qdd is not None, prior is not None
+        if given != self._given:
+            self.expect(*given)
+        stage_time(self._time, t)
+        stage("q", self._q, q)
+        stage("tau", self._tau, tau)
+        if qd is not None:
+            stage("qd", self._qd, qd)
+        if qdd is not None:
+            stage("qdd", self._qdd, qdd)
+        if prior is not None:
+            stage("prior", self._prior, prior)
+
+    def desired(self, q: Any, qd: Any, qdd: Any, prior: Any) -> None:
+        if (prior is not None) != self.uses_prior:
+            self.check_prior(prior is not None)
+        stage("q", self._wanted[0], q)
+        stage("qd", self._wanted[1], qd)
+        stage("qdd", self._wanted[2], qdd)
+        if prior is not None:
+            stage("prior", self._wanted[4], prior)

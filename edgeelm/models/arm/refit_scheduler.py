@@ -1,0 +1,166 @@
+"""Decide when an arm's network is grown anew, and swap the new one in."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import asdict, replace
+from typing import Any
+
+from edgeelm.kernels.arm import step as kernels
+from edgeelm.kernels.runtime.compiler import bind
+from edgeelm.models.arm import refit_process
+from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.packing import pack
+from edgeelm.models.arm.recording import check_speeds
+from edgeelm.robot.chain import Chain
+
+FEWEST_ROWS = 30
+# In units of the store's progress, which is one to three a second for a moving arm.
+# A network grown any sooner predicts new motion worse than the untrained one does.
+_FIRST_REFIT, _LONG_WAIT = 12.0, 1000.0
+_SOON, _LATER = 1.2, 2.0  # the next growth's progress over this one's, if it paid and if not
+_PAYS = 0.8  # share of the squared error that a growth may leave and still have paid
+_YOUNG = 30_000  # samples
+_SWAP_DELAY = 2.0  # seconds of the stream from starting a growth to using it
+
+
+class RefitScheduler:
+    """Looks after one arm. Growth runs on the stream's clock, so a replay repeats exactly."""
+
+    def __init__(
+        self,
+        core: kernels.ArmCore,
+        dynamics: Dynamics,
+        *,
+        online: bool,
+        robot: Chain | None,
+        seed: int,
+    ) -> None:
+        self._core, self._dynamics = core, dynamics
+        self.online, self.robot, self.seed = online, robot, seed
+        self._job: refit_process.RefitJob | None = None
+        self._future: Future | None = None
+        self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
+        self.postpone: Callable[[bool], bool] | None = None
+        self._bridge = bind(kernels.bridge, core)
+        self._schedule()
+
+    @property
+    def dynamics(self) -> Dynamics:
+        """A snapshot, with the weights as they are now."""
+        network = self._dynamics.network.as_learned(self._core.dynamics.learner.network)
+        return replace(self._dynamics, network=network)
+
+    def _schedule(self, factor: float = _SOON) -> None:
+        progress = self._core.sample_buffer.excitation
+        due = max(_FIRST_REFIT, min(factor * progress, _SOON * progress + _LONG_WAIT))
+        self._core.poll_at_excitation = due if self.online else math.inf
+        self._core.poll_at_time, self._job, self._future = math.inf, None, None
+
+    def _new_job(self, tracking: bool) -> refit_process.RefitJob:
+        core = self._core
+        rows = core.sample_buffer.rows[: core.sample_buffer.count].copy()
+        return refit_process.RefitJob(
+            rows,
+            incumbent=self.dynamics,
+            robot=self.robot,
+            carrying=core.payload.active,
+            payload_changes=core.payload.changes,
+            tracking=tracking,
+            memory=core.memory,
+            dtype=core.dtype.name,
+            seed=self.seed,
+        )
+
+    def _prepare(
+        self, growth: refit_process.Refit
+    ) -> tuple[refit_process.Refit, kernels.PackedDynamics]:
+        packed = pack(growth.dynamics, self._core.dtype)
+        time.sleep(0)  # lets a waiting control loop have the GIL
+        packed.restore(growth.state)
+        return growth, packed
+
+    def _launch(self) -> Future:
+        self._launched = self._core.poll_at_time - _SWAP_DELAY, time.monotonic()
+        return refit_process.submit(self._job, self._prepare)
+
+    def _check_units(self) -> None:
+        """A wrong unit is a mistake of set-up, so a mature stream is never stopped for one."""
+        window, n = self._core.window, self._core.n
+        if window.has_speed and not window.has_acceleration and self._core.rows_seen < _YOUNG:
+            check_speeds(window.latest[:, -1], window.latest[:, :n], window.latest[:, n : 2 * n])
+
+    def poll(self) -> None:
+        """Start a growth or finish one, as the step has asked."""
+        core = self._core
+        if self._job is None:
+            self._check_units()
+            if core.sample_buffer.count < FEWEST_ROWS:
+                return self._schedule()
+            self._job = self._new_job(tracking=True)
+            core.poll_at_time, core.poll_at_excitation = core.elapsed + _SWAP_DELAY, math.inf
+            self._future = self._launch()
+            return None
+        future = self._future or self._launch()
+        stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
+        # Only a caller far ahead of the stream's own clock has time to wait.
+        unready = not future.done()
+        if self.postpone(unready) if self.postpone else unready and wall > stream / 2:
+            core.poll_at_time = core.elapsed + 0.05
+            return None
+        if future.exception() is not None:
+            logging.getLogger("edgeelm").warning("Growth failed: %r", future.exception())
+        elif future.result() and not core.frozen:
+            growth, packed = future.result()
+            same_chain = growth.same_chain and not growth.payload_refuted
+            if core.payload.changes != self._job.payload_changes and not same_chain:
+                self._job = None  # the new payload would mean nothing to this result, so ask again
+                return self.poll()
+            self._adopt(growth, packed, smoothly=True)
+            return self._schedule(_SOON if growth.error_left < _PAYS else _LATER)
+        return self._schedule(_LATER)
+
+    def refit_now(self, tracking: bool, progress: Callable[[float], object] | None) -> None:
+        """Grow on everything stored, and wait for it."""
+        from edgeelm.models.arm.refit import grow
+
+        if self._core.sample_buffer.count >= FEWEST_ROWS:
+            growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
+            if growth is not None:
+                self._adopt(*self._prepare(growth), smoothly=False)
+                if not tracking:  # the monitor has seen none of these rows
+                    errors = growth.variance, growth.lasting_variance
+                    self._core.monitor.expect(*errors, self._core.sample_buffer.excitation)
+        self._schedule()
+
+    def _adopt(
+        self, growth: refit_process.Refit, packed: kernels.PackedDynamics, smoothly: bool
+    ) -> None:
+        core = self._core
+        if growth.payload_refuted:
+            core.payload.applied[...], core.payload.active = 0.0, False
+            core.sample_buffer.rows[:, -1 - core.n : -1] = 0.0
+        core.dynamics, self._dynamics = packed, growth.dynamics
+        if smoothly:
+            self._bridge()
+        core.payload.kilograms = max(growth.typical_torque / 10, 1e-3)
+
+    def dump(self) -> dict[str, Any]:
+        """The settings, the dynamics, and any growth under way."""
+        return {
+            "online": self.online,
+            "robot": self.robot and asdict(self.robot),
+            "seed": self.seed,
+            "dynamics": asdict(self._dynamics),
+            "job": self._job and {**asdict(self._job), "memory": None, "robot": None},
+        }
+
+    def resume(self, job: dict[str, Any] | None) -> None:
+        """Take up a growth that was under way when the model was saved."""
+        if job is not None:
+            incumbent = Dynamics.from_dict(job["incumbent"])
+            own = {"incumbent": incumbent, "memory": self._core.memory, "robot": self.robot}
+            self._job = refit_process.RefitJob(**{**job, **own})

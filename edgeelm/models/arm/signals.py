@@ -1,0 +1,60 @@
+"""Where each signal lies among the inputs of an arm's network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeelm.kernels.arm.friction_hysteresis import PLAYS
+
+
+@dataclass(frozen=True)
+class Signals:
+    """The order is q, qd, qdd, coupled speeds, hysteresis states by scale, then load.
+
+    Friction acts on axes: each joint, then the sums and then the differences of neighbouring
+    joints, which are the motors of differential wrists and cable drives. A joint's load is the
+    torque known without the network: rigid body, payload and the user's prior.
+    """
+
+    n_joints: int
+
+    @property
+    def n_axes(self) -> int:
+        return 3 * self.n_joints - 2
+
+    @property
+    def size(self) -> int:
+        return self.load(self.n_joints)
+
+    def position(self, joint: int) -> int:
+        return joint
+
+    def speed(self, axis: int) -> int:
+        return axis + (1 if axis < self.n_joints else 2) * self.n_joints
+
+    def acceleration(self, joint: int) -> int:
+        return 2 * self.n_joints + joint
+
+    def hysteresis(self, scale: int, axis: int) -> int:
+        return 2 * self.n_joints + (1 + scale) * self.n_axes + axis
+
+    def load(self, joint: int) -> int:
+        return self.hysteresis(len(PLAYS), joint)
+
+    def coupled_axes(self, joint: int) -> list[int]:
+        """The sums and differences that a joint is part of."""
+        n = self.n_joints
+        pairs = [pair for pair in (joint - 1, joint) if 0 <= pair < n - 1]
+        return [first + pair for pair in pairs for first in (n, 2 * n - 1)]
+
+    def split_stored(self, table: np.ndarray) -> list[np.ndarray]:
+        """The store's rows as signals, torque less the prior, the payload's part, and time."""
+        return np.hsplit(table, self.size + self.n_joints * np.arange(3))
+
+    def least_magnitudes(self) -> np.ndarray:
+        """Sizes that any moving arm reaches, so that noise at rest is never taken for a range."""
+        least = np.full(self.size, 0.1)
+        least[: self.n_joints] = 0.03
+        least[self.hysteresis(0, 0) :] = 0.5
+        least[self.load(0) :] = 1e-9
+        return least

@@ -1,0 +1,1 @@
+"""The bidirectional extreme learning machine (B-ELM)."""

@@ -1,0 +1,1 @@
+"""Nonlinear autoregressive models with exogenous inputs (NARX), for any plant."""

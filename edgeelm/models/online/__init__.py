@@ -1,0 +1,1 @@
+"""RLS and OS-ELM: learners that update their output weights one sample at a time."""

@@ -1,0 +1,177 @@
+"""Move an arm's model to a changed arm: solve for the change, with the old model as the prior."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import InputError
+from edgeelm.kernels.arm.payload_estimation import PayloadFilter
+from edgeelm.kernels.arm.sample_buffer import CAPACITY
+from edgeelm.models.arm.dynamics import Dynamics, with_rigid_load
+from edgeelm.models.arm.identification.inertial_parameters import TYPICAL
+from edgeelm.models.arm.identification.node_selection import FOLDS
+from edgeelm.models.arm.model import ArmModel
+from edgeelm.models.arm.nodes import base_nodes
+from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.refit import less_payload, ready, without_strays
+from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
+from edgeelm.models.arm.signals import Signals
+from edgeelm.network.description import Block
+
+_RIDGES = 10.0 ** np.arange(-5, 4)  # for each row, on parameters in units of their usual size
+_MOST_ROWS = 2000
+
+
+def adapt_arm(
+    model: ArmModel, logs: Sequence[Recording], watcher: ArmModel, keep_grown: bool
+) -> ArmModel:
+    """A copy of the model, fitted to the logs of a changed arm.
+
+    `watcher` is a copy that has streamed the logs, since a payload is only told from a change in
+    the arm by watching it arrive. The stored rows are relabelled as the new arm would have
+    measured them, so that later growth neither forgets the old workspace nor undoes the change.
+    """
+    model, blank = copy.deepcopy(model), model._blank()
+    core, n, size = model.core, model.n_joints, model.core.n_signals
+    old, past = model.dynamics, core.sample_buffer.rows[: core.sample_buffer.count].astype(float)
+    chains = old.chain, watcher.dynamics.chain  # a payload means nothing on another chain
+    if model.has_robot and np.array_equal(*(chain and chain.rotation for chain in chains)):  # type: ignore[arg-type]
+        core.payload.restore(watcher.core.payload.state())
+    for learner in model, blank:
+        for log in logs:
+            learner.core.window.count = 0
+            learner._feed(log, online=False, progress=None)
+    if blank.core.sample_buffer.count < FEWEST_ROWS:
+        raise InputError("there are too few rows to fit a changed arm")
+    table = without_strays(
+        blank.core.sample_buffer.rows[: blank.core.sample_buffer.count].astype(float), Signals(n)
+    )
+    table = table[:: 1 + len(table) // _MOST_ROWS]
+    table[:, -1] += core.elapsed - blank.core.elapsed
+    table[:, -1 - n : -1] = _carried(old, table, core.payload)
+
+    rows, torque = _less_payload(table, Signals(n))
+    new, error = _solve(old if keep_grown else _without_grown(old), rows, torque)
+    if new.rigid.any():  # friction reads the load, which the new inertias have moved
+        new, error = _solve(new, rows, torque)
+    loaded = with_rigid_load(rows, new.chain, new.inertia, new.rigid)[0]
+    learned = np.column_stack([loaded, new.network.outputs_at(loaded), table[:, -1]])
+    scheduler = model._refit_scheduler
+    growth = ready(scheduler._new_job(False), new, learned, torque, error, core.dynamics.weighs)
+    core.monitor.alarmed = False
+    core.monitor.expect(growth.variance, growth.lasting_variance, core.sample_buffer.excitation)
+    scheduler._adopt(*scheduler._prepare(growth), smoothly=False)
+    scheduler._schedule()
+
+    past = past[:: 1 + len(past) // (CAPACITY - len(table))]
+    if len(past):
+        before = _less_payload(past, Signals(n))[0]
+        past[:, size : size + n] += _torque(new, before) - _torque(old, before)
+    core.sample_buffer.count = len(past) + len(table)
+    core.sample_buffer.rows[: core.sample_buffer.count] = np.vstack([past, table])
+    return model
+
+
+def _carried(dynamics: Dynamics, table: np.ndarray, payload: PayloadFilter) -> np.ndarray:
+    chain, n = dynamics.chain, len(dynamics.rigid)
+    if chain is None or not payload.active:
+        return np.zeros((len(table), n))
+    regressor = chain.regressor(*np.hsplit(table[:, : 3 * n], 3))
+    return regressor @ payload.by_link(chain.tool).ravel() * dynamics.gains
+
+
+def _less_payload(table: np.ndarray, signals: Signals) -> tuple[np.ndarray, np.ndarray]:
+    return less_payload(*signals.split_stored(table)[:3])
+
+
+def _torque(dynamics: Dynamics, rows: np.ndarray) -> np.ndarray:
+    rows, rigid = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)
+    return rigid + dynamics.network.outputs_at(rows)
+
+
+def _without_grown(dynamics: Dynamics) -> Dynamics:
+    """Rigid body and friction alone, which is what unlike arms of one shape have in common."""
+    signals, blocks = Signals(len(dynamics.rigid)), []
+    for joint, block in enumerate(dynamics.network.blocks):
+        general = np.arange(len(block.nodes)) < len(base_nodes(signals, joint))
+        blocks.append(replace(block, weights=block.weights * general))
+    return replace(dynamics, network=replace(dynamics.network, blocks=tuple(blocks)))
+
+
+def _solve(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> tuple[Dynamics, np.ndarray]:
+    """Dynamics that fit the rows, and the errors of each stretch when it is left out.
+
+    What may change: the inertias, the weights that learn online, and gains on groups of weights.
+    How far the inertias and the weights may move is chosen on the stretches left out.
+    """
+    chain, network, n = dynamics.chain, dynamics.network, len(dynamics.rigid)
+    loaded = with_rigid_load(rows, chain, dynamics.inertia, dynamics.rigid)[0]
+    residual = torque - _torque(dynamics, rows)
+    spread = torque.std(axis=0) + 1e-4 * np.abs(torque).max() + 1e-12
+    carried = np.maximum.accumulate(np.sqrt((torque**2).mean(axis=0))[::-1])[::-1]
+    inertia_sizes = np.outer(carried, TYPICAL).ravel() / 10
+    rigid = np.zeros((len(rows), n, 10 * n))
+    if chain is not None:
+        rigid = chain.regressor(*np.hsplit(rows[:, : 3 * n], 3)) * dynamics.rigid[:, None]
+    columns, sizes = [], []
+    for joint, block in enumerate(network.blocks):
+        H, k = replace(network, blocks=(block,)).nodes_at(loaded), len(block.prior)
+        # Friction tends to change as a whole, so each weight may move by a share of itself.
+        usual = 0.01 * spread[joint] / np.sqrt(block.prior) + 0.2 * np.abs(block.weights[0, :k])
+        sizes.append(np.append(usual, [3.0, 1.0, 3.0, 3.0]))
+        own = np.column_stack([H[:, :k], H @ _groups(block).T])
+        columns.append(np.hstack([rigid[:, joint] * inertia_sizes, own * sizes[-1]]))
+    edges = 10 * n + np.cumsum([0, *map(len, sizes)])
+    places = [np.r_[: 10 * n, start:stop] for start, stop in pairwise(edges)]
+    folds = np.array_split(np.arange(len(rows)), FOLDS)
+
+    def fit(grams: np.ndarray, moments: np.ndarray, ridges: Any) -> tuple[np.ndarray, np.ndarray]:
+        prior = len(rows) * np.diag(np.repeat(ridges, [10 * n, edges[-1] - 10 * n]))
+        gram, moment, error = grams.sum(axis=0) + prior, moments.sum(axis=0), residual.copy()
+        for fold, own_gram, own_moment in zip(folds, grams, moments, strict=True):
+            change = np.linalg.solve(gram - own_gram, moment - own_moment)
+            for joint, (H, place) in enumerate(zip(columns, places, strict=True)):
+                error[fold, joint] -= H[fold] @ change[place]
+        return np.linalg.solve(gram, moment), error
+
+    error = residual
+    for _ in range(2):
+        # Joints are trusted as far as their errors allow, and spikes hardly at all.
+        noise = 1.5 * np.median(np.abs(error), axis=0) + 1e-4 * spread
+        weights = np.minimum(1, 3 * noise / (np.abs(error) + 1e-30)) ** 2 / noise**2
+        grams, moments = np.zeros((FOLDS, edges[-1], edges[-1])), np.zeros((FOLDS, edges[-1]))
+        for fold, gram, moment in zip(folds, grams, moments, strict=True):
+            for joint, (H, place) in enumerate(zip(columns, places, strict=True)):
+                weighted = H[fold].T * weights[fold, joint]
+                gram[np.ix_(place, place)] += weighted @ H[fold]
+                moment[place] += weighted @ residual[fold, joint]
+        trials = cache(partial(fit, grams, moments))
+        ridges = (1e-2, 1e-2)
+        for axis in 0, 1, 0:
+            options = [(ridge, ridges[1]) if axis == 0 else (ridges[0], ridge) for ridge in _RIDGES]
+            ridges = min(options, key=lambda pair: _score(trials(pair)[1], weights))
+        change, error = trials(ridges)
+
+    blocks = []
+    for block, own, size in zip(network.blocks, np.split(change, edges)[1:], sizes, strict=False):
+        step, gains = np.split(own * size, [len(block.prior)])
+        new = block.weights + gains @ _groups(block)
+        new[0, : len(step)] += step
+        blocks.append(replace(block, weights=new))
+    inertia = dynamics.inertia + change[: 10 * n] * inertia_sizes
+    return replace(dynamics, network=replace(network, blocks=tuple(blocks)), inertia=inertia), error
+
+
+def _groups(block: Block) -> np.ndarray:
+    """Rows of weights that change together: dry friction, frozen nodes, viscosity, inertia."""
+    place = np.arange(len(block.nodes))  # base nodes begin with a constant, speed, acceleration
+    return block.weights * [place > 2, place >= len(block.prior), place == 1, place == 2]
+
+
+def _score(error: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.log((weights * error**2).sum(axis=0) + 1e-30).sum())

@@ -1,0 +1,219 @@
+"""The ways in which each kind of model can go on with new data, and how they are scored."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from edgeelm.errors import InputError
+from edgeelm.models import checks
+from edgeelm.models.arm import ArmModel
+from edgeelm.models.belm.model import BELM
+from edgeelm.models.narx import batch_update
+from edgeelm.models.narx.model import NARX
+from edgeelm.models.narx.training import retrain
+from edgeelm.models.online import table_scaling
+from edgeelm.models.online.information_form import add_evidence
+from edgeelm.models.scores import held_out_error, held_out_outputs
+from edgeelm.models.transfer.arm_adaptation import adapt_arm
+
+Way = tuple[str, Callable[[], Any]]  # a case's name, and what makes its model
+
+# A case that drops an arm's old nodes forgets the workspace that the new rows do not show.
+_FORGETTING = 2.0
+_AS_GOOD = 1.2  # times the old model's error on its own plant
+
+
+class RefitJob:
+    """New data, of which the end of each run is held out."""
+
+    attainable = 0.0  # an error that no case could be expected to beat
+    early: Sequence[Any]
+    runs: Sequence[Any]
+
+    def __init__(self, model: Any, moving: list[np.ndarray], measured: list[np.ndarray]) -> None:
+        self.model, self.cuts = model, [_cut(signals) for signals in moving]
+        self._witnesses: dict[int, Any] = {}
+        self._measured = np.concatenate(measured, dtype=float)
+        sound = table_scaling.sift((self._measured,), np.arange(len(self._measured)))[0]
+        self._sound = np.isin(np.arange(len(self._measured)), sound)
+        pairs = zip(measured, self.cuts, strict=True)
+        self.late = np.concatenate([np.arange(len(run)) >= cut for run, cut in pairs])
+
+    def predict(self, model: Any, held_out: bool) -> np.ndarray:
+        raise NotImplementedError
+
+    def ways(self, runs: Sequence[Any]) -> Iterator[Way]:
+        """The cases, from the one that keeps most of the old model to the one that keeps least."""
+        raise NotImplementedError
+
+    def witness(self, runs: Sequence[Any]) -> Any:
+        """The old model after it has been shown the runs, which it has counted. Made once."""
+        if id(runs) not in self._witnesses:
+            self._witnesses[id(runs)] = self._shown(copy.deepcopy(self.model), runs)
+        return self._witnesses[id(runs)]
+
+    def _shown(self, model: Any, runs: Sequence[Any]) -> Any:
+        return _continued(model, runs)
+
+    def handicap(self, case: str) -> float:
+        """By what factor a case must lower the error to be worth what it forgets."""
+        return 1.0
+
+    def steadiness(self, references: list[Any]) -> Callable[[Any], bool]:
+        """A test that a model strays little farther than these do. Only a free run can stray."""
+        return lambda _: True
+
+    def error(self, model: Any, held_out: bool = False) -> float:
+        """Mean squared error in the variances of all the rows, as the held-out ones may be few."""
+        predicted = self.predict(model, held_out)
+        usable = self._sound & ~np.isnan(predicted).any(axis=1) & (self.late | (not held_out))
+        if not usable.any():
+            return np.inf
+        variance = self._measured[self._sound].var(axis=0)
+        squares = (predicted[usable] - self._measured[usable]) ** 2
+        # A few glitches or collisions must not decide.
+        squares = np.minimum(squares, np.quantile(squares, 0.99, axis=0, method="lower"))
+        varies = variance > 0
+        return float((squares[:, varies] / variance[varies] if varies.any() else squares).mean())
+
+
+def _cut(signals: np.ndarray) -> int:
+    """The row by which four fifths of a run's movement is over: rest would test nothing."""
+    with np.errstate(all="ignore"):
+        steps = np.nan_to_num(np.abs(signals[8:].astype(float) - signals[:-8]), posinf=0)
+    if not steps.any():
+        return len(signals) * 4 // 5
+    steps = np.minimum(steps, np.quantile(steps, 0.98, axis=0))
+    travel = np.cumsum(steps @ (1 / (steps.sum(axis=0) + 1e-300)) + 0.01 / len(steps))
+    return int(min(np.searchsorted(travel, 0.8 * travel[-1]) + 4, 0.9 * len(signals)))
+
+
+class ArmJob(RefitJob):
+    def __init__(self, model: ArmModel, runs: Sequence[Any]) -> None:
+        super().__init__(
+            model, *map(list, zip(*(r.positions_and_torques for r in runs), strict=True))
+        )
+        self.runs, self.early = runs, [run[:cut] for run, cut in zip(runs, self.cuts, strict=True)]
+        learner = model.core.dynamics.learner
+        if learner.mass and self._sound.any():
+            variance = self._measured[self._sound].var(axis=0)
+            if variance.all():
+                self.attainable = _AS_GOOD * np.mean(
+                    learner.squared_error / learner.mass / variance
+                )
+
+    def handicap(self, case: str) -> float:
+        return _FORGETTING if case in ("features", "afresh") else 1.0
+
+    def _shown(self, model: ArmModel, runs: Sequence[Any]) -> ArmModel:
+        for run in runs:
+            model._feed(run, online=True, progress=None)
+        # Only a growth tells a payload from a change in the whole arm.
+        return model.grow() if model.core.payload.active else model
+
+    def predict(self, model: ArmModel, held_out: bool) -> np.ndarray:
+        return np.concatenate([model.predict_run(run) for run in self.runs])
+
+    def ways(self, runs: Sequence[Any]) -> Iterator[Way]:
+        def streamed() -> ArmModel:
+            model = self.witness(runs)
+            return model if model.core.payload.active else copy.deepcopy(model).grow()
+
+        @cache
+        def moved(keep_grown: bool) -> ArmModel:
+            return adapt_arm(self.model, runs, self.witness(runs), keep_grown)
+
+        def refined() -> ArmModel:
+            return copy.deepcopy(moved(True)).grow()
+
+        yield "continue", streamed
+        yield "outputs", partial(moved, True)
+        yield "refine", refined
+        yield "features", partial(moved, False)
+        yield "afresh", lambda: copy.deepcopy(self.model).fit_runs(runs)
+
+
+class PlantJob(RefitJob):
+    def __init__(self, model: Any, runs: Sequence[Any]) -> None:
+        inputs = [checks.table("U", U, model.n_inputs) for U, _ in runs]
+        pairs = zip(inputs, runs, strict=True)
+        outputs = [checks.table("Y", run[1], model.n_outputs, len(U)) for U, run in pairs]
+        super().__init__(model, outputs, outputs)
+        self.runs = list(zip(inputs, outputs, strict=True))
+        self.early = [(U[:n], Y[:n]) for (U, Y), n in zip(self.runs, self.cuts, strict=True)]
+        if len(self.late) <= model.samples:  # more rows than before could do better than before
+            self.attainable = _AS_GOOD * (held_out_error(model) or 0.0)
+
+    def predict(self, model: Any, held_out: bool) -> np.ndarray:
+        if not held_out:
+            return held_out_outputs(model, self.runs)
+        result = np.full(self._measured.shape, np.nan)
+        late = [(U[n:], Y[n:]) for (U, Y), n in zip(self.runs, self.cuts, strict=True)]
+        result[self.late] = held_out_outputs(model, late)
+        return result
+
+    def steadiness(self, references: list[Any]) -> Callable[[Any], bool]:
+        if not isinstance(self.model, NARX):
+            return super().steadiness(references)
+        U, Y = max(self.runs, key=lambda run: len(run[0]))
+        return batch_update.steadiness(U, Y, references)
+
+    def ways(self, runs: Sequence[Any]) -> Iterator[Way]:
+        yield "continue", partial(self.witness, runs)
+        ways = _narx_ways if isinstance(self.model, NARX) else _static_ways
+        yield from ways(self.model, runs)
+
+
+def _continued(model: Any, runs: Sequence[Any]) -> Any:
+    for run in runs:
+        model.partial_fit(*run)
+    return model
+
+
+def _narx_ways(old: NARX, runs: Sequence[Any]) -> Iterator[Way]:
+    def loosened(trust: float) -> NARX:
+        model: Any = copy.deepcopy(old)
+        model._curvature *= trust
+        return _continued(model, runs)
+
+    def retrained(keep_output: bool) -> NARX:
+        model: Any = copy.deepcopy(old)
+        recording, frame = model._record(runs), model._frame
+        if len(recording.rows(model.lags)) < 2:
+            raise InputError("the runs are shorter than the lags")
+        error = model.curve.get(model.lags, 1e-3)
+        weights = retrain(
+            recording, frame, batch_update.weights_of(model.inner, frame), error, keep_output
+        )
+        model._start_from(recording, frame, weights)
+        return model
+
+    if old._curvature is not None and not old.memory:
+        yield from (("outputs", partial(loosened, trust)) for trust in (1e-2, 1e-5))
+    if old._frame is not None:
+        yield "refine", partial(retrained, True)
+        yield "features", partial(retrained, False)
+    yield "afresh", lambda: copy.deepcopy(old).fit_runs(runs)
+
+
+def _static_ways(old: Any, runs: Sequence[Any]) -> Iterator[Way]:
+    X, Y = map(np.concatenate, zip(*runs, strict=True))
+    sound = table_scaling.sift((X, Y), np.arange(len(X)))[0]
+
+    def anchored(stiffness: float) -> Any:
+        model, network = copy.deepcopy(old), old.network
+        model._start(network, False)
+        for index, block in enumerate(network.blocks):
+            none = np.zeros((len(block.prior), len(block.weights)))
+            add_evidence(model.core, index, stiffness * np.eye(len(none)), none, none[0])
+        return model.partial_fit(X[sound], Y[sound])
+
+    yield from (("outputs", partial(anchored, stiffness)) for stiffness in (30.0, 1.0, 0.03, 0.0))
+    if isinstance(old, BELM):
+        yield "refine", lambda: copy.deepcopy(old)._fit_from(old.network, X, Y, 1.0, None)
+    yield "features", lambda: copy.deepcopy(old).reset().partial_fit(X[sound], Y[sound])
+    if isinstance(old, BELM):
+        yield "afresh", lambda: copy.deepcopy(old).fit(X, Y)

@@ -1,0 +1,1 @@
+"""Kinematic chains, URDF and MJCF files, and the names and order of joints."""

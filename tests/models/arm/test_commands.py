@@ -1,0 +1,136 @@
+import json
+import re
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+from edgeelm.cli import main
+from edgeelm.logs import write_joints, write_table
+from edgeelm.report.sections import extrapolate
+from edgeelm.robot.joint_order import from_the_base
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path, record):
+    """Runs a command in a folder that holds two logs. Returns its output, or its error."""
+    monkeypatch.chdir(tmp_path)
+    for name, seed in ("train.csv.gz", 0), ("test.csv", 1):
+        log = record(seconds=20, seed=seed)
+        write_joints(name, log.t, log.q, log.qd, log.qdd, log.tau)
+
+    def command(line, fails=False):
+        monkeypatch.setattr(sys, "argv", ["edgeelm", *line.split()])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        assert bool(exit.value.code) == fails, exit.value.code
+        return exit.value.code if fails else capsys.readouterr().out
+
+    return command
+
+
+def test_learn_predict_and_info(run):
+    result = json.loads(run("learn train.csv.gz --test test.csv -o m.elm --json"))
+    log = pl.read_csv("test.csv")
+    log.drop("tau1", "tau2").write_csv("motion.csv")
+    run("predict m.elm motion.csv -o out.csv")
+    out, measured = pl.read_csv("out.csv"), log.select("tau1", "tau2").to_numpy()
+    expected = (((out.to_numpy() - measured) ** 2).mean(axis=0) / measured.var(axis=0)).mean()
+    assert out.columns == ["tau1", "tau2"]
+    assert (result["samples"], result["skipped"]) == (4000, 0)
+    assert result["nmse"] == pytest.approx(expected)
+    assert expected < 1e-3
+    assert json.loads(run("info m.elm --json"))["outputs"] == ["tau1 [Nm]", "tau2 [Nm]"]
+    assert json.loads(run("info test.csv --json"))["samples"] == 4000
+
+
+def test_from_reports_the_added_mass(run, record, urdf):
+    log = record(seconds=15, seed=2, tip=1.5)
+    write_joints("laden.csv", log.t, log.q, log.qd, None, log.tau)
+    run(f"learn train.csv.gz test.csv --robot {urdf} -o m.elm")
+    result = json.loads(run("learn laden.csv --from m.elm -o m.elm --json"))
+    assert result["payload_kg"] == pytest.approx(0.5, rel=0.05)
+    assert result["samples"] == 3000
+
+
+@pytest.mark.parametrize("with_robot", [False, True])
+def test_named_joints_may_come_in_any_order(run, record, urdf, with_robot):
+    log = record()
+    names = [f"{j}/{s}" for s in ("position", "velocity", "effort") for j in ("elbow", "shoulder")]
+    columns = [part[:, ::-1] for part in (log.q, log.qd, log.tau)]
+    write_table("ros.csv", ["time", *names], np.column_stack([log.t, *columns]))
+    run("learn ros.csv -o m.elm" + f" --robot {urdf}" * with_robot)
+    run("predict m.elm ros.csv -o out.csv")
+    out = pl.read_csv("out.csv").select("shoulder/effort", "elbow/effort").to_numpy()
+    assert (out - log.clean).std() < 0.05
+
+
+def test_only_body_parts_are_reordered():
+    ur = ["shoulder_pan_joint", "shoulder_lift_joint", "elbow_joint", "wrist_1", "wrist_2"]
+    assert from_the_base(sorted(ur)) == tuple(ur)
+    baxter = [f"left_{part}" for part in ("s0", "s1", "e0", "e1", "w0", "w1", "w2")]
+    for names in baxter, [f"joint_{letter}" for letter in "slurbt"]:
+        assert from_the_base(sorted(names)) == tuple(names)
+    assert from_the_base(["wrist", "b", "a"]) == ("wrist", "b", "a")
+
+
+def test_a_free_run_reads_only_its_first_outputs(run):
+    u, y = np.random.default_rng(0).normal(size=1500), np.zeros(1500)
+    for k in range(1, 1500):
+        y[k] = 0.8 * y[k - 1] + 0.3 * u[k - 1]
+    write_table("plant.csv", ["u", "y"], np.column_stack([u, y]))
+    write_table("cut.csv", ["u", "y"], np.column_stack([u, np.where(np.arange(1500) < 10, y, 99)]))
+    run("learn plant.csv --inputs u --outputs y --lags 2 -o p.elm --report p.html")
+    run("predict p.elm cut.csv --free-run 10 -o out.csv")
+    np.testing.assert_allclose(pl.read_csv("out.csv")["y"], y, atol=0.01)
+
+
+@pytest.mark.parametrize("test", ["", "--test test.csv"])
+def test_the_report_is_complete_and_self_contained(run, tmp_path, test):
+    run(f"learn train.csv.gz {test} -o m.elm --report r.html")
+    page = (tmp_path / "r.html").read_text()
+    headings = ["Error", "Torque", "Friction", "Excitation", "Learning curve"]
+    assert re.findall("<h2>(.*)</h2>", page) == headings
+    assert re.findall('(?:src|href)="(.{10})', page) == ["data:image"] * 4
+    scores = {
+        name: float(value) for name, value in re.findall("<tr><td>([a-z]+).*?</td><td>(.*?)<", page)
+    }
+    assert scores["edgeelm"] < 1e-3 < scores["linear"]
+    assert {"rigid", "repeat"} < set(scores)
+
+
+def test_the_report_names_a_still_joint_and_keeps_names_as_text(run, record, tmp_path):
+    log, names = record(), ["<script>$a", "b"]
+    header = ["time", *(f"{name}/{signal}" for signal in ("position", "effort") for name in names)]
+    write_table("odd.csv", header, np.column_stack([log.t, log.q * [0, 1], log.tau]))
+    run("learn odd.csv -o m.elm --report r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "Joint &lt;script&gt;$a barely moved" in page
+    assert "<script" not in page
+
+
+def test_the_learning_curve_extends_a_known_law():
+    amounts = np.array([1.0, 2, 4, 8])
+    assert extrapolate(amounts, 0.1 + amounts**-0.8, 16) == pytest.approx(0.1 + 16**-0.8)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learn absent.csv -o m.elm", "no log at absent.csv"),
+        ("learn train.csv.gz -o test.csv", "not an edgeelm model"),
+        ("learn train.csv.gz -o m.elm --report train.csv.gz", "also an input"),
+        ("learn train.csv.gz -o m.elm --inputs q1", "both --inputs and --outputs"),
+        ("learn train.csv.gz -o m.elm --inputs q1 --outputs tau1 --lags few", "auto or a whole"),
+        ("learn train.csv.gz -o m.elm --inputs q9 --outputs tau1", "q9"),
+        ("learn train.csv.gz -o m.elm --robot arm7", "joint"),
+        ("predict test.csv test.csv -o out.csv", "not an edgeelm model"),
+        ("predict m.elm test.csv -o test.csv", "also an input"),
+        ("info absent.elm", "No such file"),
+    ],
+)
+def test_mistakes_give_one_message_and_lose_nothing(run, tmp_path, line, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in run(line, fails=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
