@@ -7,34 +7,26 @@ hysteresis: the newest measured motion, the delayed motion being learned, and th
 import numpy as np
 
 from edgeelm.kernels.arm.friction_hysteresis import advance
+from edgeelm.kernels.arm.inverse_dynamics import (
+    PackedDynamics,
+    add_rigid_torque,
+    fill_link_regressor,
+    regressor_row,
+    torque_gain,
+)
 from edgeelm.kernels.arm.monitor import Monitor, allow_for_lag, review
 from edgeelm.kernels.arm.payload_estimation import PayloadFilter, take_row, torque_of
-from edgeelm.kernels.arm.rigid_body import PackedChain, fill_regressor
 from edgeelm.kernels.arm.rows import prior_of, row_size, tau_of
 from edgeelm.kernels.arm.sample_buffer import SampleBuffer, excitation_increment, offer
 from edgeelm.kernels.arm.savitzky_golay import Window, is_plausible, push
 from edgeelm.kernels.network.forward_pass import evaluate
-from edgeelm.kernels.rls.learner import Learner, absorb
+from edgeelm.kernels.rls.learner import absorb
 from edgeelm.kernels.rls.outlier_gate import OutlierGate, accept, released
 from edgeelm.kernels.runtime.compiler import kernel, routine
-from edgeelm.kernels.runtime.simd import copy, dot, pointer, shift
+from edgeelm.kernels.runtime.simd import copy, pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
 
 _FADE = 0.2  # time constant with which a new network takes over the output [s]
-
-
-class PackedDynamics(Struct):
-    """What growth replaces: `edgeelm.models.arm.dynamics.Dynamics`, ready to learn."""
-
-    learner: Learner
-    has_chain: bool
-    weighs: bool  # whether the chain is good enough to estimate a payload on
-    links: PackedChain
-    tool: int
-    inertia: Doubles
-    rigid: Doubles
-
-    saved = ("learner", "weighs")
 
 
 class Track(Struct):
@@ -111,13 +103,13 @@ def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> No
     for j in range(n):
         load[j] = prior[j]
     if dynamics.has_chain:
-        fill_regressor(dynamics.links, signals, shift(signals, n), shift(signals, 2 * n))
+        add_rigid_torque(dynamics, signals, load)
+    if dynamics.has_chain and (payload.active or arm.monitor.alarmed):
+        fill_link_regressor(dynamics, signals)
         for j in range(n):
-            row = shift(dynamics.links.regressor, j * dynamics.links.width)
-            load[j] += dynamics.rigid[j] * dot(dynamics.inertia, row, 10 * n)
-            if payload.active or arm.monitor.alarmed:
-                take_row(payload, j, row, dynamics.tool, dynamics.rigid[j] or 1.0)
-                load[j] += torque_of(payload, payload.applied, j)
+            row, gain = regressor_row(dynamics, j), torque_gain(dynamics, j)
+            take_row(payload, j, row, dynamics.tool, gain)
+            load[j] += torque_of(payload, payload.applied, j)
     evaluate(dynamics.learner.network, signals, dynamics.learner.work, dynamics.learner.fit)
     for j in range(n):
         out[j] = load[j] + dynamics.learner.fit[j]

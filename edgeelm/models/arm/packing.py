@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels.arm.step import PackedDynamics
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.structs import aligned
 from edgeelm.models.arm.dynamics import Dynamics

@@ -10,31 +10,16 @@ from threadpoolctl import threadpool_limits
 from edgeelm.models.arm import nodes
 from edgeelm.models.arm.dynamics import Dynamics, with_rigid_load
 from edgeelm.models.arm.identification.node_selection import select_nodes
-from edgeelm.models.arm.identification.rigid_part import choose_rigid_part, payload_is_real
+from edgeelm.models.arm.identification.rigid_part import choose_rigid_part
 from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.refit_process import Refit, RefitJob
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.stored_rows import less_payload, payload_is_real, without_strays
 from edgeelm.models.online.information_form import Evidence
 
 _LEARNED = 12  # grown nodes of each joint whose weights go on learning online
 _PRIOR_SECONDS = 2.0  # the least information that each of those weights keeps
 _RECENT_ROWS = 200  # the fewest that a new network's online weights are started from
-
-
-def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
-    """Drop absurd rows that came too early in a stream for the screen to know better."""
-    judged = rows[:, : signals.size + signals.n_joints]
-    low, high = np.quantile(judged, [0.02, 0.98], axis=0)
-    least = np.pad(signals.least_magnitudes(), (0, signals.n_joints))
-    reach = np.where(high > low, 100 * np.maximum(high - low, least), np.inf)
-    return rows[((judged >= low - reach) & (judged <= high + reach)).all(axis=1)]
-
-
-def less_payload(
-    rows: np.ndarray, torque: np.ndarray, carried: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Move the payload's torque out of the target and into the load."""
-    return rows + np.pad(carried, ((0, 0), (rows.shape[1] - carried.shape[1], 0))), torque - carried
 
 
 def _errors(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from edgeelm.kernels.arm import step as kernels
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models.arm import refit_process
 from edgeelm.models.arm.dynamics import Dynamics
@@ -75,9 +76,7 @@ class RefitScheduler:
             seed=self.seed,
         )
 
-    def _prepare(
-        self, growth: refit_process.Refit
-    ) -> tuple[refit_process.Refit, kernels.PackedDynamics]:
+    def _prepare(self, growth: refit_process.Refit) -> tuple[refit_process.Refit, PackedDynamics]:
         packed = pack(growth.dynamics, self._core.dtype)
         time.sleep(0)  # lets a waiting control loop have the GIL
         packed.restore(growth.state)
@@ -136,9 +135,7 @@ class RefitScheduler:
                     self._core.monitor.expect(*errors, self._core.sample_buffer.excitation)
         self._schedule()
 
-    def _adopt(
-        self, growth: refit_process.Refit, packed: kernels.PackedDynamics, smoothly: bool
-    ) -> None:
+    def _adopt(self, growth: refit_process.Refit, packed: PackedDynamics, smoothly: bool) -> None:
         core = self._core
         if growth.payload_refuted:
             core.payload.applied[...], core.payload.active = 0.0, False

@@ -18,9 +18,10 @@ from edgeelm.models.arm.identification.node_selection import FOLDS
 from edgeelm.models.arm.model import ArmModel
 from edgeelm.models.arm.nodes import base_nodes
 from edgeelm.models.arm.recording import Recording
-from edgeelm.models.arm.refit import less_payload, ready, without_strays
+from edgeelm.models.arm.refit import ready
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.stored_rows import less_payload, without_strays
 from edgeelm.network.description import Block
 
 _RIDGES = 10.0 ** np.arange(-5, 4)  # for each row, on parameters in units of their usual size

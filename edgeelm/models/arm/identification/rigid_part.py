@@ -61,21 +61,3 @@ def choose_rigid_part(
         geometry = polished(_problem(rows, torque, _POLISHED_ROWS), geometry)
         inertia, left = fit_inertia(_problem(rows, torque), geometry.chain, geometry.gains)
     return RigidPart(geometry.chain, inertia, geometry.gains * (left < _HELPFUL), weighs)
-
-
-def payload_is_real(
-    rows: np.ndarray, torque: np.ndarray, carried: np.ndarray, chain: Chain, gains: np.ndarray
-) -> bool:
-    """Whether one rigid body fits much worse than one that changed as the monitor believed."""
-    errors = []
-    for target in torque - carried, torque:
-        problem = _problem(rows, target)
-        columns = problem.without_friction(problem.regressor(chain, gains))
-        problem.reweigh(problem.solve(columns)[1])
-        errors.append(problem.solve(columns)[1])
-    laden = carried.any(axis=1)
-    return any(
-        ((problem.sizes(errors[1][:, part]) / problem.sizes(errors[0][:, part])) ** 2).mean() > 2
-        for part in (laden, ~laden)
-        if part.any()
-    )

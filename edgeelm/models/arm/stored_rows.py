@@ -1,0 +1,41 @@
+"""Prepare the sample buffer's rows for a refit: drop the absurd, and take out payloads."""
+
+import numpy as np
+
+from edgeelm.models.arm.identification.inertial_parameters import RigidProblem
+from edgeelm.models.arm.signals import Signals
+from edgeelm.robot.chain import Chain
+
+
+def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
+    """Drop absurd rows that came too early in a stream for the screen to know better."""
+    judged = rows[:, : signals.size + signals.n_joints]
+    low, high = np.quantile(judged, [0.02, 0.98], axis=0)
+    least = np.pad(signals.least_magnitudes(), (0, signals.n_joints))
+    reach = np.where(high > low, 100 * np.maximum(high - low, least), np.inf)
+    return rows[((judged >= low - reach) & (judged <= high + reach)).all(axis=1)]
+
+
+def less_payload(
+    rows: np.ndarray, torque: np.ndarray, carried: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move the payload's torque out of the target and into the load."""
+    return rows + np.pad(carried, ((0, 0), (rows.shape[1] - carried.shape[1], 0))), torque - carried
+
+
+def payload_is_real(
+    rows: np.ndarray, torque: np.ndarray, carried: np.ndarray, chain: Chain, gains: np.ndarray
+) -> bool:
+    """Whether one rigid body fits much worse than one that changed as the monitor believed."""
+    errors = []
+    for target in torque - carried, torque:
+        problem = RigidProblem(Signals(torque.shape[1]), rows, target)
+        columns = problem.without_friction(problem.regressor(chain, gains))
+        problem.reweigh(problem.solve(columns)[1])
+        errors.append(problem.solve(columns)[1])
+    laden = carried.any(axis=1)
+    return any(
+        ((problem.sizes(errors[1][:, part]) / problem.sizes(errors[0][:, part])) ** 2).mean() > 2
+        for part in (laden, ~laden)
+        if part.any()
+    )
