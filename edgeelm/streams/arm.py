@@ -45,7 +45,7 @@ class ArmLearner(Adapter):
         self._signals: list[str] = []  # of `sample`, after the time
 
     def prepare(self) -> None:
-        refit_process.submit(None)
+        refit_process.start()
         ArmModel(1).partial_fit([0.0], [[0.0]], [[0.0]])  # loads the kernels
 
     @property

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
@@ -65,26 +64,51 @@ def _messages(readers: list[Any], topic: str, ros1: bool) -> Iterator[Message]:
             stamp = state.header.stamp.sec * 10**9 + state.header.stamp.nanosec
             names, fields = tuple(state.name), (state.position, state.velocity, state.effort)
             message = received, stamp, names, packed(names, fields)
-            if form is None and (new := _Form(data, names, fields)).read(received, data) == message:
-                forms[len(data)] = new
+            if form is None:
+                new = _Form(data, names, _field_spans(state, ros1))
+                if new.read(received, data) == message:  # it is not, if big-endian
+                    forms[len(data)] = new
             yield message
 
 
-class _Form:
-    """Where one decoded message had its numbers. Others that are alike need no decoding."""
+def _field_spans(state: Any, ros1: bool) -> list[slice]:
+    """Where a serialised JointState holds its position, velocity and effort.
 
-    def __init__(self, data: bytes, names: tuple[str, ...], fields: tuple[np.ndarray, ...]) -> None:
+    Both wire formats put a uint32 length before each string and sequence. ROS 1 packs them. CDR
+    ends a string with a zero, and aligns each number to its size, counted from the fifth byte.
+    """
+
+    def aligned(offset: int, size: int) -> int:
+        return offset if ros1 else offset + (4 - offset) % size
+
+    def after_string(offset: int, text: str) -> int:
+        return aligned(offset, 4) + 4 + len(text.encode()) + (not ros1)
+
+    end = aligned(after_string(_STAMP_END, state.header.frame_id), 4) + 4
+    for name in state.name:
+        end = after_string(end, name)
+    spans = []
+    for field in state.position, state.velocity, state.effort:
+        start = aligned(end, 4) + 4
+        start = aligned(start, 8) if len(field) else start
+        end = start + 8 * len(field)
+        spans.append(slice(start, end))
+    return spans
+
+
+class _Form:
+    """The bytes of one decoded message, less its numbers. Others like it need no decoding."""
+
+    def __init__(self, data: bytes, names: tuple[str, ...], spans: list[slice]) -> None:
         self._names, self._missing = names, packed(names, [()])
-        self._places: list[slice | None] = []
+        self._places = [
+            span if span.stop - span.start == 8 * len(names) else None for span in spans
+        ]
         self._fixed: list[tuple[bytes, int]] = []
-        origin, end = np.frombuffer(data, np.uint8).ctypes.data, _STAMP_END
-        for field in fields:  # rosbags gives each as a view of the data
-            start = field.ctypes.data - origin
-            whole = len(field) == len(names) and end <= start < len(data)
-            self._places.append(slice(start, start + field.nbytes) if whole else None)
-            if whole:
-                self._fixed.append((data[end:start], end))
-                end = start + field.nbytes
+        end = _STAMP_END
+        for place in filter(None, self._places):
+            self._fixed.append((data[end : place.start], end))
+            end = place.stop
         self._fixed += [(data[end:], end)] if data[end:] else []
 
     def read(self, received: int, data: bytes) -> Message | None:

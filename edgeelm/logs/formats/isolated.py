@@ -4,47 +4,29 @@ A few wrong bytes make scipy's and polars' readers crash the interpreter, and no
 libraries limits what it unpacks. In a child, either becomes an error message.
 """
 
-import json
-import os
-import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from edgeelm.child_process import ChildProcess
 from edgeelm.errors import LogError
 from edgeelm.logs.table import MAX_BYTES, MAX_EXPANSION, Table, reporting_damage
 
 _BASE_BYTES = 1_500_000_000
-_CHILD = f"import sys; sys.path[:] = sys.argv[4:]; from {__name__} import serve; serve()"
-_FEW_THREADS = {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "2"}
 
 
 def read_isolated(kind: str, path: Path, topic: str | None) -> Table:
-    """What `read_here` returns, sent back as a line of JSON and then each column's bytes."""
-    with subprocess.Popen(
-        [sys.executable, "-c", _CHILD, kind, str(path), topic or "", *map(str, sys.path)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | _FEW_THREADS,
-    ) as child:
-        pipe: Any = child.stdout
-        reply = json.loads(pipe.readline() or "{}")
-        columns = [np.empty(reply["rows"]) for _ in reply.get("names", ())]
-        received = sum(pipe.readinto(column.data) for column in columns)
-    if "error" in reply:
-        raise LogError(reply["error"])
-    if not columns or received != len(columns) * columns[0].nbytes:
-        raise LogError(
-            f"The {kind} reader stopped: the log is damaged, or unpacks to more than memory or "
-            f"{MAX_EXPANSION} times its size. Copy it again, or save it in smaller parts."
-        )
-    del reply["rows"]
-    for key in "unreadable", "labels":  # JSON has made their keys text
-        reply[key] = {int(index): value for index, value in reply[key].items()}
-    return Table(**reply | {"columns": columns})
+    """What `read_here` returns, read in a child process."""
+    with closing(ChildProcess(f"{__name__}:_read_within_limits", quiet=True)) as child:
+        try:
+            return child.call(kind, path, topic)
+        except ChildProcessError:
+            raise LogError(
+                f"The {kind} reader stopped: the log is damaged, or unpacks to more than memory or "
+                f"{MAX_EXPANSION} times its size. Copy it again, or save it in smaller parts."
+            ) from None
 
 
 def read_here(kind: str, path: Path, topic: str | None) -> Table:
@@ -64,20 +46,12 @@ def read_here(kind: str, path: Path, topic: str | None) -> Table:
             return read_parquet(file)
 
 
-def serve() -> None:
-    """The child's side."""
-    kind, path, topic = sys.argv[1], Path(sys.argv[2]), sys.argv[3] or None
-    pipe, sys.stdout = sys.stdout.buffer, sys.stderr
-    try:
-        _limit_resources(path)
-        table = read_here(kind, path, topic)
-    except LogError as error:
-        pipe.write(json.dumps({"error": str(error)}).encode() + b"\n")
-    else:
-        pipe.write(json.dumps(vars(table) | {"columns": []}).encode() + b"\n")
-        while table.columns:
-            pipe.write(np.ascontiguousarray(table.columns.pop(0)).data)
-    pipe.flush()
+def _read_within_limits(kind: str, path: Path, topic: str | None) -> Table:
+    _limit_resources(path)
+    table = read_here(kind, path, topic)
+    for index, column in enumerate(table.columns):  # any other would arrive read-only, or copied
+        table.columns[index] = np.require(column, np.float64, ["CONTIGUOUS", "WRITEABLE"])
+    return table
 
 
 def _limit_resources(path: Path) -> None:

@@ -5,10 +5,10 @@ import math
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import asdict, replace
 from typing import Any
 
+from edgeelm.background import BackgroundCall
 from edgeelm.kernels.arm import step as kernels
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.runtime.compiler import bind
@@ -43,7 +43,7 @@ class RefitScheduler:
         self._core, self._dynamics = core, dynamics
         self.online, self.robot, self.seed = online, robot, seed
         self._job: refit_process.RefitJob | None = None
-        self._future: Future | None = None
+        self._future: BackgroundCall | None = None
         self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
         self.postpone: Callable[[bool], bool] | None = None
         self._bridge = bind(kernels.bridge, core)
@@ -82,7 +82,7 @@ class RefitScheduler:
         packed.restore(growth.state)
         return growth, packed
 
-    def _launch(self) -> Future:
+    def _launch(self) -> BackgroundCall:
         self._launched = self._core.poll_at_time - _SWAP_DELAY, time.monotonic()
         return refit_process.submit(self._job, self._prepare)
 
