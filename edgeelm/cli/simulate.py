@@ -67,6 +67,10 @@ def simulate(
         float | None, typer.Option(metavar="S", help="By default 60, or the scenario's own.")
     ] = None,
     joints: _Joints = None,
+    variant: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A named plant, such as gentle, backlash or worn."),
+    ] = None,
     seed: options.Seed = 0,
     serve: Annotated[
         bool, typer.Option("--serve", help="Play the arm as a serial device, and write no log.")
@@ -80,13 +84,14 @@ def simulate(
 
     if serve == (output is not None) or (text and not serve):
         raise InputError("Give either -o LOG, or --serve with or without --text.")
+    scenario = _scenario(robot, joints)
+    if variant is not None:
+        scenario = edgeelm_sim.variant(scenario, variant)
     if output is None:
-        return _serve(_scenario(robot, joints), seconds, seed, text)
+        return _serve(scenario, seconds, seed, text)
     options.check_output(output, robot)
     with terminal.progress("Simulating") as advance:
-        log = edgeelm_sim.simulate(
-            _scenario(robot, joints), seconds=seconds, seed=seed, progress=advance
-        )
+        log = edgeelm_sim.simulate(scenario, seconds=seconds, seed=seed, progress=advance)
     _write(output, log, bool(joints))
 
 

@@ -6,8 +6,10 @@ from edgeelm_sim.recording import Recording, excite, simulate
 from edgeelm_sim.scenario_file import load_scenario, robot_path
 from edgeelm_sim.sensors import Measurement
 from edgeelm_sim.settings import (
+    Brake,
     Drift,
     Fault,
+    HardStop,
     Limits,
     Motion,
     Payload,
@@ -17,8 +19,11 @@ from edgeelm_sim.settings import (
     Sensing,
 )
 from edgeelm_sim.simulation import Controller, Desired, Simulation, Trace
+from edgeelm_sim.variants import VARIANTS, variant
 
 __all__ = [
+    "VARIANTS",
+    "Brake",
     "ComputedTorque",
     "Controller",
     "Desired",
@@ -26,6 +31,7 @@ __all__ = [
     "Fault",
     "Feedback",
     "GravityPD",
+    "HardStop",
     "Learning",
     "Limits",
     "Measurement",
@@ -44,4 +50,5 @@ __all__ = [
     "load_scenario",
     "robot_path",
     "simulate",
+    "variant",
 ]

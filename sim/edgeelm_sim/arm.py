@@ -45,6 +45,7 @@ class Arm:
         names: The driven joints.
         links: Their geometry and nominal masses.
         bounds: Limits on planned motion.
+        travel: (2, n) the ends of the file's range, infinite where it gives none.
         size: The torque that each drive is built for; friction and noise scale with it.
         inertias: (poses, n, n) the mass matrix at poses across the range.
         notes: What had to be made up, for the user to see.
@@ -78,14 +79,15 @@ class Arm:
                 f"{self.links.mass.sum():.1f} kg in all."
             )
         stated = _stated_limits(robot, joints)
+        ends = np.array([stated["lower"], stated["upper"]])
+        self.travel = np.where(ends[0] < ends[1], ends, [[-np.inf], [np.inf]])
         self.bounds = self._bounds(scenario, stated)
         self._size_drives(scenario, robot, joints, stated["effort"])
 
     def _bounds(self, scenario: Scenario, stated: dict[str, np.ndarray]) -> Bounds:
         limits, slides = scenario.limits, self.links.prismatic
         ranged = stated["lower"] < stated["upper"]
-        first = np.where(ranged, stated["lower"], -np.inf)
-        last = np.where(ranged, stated["upper"], np.inf)
+        first, last = self.travel
         middle = np.where(ranged, (stated["lower"] + stated["upper"]) / 2, 0.0)
         half = np.minimum(0.45 * (last - first), np.where(slides, 0.4, 1.5))
         lower = per_joint("lower", limits.lower, middle - half)

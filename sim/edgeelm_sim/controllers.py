@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from edgeelm.kernels.runtime.compiler import kernel
+from edgeelm_sim.drives import BRISTLE, CURRENT_LAG, MOTOR_TORQUE, ROTOR, drive_loss
 from edgeelm_sim.links import RigidBodies
 from edgeelm_sim.moves import random_loop
-from edgeelm_sim.plant import BRISTLE, drive_loss
 from edgeelm_sim.regressor import Regressor
 from edgeelm_sim.sensors import Measurement
 from edgeelm_sim.simulation import Desired, Simulation
@@ -62,56 +62,73 @@ class Feedback:
 
 
 class GravityPD:
-    """PD feedback plus the nominal model's gravity."""
+    """PD feedback plus the nominal model's gravity.
+
+    Like every controller below, it leaves out what it knows that the arm's firmware adds.
+    """
 
     def __init__(self, simulation: Simulation) -> None:
         self.feedback = Feedback(simulation)
         self.nominal = RigidBodies(simulation.arm.links, simulation.arm.rotor_inertia)
+        self.firmware_adds_gravity = simulation.scenario.physics.adds_gravity
 
     def __call__(self, measured: Measurement, desired: Desired) -> np.ndarray:
         torque = self.feedback(measured, desired)
-        torque += self.nominal.torque(self.feedback.q)
+        torque += self.feed_forward(measured, desired)
+        if self.firmware_adds_gravity:
+            torque -= self.nominal.torque(self.feedback.q)
         return torque
+
+    def feed_forward(self, measured: Measurement, desired: Desired) -> np.ndarray:
+        """The whole torque that the model expects. `feedback` is already up to date."""
+        return self.nominal.torque(self.feedback.q)
 
 
 class ComputedTorque(GravityPD):
     """PD feedback plus the nominal inverse dynamics: links and rotors, but no friction."""
 
-    def __call__(self, measured: Measurement, desired: Desired) -> np.ndarray:
-        torque = self.feedback(measured, desired)
-        torque += self.nominal.torque(self.feedback.q, desired.qd, desired.qdd)
-        return torque
+    def feed_forward(self, measured: Measurement, desired: Desired) -> np.ndarray:
+        return self.nominal.torque(self.feedback.q, desired.qd, desired.qdd)
 
 
 @kernel
 def _add_losses(
-    drives: np.ndarray, q: np.ndarray, qd: np.ndarray, dt: float, torque: np.ndarray
+    drives: np.ndarray,
+    q: np.ndarray,
+    qd: np.ndarray,
+    qdd: np.ndarray,
+    dt: float,
+    torque: np.ndarray,
 ) -> None:
+    """Turn the rigid bodies' `torque` into the command that gives it."""
     for j in range(len(q)):
-        loss, damping = drive_loss(drives, j, q[j], qd[j], dt)
-        torque[j] += loss + damping * qd[j]
+        d, speed = drives[:, j], qd[j] + dt * qdd[j]  # friction opposes the step's final speed
+        loss, dry, damping = drive_loss(drives, j, q[j], qd[j], torque[j] - d[ROTOR] * qdd[j], dt)
+        needed = torque[j] + loss + dry * np.sign(speed) + damping * qd[j]
+        lead = 1 / math.expm1(dt / d[CURRENT_LAG]) if d[CURRENT_LAG] > 0 else 0.0
+        torque[j], d[MOTOR_TORQUE] = needed + lead * (needed - d[MOTOR_TORQUE]), needed
 
 
-class TrueModel:
+class TrueModel(GravityPD):
     """PD feedback plus the plant's own model along the desired path, payload and warmth included.
 
-    No real controller knows this much. Its error is what sensing and pushes leave.
+    No real controller knows this much. Its error is what sensing, pushes and the gears' play
+    and twist leave.
     """
 
     def __init__(self, simulation: Simulation) -> None:
-        self.feedback = Feedback(simulation)
+        super().__init__(simulation)
         self._plant, self._period = simulation.plant, simulation.period
         self._drives = simulation.plant.drives.copy()
 
-    def __call__(self, measured: Measurement, desired: Desired) -> np.ndarray:
-        torque = self.feedback(measured, desired)
-        torque += self._plant.bodies.torque(desired.q, desired.qd, desired.qdd)
+    def feed_forward(self, measured: Measurement, desired: Desired) -> np.ndarray:
+        torque = self._plant.bodies.torque(desired.q, desired.qd, desired.qdd)
         self._drives[:BRISTLE] = self._plant.drives[:BRISTLE]
-        _add_losses(self._drives, desired.q, desired.qd, self._period, torque)
+        _add_losses(self._drives, desired.q, desired.qd, desired.qdd, self._period, torque)
         return torque
 
 
-class SlotineLi:
+class SlotineLi(GravityPD):
     """The adaptive controller of Slotine and Li (1987), starting from the nominal model.
 
     It adapts every link's inertial parameters, rotor inertia, and viscous and Coulomb friction:
@@ -123,8 +140,8 @@ class SlotineLi:
     """
 
     def __init__(self, simulation: Simulation, *, rate: float | None = None) -> None:
-        arm = simulation.arm
-        self.feedback = feedback = Feedback(simulation)
+        super().__init__(simulation)
+        arm, feedback = simulation.arm, self.feedback
         self._regressor = Regressor(arm, friction_speed=0.02)
         self.parameters = self._regressor.nominal.copy()
         self._slope = feedback.kp / feedback.kd
@@ -138,9 +155,8 @@ class SlotineLi:
         ridge = np.diag(0.01 * spread.diagonal() + 1e-9 * spread.diagonal().max() + 1e-12)
         self._gain = rate * simulation.period * np.linalg.inv(spread + ridge)
 
-    def __call__(self, measured: Measurement, desired: Desired) -> np.ndarray:
+    def feed_forward(self, measured: Measurement, desired: Desired) -> np.ndarray:
         feedback, reference = self.feedback, self._reference
-        torque = feedback(measured, desired)
         sliding = feedback.error_rate + self._slope * feedback.error
         # At the mean of the actual and reference velocities, the ordinary regressor gives
         # C(q, qd) times the reference velocity, up to a term in s squared.
@@ -150,5 +166,4 @@ class SlotineLi:
         regressor = self._regressor(reference)[0]
         if measured.fresh:
             self.parameters += self._gain @ (sliding @ regressor)
-        torque += regressor @ self.parameters
-        return torque
+        return regressor @ self.parameters

@@ -29,6 +29,6 @@ class Learning(GravityPD):
         if measured.fresh:
             self.model.step(measured.t, measured.q, measured.tau, measured.qd, out=self._out)
         torque = self.feedback(measured, desired)
-        gravity = self.nominal.torque(self.feedback.q)
+        gravity = None if self.firmware_adds_gravity else self.nominal.torque(self.feedback.q)
         torque += self.compensator.torque(*desired, prior=gravity, out=self._out)
         return torque

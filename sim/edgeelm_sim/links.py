@@ -147,7 +147,7 @@ class RigidBodies:
         self.model = spec.compile()
         self._data = mujoco.MjData(self.model)
         self._q, self._qd, self._qdd = self._data.qpos, self._data.qvel, self._data.qacc
-        self._rotor_inertia = self.model.dof_armature
+        self._rotor_inertia = self.model.dof_armature.copy()
         self._torque = np.zeros(len(bodies))
 
     def torque(self, q: np.ndarray, qd: Any = 0.0, qdd: Any = None) -> np.ndarray:
@@ -169,6 +169,13 @@ class RigidBodies:
         """(n, n) joint-space inertia, rotors included."""
         pushed = np.array([self.torque(q, 0.0, unit).copy() for unit in np.eye(len(q))])
         return pushed - self.torque(q)
+
+    def jacobian(self, q: np.ndarray) -> np.ndarray:
+        """(3, n) the tool's velocity in the base frame, for each joint's unit speed."""
+        self.torque(q)
+        jacobian = np.zeros((3, len(q)))
+        mujoco.mj_jacBody(self.model, self._data, jacobian, None, self.model.body("tool").id)
+        return jacobian
 
     def skeleton(self, q: np.ndarray) -> np.ndarray:
         """(n + 1, 3) where each joint, and then the tool, is in the base frame [m]."""

@@ -1,4 +1,4 @@
-"""The true arm: MuJoCo's rigid bodies behind geared drives that stick, ripple and warm up."""
+"""The true arm: MuJoCo's rigid bodies behind the geared drives of `edgeelm_sim.drives`."""
 
 import math
 
@@ -6,70 +6,27 @@ import mujoco
 import numpy as np
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.runtime.compiler import kernel
-from edgeelm_sim.arm import Arm
+from edgeelm_sim import drives as rows
+from edgeelm_sim.arm import Arm, per_joint
+from edgeelm_sim.drives import LONGEST_STEP, step_drives
 from edgeelm_sim.links import RigidBodies, perturbed
 from edgeelm_sim.settings import Physics
 
-_LONGEST_STEP = 1e-3
-# Rows of the table of drives, which has a column for each joint. The last four change in a run.
-(
-    COULOMB, VISCOUS, STICTION, STRIBECK_SPEED, PRESLIDING, BRISTLE_DAMPING, RIPPLE, RIPPLE_ORDER,
-    RIPPLE_PHASE, LIMIT, WARM_DROP, WARM_SECONDS, WEAR_GOAL, WEAR_RATE, WEAR, WARMTH, BRISTLE,
-) = range(17)  # fmt: skip
-
-
-@kernel
-def drive_loss(drives: np.ndarray, j: int, q: float, qd: float, dt: float) -> tuple[float, float]:
-    """Advance joint j's friction by `dt`. Returns dry friction plus ripple, and viscous damping.
-
-    This is the LuGre model, solved exactly for a step at constant speed so that it is stable.
-    """
-    d = drives[:, j]
-    level = d[WEAR] * (1.0 - d[WARM_DROP] * d[WARMTH])
-    slow = math.exp(-min((qd / d[STRIBECK_SPEED]) ** 2, 50.0))
-    sliding = 1.0 + (d[STICTION] - 1.0) * slow
-    approach = -math.expm1(-abs(qd) * dt / (d[PRESLIDING] * sliding))
-    change = (math.copysign(sliding, qd) - d[BRISTLE]) * approach
-    d[BRISTLE] += change
-    dry = d[COULOMB] * (d[BRISTLE] + d[BRISTLE_DAMPING] * slow * change / dt)
-    ripple = d[RIPPLE] * math.sin(d[RIPPLE_ORDER] * q + d[RIPPLE_PHASE])
-    return level * dry + ripple, level * d[VISCOUS]
-
-
-@kernel
-def _drive(
-    drives: np.ndarray,
-    command: np.ndarray,
-    q: np.ndarray,
-    qd: np.ndarray,
-    dt: float,
-    motor: np.ndarray,
-    applied: np.ndarray,
-    damping: np.ndarray,
-) -> bool:
-    for j in range(len(q)):
-        if not math.isfinite(command[j]):
-            return False
-    for j in range(len(q)):
-        d = drives[:, j]
-        motor[j] = min(max(command[j], -d[LIMIT]), d[LIMIT])
-        loss, damping[j] = drive_loss(drives, j, q[j], qd[j], dt)
-        applied[j] = motor[j] - loss
-        d[WARMTH] += (min(abs(qd[j]) / 0.5, 1.0) - d[WARMTH]) * dt / d[WARM_SECONDS]
-        d[WEAR] += min(max(d[WEAR_GOAL] - d[WEAR], -d[WEAR_RATE] * dt), d[WEAR_RATE] * dt)
-    return True
+_STIFFEST = 1e-4  # the elasticity of a gear that has backlash alone [rad]
+_GEAR_OUTPUT = 0.05  # the share of a drive's inertia that turns with the link
 
 
 class Plant:
-    """The true arm, at rest at home until stepped. It has no end stops and touches nothing.
+    """The true arm, at rest at home until stepped. Its arrays are (n,), and updated in place.
 
     Attributes:
-        q, qd: (n,) true position and velocity, updated in place.
-        motor_torque: (n,) the last command, within the drives' limits.
+        q, qd: The links' position and velocity.
+        motor_q, motor_qd: The motors', as seen through the gears.
+        motor_torque: What the motors give, after the firmware, their limits and their lag.
+        link_torque: What the gears pass on to the links.
         push: (3,) force on the tool in the base's axes [N]; write to it.
         payload_kg: What the tool holds.
-        bodies: The true rigid bodies, payload included.
+        bodies: The true rigid bodies, payload and rotors included.
     """
 
     def __init__(self, arm: Arm, physics: Physics, period: float) -> None:
@@ -77,44 +34,50 @@ class Plant:
         self.links = perturbed(arm.links, physics.model_error, rng)
         rotor_inertia = arm.rotor_inertia * np.exp(physics.model_error * rng.normal(size=n))
         self.bodies = RigidBodies(self.links, rotor_inertia)
-        self._substeps = range(math.ceil(period / _LONGEST_STEP - 1e-9))
+        self._firmware = RigidBodies(arm.links) if physics.adds_gravity else None
+        self._substeps = range(math.ceil(period / LONGEST_STEP - 1e-9))
         self._dt = period / len(self._substeps)
         self._model = self.bodies.model
-        self._model.opt.timestep = self._dt
         self._data = mujoco.MjData(self._model)
-        self.q, self.qd = self._data.qpos, self._data.qvel
-        self.q[:] = arm.bounds.home
-        self.motor_torque = self.bodies.torque(self.q).copy()
+        self._qpos, self._qvel, self._free_qdd = self._data.qpos, self._data.qvel, self._data.qacc
+        self._identity, self._inverse_mass = np.eye(n), np.eye(n)
+        self._state = np.zeros((4, n))
+        self.q, self.qd, self.motor_q, self.motor_qd = self._state
+        self.q[:] = self.motor_q[:] = arm.bounds.home
         self.push = self._data.body("tool").xfrc_applied[:3]
         self.payload_kg = 0.0
-        # Viscous friction goes in as MuJoCo's damping, which it integrates implicitly.
-        self._outputs = self.motor_torque, self._data.qfrc_applied, self._model.dof_damping
 
-        d = self.drives = np.zeros((BRISTLE + 1, n))
-        d[COULOMB], d[VISCOUS], d[RIPPLE] = arm.coulomb, arm.viscous, arm.ripple
-        d[STICTION], d[STRIBECK_SPEED] = physics.stiction, physics.stribeck_speed
-        # A light joint needs a softer bristle, or it would ring faster than a step resolves.
-        lightest = 1 / np.linalg.inv(arm.inertias).diagonal(axis1=1, axis2=2).max(0)
-        d[PRESLIDING] = np.maximum(physics.presliding, arm.coulomb * (4 * self._dt) ** 2 / lightest)
-        d[BRISTLE_DAMPING] = 0.4 * np.sqrt(
-            d[PRESLIDING] * lightest / np.maximum(arm.coulomb, 1e-12)
-        )
-        # A strain-wave gear ripples twice in each turn of the motor.
-        d[RIPPLE_ORDER] = 2 * rng.choice([80, 100, 120], n)
-        d[RIPPLE_PHASE] = rng.uniform(0, 2 * np.pi, n)
-        d[LIMIT] = arm.torque_limit
-        d[WARM_DROP], d[WARM_SECONDS] = physics.warm_drop, physics.warm_seconds
-        d[WEAR] = d[WEAR_GOAL] = 1.0
+        d = self.drives = _drive_table(arm, physics, self._dt, rng)
+        self._end_stops = d[[rows.LOWER_STOP, rows.UPPER_STOP]]
+        self.motor_torque, self.link_torque = d[rows.MOTOR_TORQUE], d[rows.LINK_TORQUE]
+        self.motor_torque[:] = self.link_torque[:] = weight = self.bodies.torque(self.q)
+        d[rows.ROTOR] = rotor_inertia
+        if d[rows.STIFFNESS].any():
+            d[rows.ROTOR] *= 1 - _GEAR_OUTPUT
+            self._model.dof_armature[:] = _GEAR_OUTPUT * rotor_inertia
+            self.q -= weight / d[rows.STIFFNESS] + np.sign(weight.round(9)) * d[rows.BACKLASH] / 2
 
     def step(self, torque: np.ndarray) -> None:
-        """Apply `torque` (n,) for one control period."""
+        """Command `torque` (n,) for one control period."""
         command = np.asarray(torque, dtype=np.float64)
         if command.shape != self.q.shape:
             raise InputError(f"torque must have the shape {self.q.shape}; got {command.shape}.")
+        if self._firmware is not None:
+            command = command + self._firmware.torque(self.motor_q)
+        model, data, inverse_mass = self._model, self._data, self._inverse_mass
         for _ in self._substeps:
-            if not _drive(self.drives, command, self.q, self.qd, self._dt, *self._outputs):
-                raise InputError(f"torque must be finite; got {command}. Check the controller.")
-            mujoco.mj_step(self._model, self._data)
+            self._qpos[:], self._qvel[:] = self.q, self.qd
+            mujoco.mj_forward(model, data)
+            mujoco.mj_solveM(model, data, inverse_mass, self._identity)
+            if not step_drives(
+                self.drives, command, self._state, self._free_qdd, inverse_mass, self._dt
+            ):
+                raise InputError(f"torque must be finite; got {torque}. Check the controller.")
+
+    @property
+    def external_torque(self) -> np.ndarray:
+        """(n,) what the push and any stop apply to the joints."""
+        return self.push @ self.bodies.jacobian(self.q) + self.drives[rows.STOP_TORQUE]
 
     def hold(self, kg: float, offset: np.ndarray | float = 0.0) -> None:
         """Replace the payload."""
@@ -123,5 +86,49 @@ class Plant:
 
     def drift(self, friction: np.ndarray, seconds: float) -> None:
         """Move friction steadily to `friction` (n,) times its original level."""
-        self.drives[WEAR_GOAL] = friction
-        self.drives[WEAR_RATE] = np.abs(friction - self.drives[WEAR]) / max(seconds, self._dt)
+        d = self.drives
+        d[rows.WEAR_GOAL] = friction
+        d[rows.WEAR_RATE] = np.abs(friction - d[rows.WEAR]) / max(seconds, self._dt)
+
+    def brake(self, joints: slice, on: bool) -> None:
+        """Switch drives off and close their brakes, or undo one such call."""
+        self.drives[rows.BRAKES, joints] += 1 if on else -1
+
+    def block(self, joints: slice, on: bool) -> None:
+        """Put a stop in the way that each link is going, or take it away again."""
+        stops = self._end_stops
+        if on:
+            stops = np.where([self.qd <= 0, self.qd >= 0], self.q, stops)
+        self.drives[rows.LOWER_STOP : rows.UPPER_STOP + 1, joints] = stops[:, joints]
+
+
+def _drive_table(arm: Arm, physics: Physics, dt: float, rng: np.random.Generator) -> np.ndarray:
+    n = len(arm.names)
+    d = np.zeros((rows.N_ROWS, n))
+    d[rows.COULOMB], d[rows.VISCOUS], d[rows.RIPPLE] = arm.coulomb, arm.viscous, arm.ripple
+    d[rows.LOAD_FRICTION] = per_joint("load_friction", physics.load_friction, np.zeros(n))
+    d[rows.STICTION], d[rows.STRIBECK_SPEED] = physics.stiction, physics.stribeck_speed
+    d[rows.BACKLASH] = per_joint("backlash", physics.backlash, np.zeros(n))
+    elasticity = per_joint("elasticity", physics.elasticity, np.zeros(n))
+    lightest = 1 / np.linalg.inv(arm.inertias).diagonal(axis1=1, axis2=2).max(0)
+    if elasticity.any() or d[rows.BACKLASH].any():
+        if not arm.rotor_inertia.all():
+            raise InputError(
+                "A gear with backlash or elasticity needs a motor behind it. "
+                "Give every joint a rotor_inertia above 0, or set both to 0."
+            )
+        d[rows.STIFFNESS] = arm.size / np.maximum(elasticity, _STIFFEST)
+        lightest = arm.rotor_inertia
+    if physics.presliding:
+        # A light joint needs a softer bristle, or it would ring faster than a step resolves.
+        presliding = np.maximum(physics.presliding, arm.coulomb * (4 * dt) ** 2 / lightest)
+        damping = 0.4 * np.sqrt(presliding * lightest / np.maximum(arm.coulomb, 1e-12))
+        d[rows.PRESLIDING], d[rows.BRISTLE_DAMPING] = presliding, damping
+    # A strain-wave gear ripples twice in each turn of the motor.
+    d[rows.RIPPLE_ORDER] = 2 * rng.choice([80, 100, 120], n)
+    d[rows.RIPPLE_PHASE] = rng.uniform(0, 2 * np.pi, n)
+    d[rows.LIMIT], d[rows.CURRENT_LAG] = arm.torque_limit, physics.current_lag
+    d[rows.LOWER_STOP], d[rows.UPPER_STOP] = arm.travel if physics.end_stops else (-np.inf, np.inf)
+    d[rows.WARM_DROP], d[rows.WARM_SECONDS] = physics.warm_drop, physics.warm_seconds
+    d[rows.WEAR] = d[rows.WEAR_GOAL] = 1.0
+    return d

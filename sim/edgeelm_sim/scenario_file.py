@@ -11,6 +11,7 @@ from typing import Any
 from edgeelm.errors import InputError, RobotError
 from edgeelm_sim import settings
 from edgeelm_sim.settings import Scenario
+from edgeelm_sim.variants import settings_of
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,6 +26,8 @@ _EVENTS = {
     "payload": settings.Payload,
     "push": settings.Push,
     "drift": settings.Drift,
+    "brake": settings.Brake,
+    "hard_stop": settings.HardStop,
     "fault": settings.Fault,
 }
 
@@ -64,11 +67,14 @@ def _locate(name: str | os.PathLike[str], built_in: dict[str, Path], folder: Pat
 
 def _scenario(document: dict[str, Any], folder: Path) -> Scenario:
     known = [spec.name for spec in fields(Scenario) if spec.name != "events"]
-    _refuse_unknown(document, [*known, *_EVENTS], "")
+    _refuse_unknown(document, [*known, "variant", *_EVENTS], "")
     if isinstance(robot := document.get("robot"), str) and robot not in _built_in("arms/*.urdf"):
         document["robot"] = str(_locate(robot, _built_in("arms/*.urdf"), folder))
+    preset = settings_of(document.pop("variant")) if "variant" in document else {}
     for name, kind in _TABLES.items():
-        document[name] = _build(kind, document.get(name, {}), f"[{name}]: ")
+        table = document.get(name, {})
+        table = preset.get(name, {}) | table if isinstance(table, dict) else table
+        document[name] = _build(kind, table, f"[{name}]: ")
     if "motion" in document:
         document["motion"] = _build_all(settings.Motion, document, "motion")
     events = [event for name, kind in _EVENTS.items() for event in _build_all(kind, document, name)]

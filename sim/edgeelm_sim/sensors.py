@@ -15,7 +15,7 @@ class Measurement:
 
     Attributes:
         q, qd: (n,) position and velocity.
-        tau: (n,) motor torque over the period before the sample.
+        tau: (n,) torque over the period before the sample.
         row: All of it as one array: t, q, qd, tau.
         fresh: False when this tick's sample was lost, and the values are the previous ones.
     """
@@ -70,7 +70,10 @@ class Sensors:
             ]
         )
         encoder_step = per_joint("encoder_step", sensing.encoder_step, np.zeros(n))
-        self._signals = plant.q, plant.qd, plant.motor_torque, encoder_step
+        on_link = sensing.encoder_side == "link"
+        motion = (plant.q, plant.qd) if on_link else (plant.motor_q, plant.motor_qd)
+        torque = plant.link_torque if sensing.torque_side == "link" else plant.motor_torque
+        self._signals = *motion, torque, encoder_step
         self._faults: list[tuple[Fault, np.ndarray, np.ndarray]] = []
         self._delay = round(sensing.delay / period)
         self._rows = np.zeros((self._delay + _BLOCK, 1 + 3 * n))

@@ -48,6 +48,10 @@ def _choice(default: Any, *options: str) -> Any:
     return _rule(default, f"one of {', '.join(options)}", lambda v: v in options)
 
 
+def _flag(default: bool) -> Any:
+    return _rule(default, "true or false", lambda v: isinstance(v, bool))
+
+
 class _Checked:
     def __post_init__(self) -> None:
         for spec in fields(self):  # type: ignore[arg-type]
@@ -78,7 +82,14 @@ class Physics(_Checked):
         viscous: Friction for each unit of speed [Nm s/rad or N s/m].
         stiction: Breakaway friction over sliding friction.
         stribeck_speed: Speed at which friction has mostly fallen to its sliding level [rad/s].
-        presliding: Distance over which friction builds up after a reversal [rad].
+        presliding: Distance over which friction builds up after a reversal [rad]. At 0, a joint
+            truly sticks until it breaks away.
+        load_friction: More sliding friction, as a share of the torque that the gear carries.
+        backlash: The whole play between motor and link [rad or m].
+        elasticity: How far the gear twists under a torque of the drive's size [rad or m].
+        current_lag: Time constant with which the motor's torque follows the command [s].
+        end_stops: Whether the links stop dead at the ends of the robot file's range.
+        adds_gravity: Whether firmware adds the robot file's gravity to every command.
         rotor_inertia: As seen from the joint [kg m^2 or kg].
         ripple: Amplitude of the torque ripple [Nm or N].
         torque_limit: Where the drive saturates [Nm or N].
@@ -92,7 +103,13 @@ class Physics(_Checked):
     viscous: PerJoint = _numbers(None, 0, 1e6)
     stiction: float = _number(1.3, 1, 5)
     stribeck_speed: float = _number(0.02, 1e-4, 10)
-    presliding: float = _number(5e-4, 1e-6, 1)
+    presliding: float = _number(5e-4, 0, 1)
+    load_friction: PerJoint = _numbers(0.0, 0, 0.5)
+    backlash: PerJoint = _numbers(0.0, 0, 0.5)
+    elasticity: PerJoint = _numbers(0.0, 0, 1)
+    current_lag: float = _number(0.0, 0, 1)
+    end_stops: bool = _flag(False)
+    adds_gravity: bool = _flag(False)
     rotor_inertia: PerJoint = _numbers(None, 0, 1e6)
     ripple: PerJoint = _numbers(None, 0, 1e6)
     torque_limit: PerJoint = _numbers(None, 1e-6, 1e9)
@@ -105,6 +122,9 @@ class Sensing(_Checked):
     """The sensors' flaws. Noise and jitter are standard deviations.
 
     Attributes:
+        encoder_side: Whether position and velocity are the motor's or the link's.
+        torque_side: Whether torque is the motor's, as from its current, or the link's, as from a
+            sensor after the gear, which feels neither friction nor the rotor.
         encoder_step: One count [rad or m]; the default is 19 bits a turn.
         position_noise: Added before quantisation [rad or m].
         velocity_noise: [rad/s or m/s].
@@ -114,6 +134,8 @@ class Sensing(_Checked):
         dropouts: Chance that a sample is lost.
     """
 
+    encoder_side: str = _choice("motor", "motor", "link")
+    torque_side: str = _choice("motor", "motor", "link")
     encoder_step: PerJoint = _numbers(2 * math.pi / 2**19, 0, 1)
     position_noise: PerJoint = _numbers(3e-6, 0, 1)
     velocity_noise: PerJoint = _numbers(1e-3, 0, 10)
@@ -172,6 +194,22 @@ class Drift(Event):
 
     friction: PerJoint = _numbers(MISSING, 0, 10)
     seconds: float = _number(0.0, 0, FOREVER)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brake(Event):
+    """For `seconds`, the drive of one `joint` (from 1; all if left out) is off and braked."""
+
+    seconds: float = _number(MISSING, 1e-3, FOREVER)
+    joint: int | None = _whole(None, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardStop(Event):
+    """For `seconds`, one `joint` (from 1; all if left out) can go no further the way it went."""
+
+    seconds: float = _number(MISSING, 1e-3, FOREVER)
+    joint: int | None = _whole(None, 1)
 
 
 @dataclass(frozen=True, kw_only=True)

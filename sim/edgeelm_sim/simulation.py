@@ -18,7 +18,7 @@ from edgeelm_sim.path import Path
 from edgeelm_sim.plant import Plant
 from edgeelm_sim.scenario_file import load_scenario
 from edgeelm_sim.sensors import Measurement, Sensors
-from edgeelm_sim.settings import Drift, Event, Fault, Payload, Push, Scenario
+from edgeelm_sim.settings import Brake, Drift, Event, Fault, HardStop, Payload, Push, Scenario
 
 _PLANNED_TICKS = 1000
 
@@ -44,12 +44,13 @@ class Trace:
 
     Attributes:
         t: True time [s].
-        desired, q: Desired and true position.
+        desired, q: Desired position, and the links' true one.
         command: The controller's torque, before the drives limit it.
         measured: What the controller saw: t, q, qd and tau side by side.
         fresh: False where the sample was lost.
         payload_kg: What the tool held.
         push: (rows, 3) force on the tool [N].
+        motor_q: The motors' true position, which differs from `q` by backlash and twist.
     """
 
     t: np.ndarray
@@ -60,11 +61,13 @@ class Trace:
     fresh: np.ndarray
     payload_kg: np.ndarray
     push: np.ndarray
+    motor_q: np.ndarray
 
-    def rms_error(self, start: float = 0.0, end: float = math.inf) -> float:
-        """True tracking error over all joints, between two times [rad or m]."""
+    def rms_error(self, start: float = 0.0, end: float = math.inf, *, motor: bool = False) -> float:
+        """The links' tracking error, or the motors', between two times [rad or m]."""
         rows = (start <= self.t) & (self.t < end)
-        return float(np.sqrt(np.mean((self.desired[rows] - self.q[rows]) ** 2)))
+        errors = self.desired[rows] - (self.motor_q if motor else self.q)[rows]
+        return float(np.sqrt(np.mean(errors**2)))
 
 
 def random_streams(seed: int) -> list[np.random.Generator]:
@@ -103,8 +106,9 @@ class Simulation:
     def schedule(self, event: Event) -> None:
         """Add an event to those of the scenario."""
         n = len(self.arm.names)
-        if isinstance(event, Fault) and (event.joint or 0) > n:
-            raise InputError(f"A fault is on joint {event.joint}. Give a joint from 1 to {n}.")
+        if isinstance(event, Fault | Brake | HardStop) and (event.joint or 0) > n:
+            kind = {Brake: "brake", HardStop: "hard stop"}.get(type(event), "fault")
+            raise InputError(f"A {kind} is on joint {event.joint}. Give a joint from 1 to {n}.")
         if isinstance(event, Drift):
             per_joint("friction", event.friction, np.ones(n))
         self._at(event.at, partial(self._begin, event, event.at))
@@ -133,17 +137,17 @@ class Simulation:
     def _record(self, controller: Controller, rows: int) -> Trace:
         plant, measured = self.plant, self.measured
         t = (self._tick + np.arange(rows)) * self.period
-        desired, q, command = np.empty((3, rows, len(plant.q)))
+        desired, q, motor_q, command = np.empty((4, rows, len(plant.q)))
         seen, fresh = np.empty((rows, len(measured.row))), np.empty(rows, dtype=bool)
         payload, push = np.empty(rows), np.empty((rows, 3))
         for row in range(rows):
-            desired[row], q[row] = self.desired.q, plant.q
+            desired[row], q[row], motor_q[row] = self.desired.q, plant.q, plant.motor_q
             seen[row], fresh[row] = measured.row, measured.fresh
             payload[row], push[row] = plant.payload_kg, plant.push
             torque = controller(measured, self.desired)
             self.step(torque)
             command[row] = torque
-        return Trace(t, desired, q, command, seen, fresh, payload, push)
+        return Trace(t, desired, q, command, seen, fresh, payload, push, motor_q)
 
     def _planned(self, path: Path) -> Iterator[Desired]:
         for first in count(0, _PLANNED_TICKS):
@@ -173,6 +177,11 @@ class Simulation:
                 force = force * direction / np.linalg.norm(direction)
             self._push(force, 1)
             self._at(t + event.seconds, partial(self._push, -force, -1), self._tick + 1)
+        elif isinstance(event, Brake | HardStop):
+            switch = self.plant.brake if isinstance(event, Brake) else self.plant.block
+            joints = slice((event.joint or 1) - 1, event.joint)
+            switch(joints, True)
+            self._at(t + event.seconds, partial(switch, joints, False), self._tick + 1)
         elif isinstance(event, Fault):
             self._sensors.start(event)
             # The first sample is already delivered when events at time zero begin.

@@ -1,8 +1,21 @@
+import mujoco
 import numpy as np
 import pytest
 
 from edgeelm.errors import InputError
-from edgeelm_sim import Drift, Motion, Payload, Physics, Push, Scenario, Simulation, robot_path
+from edgeelm_sim import (
+    Brake,
+    Drift,
+    HardStop,
+    Motion,
+    Payload,
+    Physics,
+    Push,
+    Scenario,
+    Sensing,
+    Simulation,
+    robot_path,
+)
 from edgeelm_sim.regressor import Regressor
 
 IDEAL = {"model_error": 0, "coulomb": 0, "viscous": 0, "rotor_inertia": 0, "ripple": 0}
@@ -152,3 +165,101 @@ def test_ripple_and_saturation(turntable):
 def test_a_bad_command_is_refused(torque):
     with pytest.raises(InputError, match="torque must"):
         ideal("arm2").step(torque)
+
+
+def test_a_joint_sticks_until_it_breaks_away(turntable):
+    simulation = ideal(turntable, coulomb=2, stiction=1.5, presliding=0, warm_drop=0)
+    for torque in np.linspace(-2.99, 2.99, 200):
+        simulation.step([torque])
+    assert simulation.plant.q[0] == 0
+    for _ in range(300):
+        simulation.step([3.1])
+    speed = simulation.plant.qd[0]
+    assert acceleration(simulation, 0.0, speed, [3.1]) == pytest.approx((3.1 - 2) / 0.5)
+    for _ in range(300):
+        simulation.step([0.0])
+    assert simulation.plant.qd[0] == 0
+    assert simulation.plant.q[0] == pytest.approx(speed**2 / (2 * 2 / 0.5), rel=0.02)
+
+
+def test_coupled_joints_stick_and_slip_as_in_mujoco():
+    simulation = ideal("arm2", coulomb=[9, 2], stiction=1, presliding=0, warm_drop=0)
+    model = mujoco.MjModel.from_xml_path(str(robot_path("arm2")))
+    model.opt.timestep, model.dof_frictionloss[:], model.jnt_limited[:] = 1e-3, [9, 2], 0
+    model.dof_solimp[:, :2], model.dof_solref[:, 0] = 0.9999, 2e-3
+    data, plant, stuck = mujoco.MjData(model), simulation.plant, []
+    data.qpos[:] = plant.q
+    for t in np.arange(2000) * 1e-3:
+        torque = plant.bodies.torque(plant.q) + np.sin([5 * t, 9 * t]) * [12, 2.5]
+        data.qfrc_applied[:] = torque
+        plant.step(torque)
+        mujoco.mj_step(model, data)
+        stuck.append(plant.qd == 0)
+        np.testing.assert_allclose(plant.q, data.qpos, atol=2e-3)
+    assert (np.abs(np.mean(stuck, axis=0) - 0.5) < 0.4).all()
+
+
+def test_friction_grows_with_the_load(turntable):
+    simulation = ideal(turntable, coulomb=1, load_friction=0.2, stiction=1, warm_drop=0)
+    for _ in range(50):
+        qdd = acceleration(simulation, 0.0, 1.0, [7.0])
+    assert 0.5 * qdd == pytest.approx((7 - 1) / 1.2)
+
+
+def test_the_current_loop_lags(turntable):
+    plant = ideal(turntable, current_lag=0.01).plant
+    for _ in range(10):
+        plant.step([1.0])
+    assert plant.motor_torque == pytest.approx(1 - np.exp(-1))
+
+
+def test_a_braked_elastic_joint_rings_at_its_own_frequency(turntable):
+    simulation = ideal(turntable, events=[Brake(at=0, seconds=9)], rotor_inertia=1, elasticity=0.01)
+    simulation.plant.q[:] = 0.01
+    trace = simulation.run(lambda *_: np.ones(1), 5)
+    crossings = trace.t[np.flatnonzero(np.diff(np.sign(trace.q[:, 0])))]
+    natural = np.sqrt(simulation.arm.size[0] / 0.01 / 0.55)
+    assert np.pi / np.diff(crossings).mean() == pytest.approx(natural, rel=0.01)
+    assert not trace.motor_q.any()
+    assert simulation.plant.motor_torque == 0
+
+
+def test_a_motor_crosses_the_backlash_before_the_link_moves(turntable):
+    trace = ideal(turntable, rotor_inertia=1, backlash=0.02).run(lambda *_: np.ones(1), 3)
+    play = (trace.motor_q - trace.q)[:, 0]
+    assert play[np.flatnonzero(trace.q)[0]] == pytest.approx(0.01, abs=3e-4)
+    momentum = np.diff(0.95 * trace.motor_q + 0.55 * trace.q, axis=0)[:, 0] * 1000
+    np.testing.assert_allclose(momentum, trace.t[1:], atol=1e-6)
+
+
+def test_a_falling_arm_lands_on_its_end_stops():
+    plant = ideal("arm2", end_stops=True, viscous=1).plant
+    for _ in range(3000):
+        plant.step([0.0, 10.0])
+    np.testing.assert_allclose(plant.q, [-1.6, 2.6], atol=1e-9)
+    needed = plant.bodies.torque(plant.q).copy()
+    np.testing.assert_allclose(np.add(plant.external_torque, [0, 10]), needed, atol=1e-5)
+
+
+def test_a_hard_stop_blocks_one_way_for_a_while(turntable):
+    simulation = ideal(turntable, events=[HardStop(at=0.1, seconds=0.2)])
+    q = simulation.run(lambda *_: np.ones(1), 0.4).q[:, 0]
+    assert q[99] < q[100] == pytest.approx(q[300], abs=1e-12)
+    assert q[-1] - q[300] == pytest.approx(0.01, rel=0.02)
+
+
+def test_firmware_gravity_holds_the_nominal_arm():
+    simulation = ideal("arm6", adds_gravity=True)
+    assert simulation.run(lambda *_: np.zeros(6), 0.5).rms_error() < 1e-9
+    assert np.abs(simulation.measured.tau).max() > 10
+
+
+@pytest.mark.parametrize("elasticity", [0, 0.01])
+def test_a_sensor_on_the_link_feels_neither_friction_nor_the_rotor(turntable, elasticity):
+    physics = Physics(
+        **IDEAL | {"coulomb": 1, "rotor_inertia": 0.5}, torque_limit=9, elasticity=elasticity
+    )
+    sensing = Sensing(torque_side="link", torque_noise=0)
+    simulation = Simulation(Scenario(str(turntable), physics=physics, sensing=sensing))
+    torque = simulation.run(lambda *_: [3.0], 4).measured[1000:, 3]
+    assert torque.mean() == pytest.approx(1.05 if elasticity else 1.0, rel=0.02)
