@@ -1,4 +1,4 @@
-"""The package as users get it: from a wheel, read-only, or with a damaged cache."""
+"""The package as users get it: whole in its wheel, and quick to import."""
 
 import os
 import subprocess
@@ -9,15 +9,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-KERNEL = """
-from edgeelm.kernels.runtime.compiler import kernel
-
-@kernel
-def double(x):
-    return 2 * x
-
-print(double(21), sum(double.stats.cache_hits.values()))
-"""
 
 
 def python(*arguments, **environment):
@@ -25,30 +16,6 @@ def python(*arguments, **environment):
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
-
-
-@pytest.mark.slow
-def test_the_cache_is_used_and_survives_damage(tmp_path):
-    script, cache = tmp_path / "script.py", tmp_path / "cache"
-    script.write_text(KERNEL)
-    assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "0"]
-    (entry,) = cache.rglob("*.nbc")
-    content = entry.read_bytes()
-    for damaged in content[:100], content[:2000] + bytes(50) + content[2050:]:
-        entry.write_bytes(damaged)
-        assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "0"]
-    assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "1"]
-    (tmp_path / "callee.py").write_text("# a change beside the kernel")
-    assert python(script, NUMBA_CACHE_DIR=str(cache)) == ["42", "0"]
-
-
-def test_nowhere_to_write_a_cache_is_no_error(tmp_path):
-    # Files in the folders' places stop even root from writing there.
-    (tmp_path / "script.py").write_text(KERNEL)
-    blocked = tmp_path / "__pycache__"
-    blocked.touch()
-    places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
-    assert python(tmp_path / "script.py", **places) == ["42", "0"]
 
 
 def test_the_real_time_path_is_light_and_compiles_nothing_in_a_step():

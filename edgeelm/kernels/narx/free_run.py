@@ -1,4 +1,8 @@
-"""Run a tanh NARX network on its own outputs, and carry the derivatives along."""
+"""Run a tanh NARX network on its own outputs, and carry the derivatives along.
+
+This is the free run (simulation, or output-error, mode) with forward sensitivities, as in real-time
+recurrent learning: d state / d w <- (d f / d state) (d state / d w) + d f / d w.
+"""
 
 import numpy as np
 

@@ -11,7 +11,7 @@ from edgeelm.kernels.runtime.simd import pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros
 
 
-class Line(Struct):
+class DelayLine(Struct):
     """The last `depth` values of `size` signals, newest first."""
 
     size: int
@@ -30,11 +30,11 @@ class Line(Struct):
         self.outlier_gate = OutlierGate(usual_width, size)
 
 
-class Register(Struct):
-    """Lines of inputs and of outputs. `sound` counts the measured rows in them, without a gap."""
+class ShiftRegister(Struct):
+    """Tapped delay lines of inputs and outputs. `sound` counts their measured rows since a gap."""
 
-    u: Line
-    y: Line
+    u: DelayLine
+    y: DelayLine
     prediction: Doubles
     sound: int
     samples: int
@@ -44,7 +44,7 @@ class Register(Struct):
 
 
 @routine
-def _push(line: Line, values: Doubles, measured: bool) -> None:
+def _push(line: DelayLine, values: Doubles, measured: bool) -> None:
     """The first measured values fill the line, as if the signal had rested there."""
     past, size = line.past, line.size
     for i in range(line.depth * size - 1, size - 1, -1):
@@ -55,7 +55,7 @@ def _push(line: Line, values: Doubles, measured: bool) -> None:
 
 
 @routine
-def _take_inputs(register: Register, x: Doubles) -> bool:
+def _take_inputs(register: ShiftRegister, x: Doubles) -> bool:
     """Shift in `u.new`, or the last inputs again if it is bad, and write the regressors to `x`."""
     u, y = register.u, register.y
     good = accept(u.outlier_gate, u.new) > 0
@@ -71,7 +71,7 @@ def _take_inputs(register: Register, x: Doubles) -> bool:
 
 
 @routine
-def _take_outputs(register: Register, change: Doubles, good: bool) -> None:
+def _take_outputs(register: ShiftRegister, change: Doubles, good: bool) -> None:
     """Finish the prediction, then shift in `y.new`, or the prediction if that is not good."""
     y, prediction = register.y, register.prediction
     for i in range(y.size):
@@ -80,7 +80,7 @@ def _take_outputs(register: Register, change: Doubles, good: bool) -> None:
 
 
 @kernel(_nrt=False)
-def step(register: Register, learner: Learner) -> None:
+def step(register: ShiftRegister, learner: Learner) -> None:
     """Predict for `u.new`, then learn from `y.new` if it and all the lags are measured."""
     y, target = register.y, shift(learner.sample, learner.network.n_inputs)
     good_inputs = _take_inputs(register, learner.sample)
@@ -97,7 +97,7 @@ def step(register: Register, learner: Learner) -> None:
 
 
 @kernel(nogil=True)
-def step_rows(register: Register, learner: Learner, U: np.ndarray, Y: np.ndarray) -> None:
+def step_rows(register: ShiftRegister, learner: Learner, U: np.ndarray, Y: np.ndarray) -> None:
     """Learn each row in turn."""
     for row in range(len(U)):
         for i in range(register.u.size):
@@ -109,7 +109,7 @@ def step_rows(register: Register, learner: Learner, U: np.ndarray, Y: np.ndarray
 
 @kernel(nogil=True)
 def run_rows(
-    register: Register,
+    register: ShiftRegister,
     network: PackedNetwork,
     work: np.ndarray,
     scratch: np.ndarray,

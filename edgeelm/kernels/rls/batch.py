@@ -20,7 +20,7 @@ def step_rows(learner: Learner, rows: np.ndarray) -> None:
 
 @kernel(nogil=True)
 def admit_rows(learner: Learner, rows: np.ndarray, admitted: np.ndarray) -> tuple[int, bool]:
-    """Screen and store rows as `step` would, and copy out those left to learn.
+    """Gate and store rows as `step` would, and copy out those left to learn.
 
     Returns their number, and whether the model was emptied on the way; see `autoscale`.
     """

@@ -1,4 +1,15 @@
-"""One learning step: predict, screen the sample, then update by recursive least squares."""
+"""One learning step: predict, pass the outlier gate, then update by recursive least squares (RLS).
+
+For hidden nodes h, a sample of weight w and the forgetting factor lambda = memory / (memory + 1):
+
+    P <- P / lambda
+    k  = w P h / (1 + w h' P h)        the gain
+    weights <- weights + k (y - weights' h)
+    P <- P - k h' P
+
+On fixed random nodes this is OS-ELM (Liang et al. 2006). Forgetting makes P grow without bound
+in directions that the data does not excite, which is covariance wind-up. `cyclic_reset` bounds it.
+"""
 
 import numpy as np
 
@@ -26,14 +37,14 @@ class Learner(Struct):
 
     network: PackedNetwork
     factors: list[UDFactor]  # one for each block, over its first nodes; the rest stay fixed
-    memory: float  # samples; infinite to forget nothing
+    memory: float  # the forgetting factor's time constant in samples; infinite for none
     frozen: bool
     outlier_gate: OutlierGate
     standstill: Standstill
     autoscaling: bool
     autoscale: Autoscale
     squared_error: Doubles  # of each output, as batch ridge would leave it
-    mass: float  # the number of rows behind `squared_error`
+    mass: float  # the effective number of rows behind `squared_error`
     sample: Doubles
     prediction: Doubles
     fit: Doubles
@@ -73,7 +84,7 @@ def update(learner: Learner, row: Doubles, memory: float) -> None:
     y = shift(row, network.n_inputs)
     weight = y[network.n_outputs]
     inflation = 1.0 + 1.0 / memory
-    kept = 1.0 / inflation
+    forgetting_factor = 1.0 / inflation
     for index in range(network.n_blocks):
         block, factor = network.blocks[index], learner.factors[index]
         variance = bierman_update(factor, shift(learner.work, block.offset), weight, inflation, 0)
@@ -83,22 +94,23 @@ def update(learner: Learner, row: Doubles, memory: float) -> None:
             error = y[output] - learner.fit[output]
             weights = shift(block.weights, column * block.stride)
             add_scaled(weights, factor.gain, share * error, factor.size)
-            learner.squared_error[output] = kept * learner.squared_error[output] + share * error**2
+            remembered = forgetting_factor * learner.squared_error[output]
+            learner.squared_error[output] = remembered + share * error**2
         if inflation > 1.0:
             cyclic_reset(factor, memory)
-    learner.mass = kept * learner.mass + weight
+    learner.mass = forgetting_factor * learner.mass + weight
 
 
 @routine
-def _hold_still(learner: Learner, row: Doubles, samples_at_rest: int) -> None:
-    """At rest, follow the outputs at the mean pose, and neither gain nor lose information."""
+def _follow_at_standstill(learner: Learner, row: Doubles, samples_still: int) -> None:
+    """At a standstill, follow the outputs at the mean pose, and leave the covariance alone."""
     network = learner.network
     y = shift(row, network.n_inputs)
     weight = y[network.n_outputs]
     for index in range(network.n_blocks):
         block, factor = network.blocks[index], learner.factors[index]
         if factor.variance_at_rest > 0.0:
-            share = weight / (1.0 / factor.variance_at_rest + weight * samples_at_rest)
+            share = weight / (1.0 / factor.variance_at_rest + weight * samples_still)
             share = max(share, 1.0 / learner.memory)
             for column in range(block.n_outputs):
                 error = y[block.first_output + column] - learner.fit[block.first_output + column]
@@ -109,7 +121,7 @@ def _hold_still(learner: Learner, row: Doubles, samples_at_rest: int) -> None:
 
 
 @routine
-def _come_to_rest(learner: Learner) -> None:
+def _begin_standstill(learner: Learner) -> None:
     evaluate(learner.network, learner.standstill.recent, learner.work, learner.fit)
     for index in range(learner.network.n_blocks):
         h, factor = (
@@ -137,17 +149,17 @@ def restart_if_outgrown(learner: Learner, row: Doubles) -> bool:
 
 @routine
 def absorb(learner: Learner, row: Doubles, evaluated: bool) -> None:
-    """Learn a row that passed the screen. If `evaluated`, `work` and `fit` are already its own."""
+    """Learn a row that passed the gate. If `evaluated`, `work` and `fit` are already its own."""
     if learner.memory < np.inf:
         at_rest = count_still(learner.standstill, row, learner.memory)
         if at_rest and not (learner.autoscaling and learner.autoscale.pending):
             if at_rest == 1:
-                _come_to_rest(learner)
+                _begin_standstill(learner)
             if at_rest == 1 or not evaluated:
                 evaluate(learner.network, row, learner.work, learner.fit)
-            _hold_still(learner, row, at_rest)
+            _follow_at_standstill(learner, row, at_rest)
             return
-        learner.standstill.still -= at_rest  # rest begins once the backlog is gone
+        learner.standstill.still -= at_rest  # a standstill begins once the backlog is gone
     if not restart_if_outgrown(learner, row):
         if not evaluated:
             evaluate(learner.network, row, learner.work, learner.fit)
@@ -197,7 +209,7 @@ def step(learner: Learner, learning: bool) -> bool:
 
 @routine
 def deviations(learner: Learner, work: Reals, out: Doubles) -> None:
-    """Each output's predictive standard deviation, for the nodes in `work`."""
+    """Each output's predictive standard deviation, sqrt(s^2 (1 + h' P h)), for h in `work`."""
     for index in range(learner.network.n_blocks):
         block = learner.network.blocks[index]
         variance = prediction_variance(learner.factors[index], shift(work, block.offset))

@@ -1,4 +1,4 @@
-"""Keep non-finite and absurd samples away from a learner, and let real changes through.
+"""The outlier gate: keep non-finite and absurd samples from a learner, and let real changes by.
 
 A sample far outside everything seen so far is held back. If the next ones are ordinary, it was a
 glitch and is dropped. If `PATIENCE` such samples come in a row, the signal has really moved, and
@@ -69,10 +69,10 @@ def _widen(gate: OutlierGate, row: Doubles) -> None:
 @routine
 def accept(gate: OutlierGate, row: Doubles) -> int:
     """How many rows may now be learned: none, this one, or `PATIENCE` (see `released`)."""
-    low, high, familiar = gate.low, gate.high, True
+    low, high, in_range = gate.low, gate.high, True
     for i in range(gate.size):
-        familiar &= (low[i] <= row[i]) & (row[i] <= high[i])
-    if not familiar:
+        in_range &= (low[i] <= row[i]) & (row[i] <= high[i])
+    if not in_range:
         excess = _excess(gate, row) if is_sane(row, gate.size) else np.inf
         if excess > 1.0:
             gate.skipped += 1
@@ -96,7 +96,7 @@ def accept(gate: OutlierGate, row: Doubles) -> int:
 
 @routine(forceinline=True)
 def released(gate: OutlierGate, row: Doubles, count: int, index: int) -> Doubles:
-    """Row `index` of the `count` that `judge` just let through."""
+    """Row `index` of the `count` that `accept` just let through."""
     return row if count == 1 else shift(gate.held, index * gate.stride)
 
 

@@ -1,7 +1,8 @@
 """Notice when a stream stands still.
 
-At rest only sensor noise varies. A learner that kept forgetting there would trade what it knows
-for a fit to that noise, however well its covariance is bounded.
+At a standstill only sensor noise varies: there is no persistent excitation. A learner that kept
+forgetting there would trade what it knows for a fit to that noise, however well its covariance is
+bounded. The test compares a quick and a slow exponential moving average of each signal.
 """
 
 from typing import Any
@@ -22,11 +23,11 @@ class Standstill(Struct):
     size: int
     is_input: Doubles
     is_output: Doubles
-    recent: Doubles
+    recent: Doubles  # the quick mean
     scatter: Doubles  # variance about `recent`
-    usual: Doubles
-    variance: Doubles  # about `usual`, leaving out rest
-    anchor: Doubles
+    usual: Doubles  # the slow mean
+    variance: Doubles  # about `usual`, leaving out standstills
+    anchor: Doubles  # `recent` when the signals last moved
     moving: int
     still: int
 
@@ -38,7 +39,7 @@ class Standstill(Struct):
         self.recent, self.scatter, self.usual, self.variance, self.anchor = zeros((5, size))
 
     def expect(self, rows: np.ndarray, least: Any = 0.0) -> None:
-        """Take the first signals' usual spread from rows that were learned without `watch`."""
+        """Take the first signals' mean and variance from rows that `count_still` never saw."""
         first, self.moving = slice(rows.shape[1]), 2**40
         self.usual[first] = rows.mean(axis=0)
         self.variance[first] = np.maximum(rows.std(axis=0), least) ** 2
@@ -46,7 +47,7 @@ class Standstill(Struct):
 
 @routine
 def count_still(standstill: Standstill, row: Doubles, memory: float) -> int:
-    """For how many samples, this one included, the stream has counted as at rest."""
+    """For how many samples, this one included, the stream has counted as standing still."""
     dwell = int(max(memory / 8, 32.0))
     rate = 0.0
     if standstill.still <= dwell:

@@ -1,7 +1,13 @@
-"""The covariance P = U D U' of recursive least squares, and Bierman's (1977) update of it.
+"""The covariance P = U D U' of recursive least squares, and the Bierman (1977) UD update.
 
 U is unit upper triangular and D diagonal. An update only multiplies D by ratios of positive
-numbers, so P stays positive whatever the rounding. U is stored in panels of four columns, a
+numbers, so P stays positive whatever the rounding. For a regressor h of weight w:
+
+    f = U' h,  v = D f,  alpha_j = 1 + w (f_1 v_1 + .. + f_j v_j)
+    D_j <- D_j alpha_(j-1) / alpha_j
+    column j of U <- itself - k w f_j / alpha_(j-1),  then  k <- k + v_j (the old column j)
+
+for j = 1 .. n, from k = 0, which ends as P h. U is stored in panels of four columns, a
 vector of each in turn, with its ones and enough zeros that no loop has a special case.
 """
 
@@ -36,10 +42,10 @@ class UDFactor(Struct):
     panels: Reals
     diagonal: Doubles
     prior: Doubles
-    gain: Reals  # P h of the last sweep
-    variance_at_rest: float  # h' P h where the inputs last came to rest
-    pull: Reals
-    push: Reals
+    gain: Reals  # P h of the last update
+    variance_at_rest: float  # h' P h where the last standstill began
+    pull: Reals  # -w f_j / alpha_(j-1)
+    push: Reals  # v_j
     axis: Reals
     next_axis: int
     resets_due: float
@@ -80,7 +86,7 @@ class UDFactor(Struct):
 
 @lru_cache(maxsize=16)
 def _layout(size: int, width: int) -> tuple[np.ndarray, int]:
-    """Where each element of `Factor.triangle` lies in the panels, and their total length."""
+    """Where each element of `UDFactor.triangle` lies in the panels, and their total length."""
     heights = -(-np.arange(4, size + 4, 4) // width) * width
     starts = np.concatenate([[0], np.cumsum(4 * heights)])
     rows, columns = np.arange(size), np.arange(size)[:, None]
@@ -176,10 +182,10 @@ def prediction_variance(factor: UDFactor, h: Reals) -> float:
 
 @routine
 def cyclic_reset(factor: UDFactor, memory: float) -> None:
-    """Give back the prior that one step of forgetting took, so that P stays bounded.
+    """Give back the prior that one step of forgetting took, against covariance wind-up.
 
-    This is cyclic resetting (Lai and Bernstein 2022), one axis at a time. An axis costs most of a
-    sweep, so it is done every eighth step, or as often as keeps P's growth between visits to e^6.
+    This is cyclic resetting (Lai and Bernstein 2022), one axis at a time. An axis costs most of an
+    update, so it is done every eighth step, or as often as keeps P's growth between visits to e^6.
     """
     cycle = min(8.0 * factor.size, 6.0 * memory)
     factor.resets_due += factor.size / cycle

@@ -1,21 +1,20 @@
-"""Numba decorators whose cache survives damage, upgrades and read-only installs."""
+"""The two decorators that kernels are written with.
 
-import hashlib
-import inspect
-import pickle
-import sys
+Numba has no public way to do three things, which are marked "internal" here: to give a function
+another cache, to compile it once whatever constants it is passed, and to put off optimising it.
+pyproject.toml therefore bounds Numba's version, and tests/kernels checks that each takes effect.
+"""
+
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numba
-from numba.core import caching, compiler, serialize
-from numba.core.runtime import rtsys
+from numba.core.compiler import Compiler
 from numba.core.types import unliteral
 
-from edgeelm.atomic import replacing
+from edgeelm.kernels.runtime.cache import KernelCache
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -23,9 +22,9 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(kernel, **options)
     dispatcher = numba.njit(**{"error_model": "numpy", **options})(function)
-    # Numba raises when no folder is writable; each process then compiles for itself.
-    with suppress(RuntimeError):
-        dispatcher._cache = _CheckedCache(function)
+    if function.__closure__ is None:  # the sources do not tell what a closure holds
+        with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
+            dispatcher._cache = KernelCache(function)  # internal
     return dispatcher
 
 
@@ -36,82 +35,21 @@ def routine(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     options.update(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
     dispatcher: Any = numba.njit(pipeline_class=_Unoptimised, **options)(function)
     # Numba would otherwise compile it again for each constant argument.
-    template = dispatcher.get_call_template
+    template = dispatcher.get_call_template  # internal
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     return dispatcher
 
 
-class _Unoptimised(compiler.Compiler):
+class _Unoptimised(Compiler):
     """Leaves optimisation to the kernel. Numba would repeat it at every level of calls."""
 
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
         library = target.codegen().create_library("routine")
         library.enable_object_caching()
-        library._optimize_final_module = lambda: None
+        library._optimize_final_module = lambda: None  # internal
         super().__init__(typing, target, library, *rest)
 
 
 def bind(dispatcher: Any, *arguments: Any) -> Callable[[], Any]:
     """Compile now for these arguments, and return a call that skips Numba's type dispatch."""
     return partial(dispatcher.compile(tuple(map(numba.typeof, arguments))), *arguments)
-
-
-@cache
-def _digest_sources(folder: Path) -> bytes:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(sources).digest()
-
-
-class _CheckedFiles:
-    """One file a signature, under a checksum that also covers the sources it was built from.
-
-    Numba's own files have no checksum, and miss changes to a callee in another module.
-    """
-
-    def __init__(self, stem: Path, source: Path) -> None:
-        self._stem = stem
-        self._stamp = b"".join(
-            [
-                _digest_sources(Path(__file__).parents[1]),
-                _digest_sources(source.parent),
-                f"{numba.__version__} {sys.version}".encode(),
-            ]
-        )
-
-    def _path(self, key: object) -> Path:
-        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
-
-    def _checksum(self, payload: bytes) -> bytes:
-        return hashlib.sha256(self._stamp + payload).digest()
-
-    def load(self, key: object) -> Any:
-        with suppress(OSError):
-            content = self._path(key).read_bytes()
-            if content[:32] == self._checksum(content[32:]):
-                return pickle.loads(content[32:])
-        return None
-
-    def save(self, key: object, compiled: Any) -> None:
-        payload = serialize.dumps(compiled)
-        with replacing(self._path(key)) as file:
-            file.write(self._checksum(payload) + payload)
-
-    def flush(self) -> None:
-        for path in self._stem.parent.glob(f"{self._stem.name}.*.nbc"):
-            path.unlink()
-
-
-class _CheckedCache(caching.FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stem = Path(self.cache_path, f"{function.__module__}.{function.__name__}")
-        self._cache_file: Any = _CheckedFiles(stem, Path(inspect.getfile(function)))
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba would first load its whole compiler, and SciPy with it: half a second for nothing.
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(sig, data)

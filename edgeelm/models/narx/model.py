@@ -77,11 +77,11 @@ class NARX(Model):
         self._curvature: np.ndarray | None = None  # of free-run error, in the output weights
         self._begin(0, 0)
 
-    def _empty_register(self) -> shift_register.Register:
+    def _empty_register(self) -> shift_register.ShiftRegister:
         u, y = np.s_[: self.n_inputs], np.s_[self.n_inputs :]
-        return shift_register.Register(
-            u=shift_register.Line(self.start[u], self.lags + 1, self._widths[u]),
-            y=shift_register.Line(self.start[y], self.lags, self._widths[y]),
+        return shift_register.ShiftRegister(
+            u=shift_register.DelayLine(self.start[u], self.lags + 1, self._widths[u]),
+            y=shift_register.DelayLine(self.start[y], self.lags, self._widths[y]),
             prediction=zeros(self.n_outputs),
         )
 
@@ -223,7 +223,7 @@ class NARX(Model):
         return self._run(self._empty_register(), U, first, echo=True)
 
     def _run(
-        self, lines: shift_register.Register, U: np.ndarray, Y: np.ndarray, echo: bool
+        self, lines: shift_register.ShiftRegister, U: np.ndarray, Y: np.ndarray, echo: bool
     ) -> np.ndarray:
         self.inner._settle()
         core, out = self.inner.core, np.empty((len(U), self.n_outputs))
