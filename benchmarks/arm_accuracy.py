@@ -1,140 +1,127 @@
-"""Frozen test nMSE on four real arms, beside general learners. Needs EDGEELM_DATA."""
+"""Frozen test nMSE on ten real arms, beside the best rival on each. Needs EDGEELM_DATA.
 
-import os
+`python benchmarks/arm_accuracy.py [PART..]`, of: rivals, fits, seeds, streams, poor, payload.
+The rivals take some minutes the first time, and are then remembered.
+"""
+
+import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import RidgeCV
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from arm_logs import ARMS, fit, print_table, read, remembered, robot_file
+from arm_rivals import motion, ridge, rival_scores
 
 import edgeelm
-from edgeelm.logs import read_joints
 from edgeelm.models.scores import nmse
-
-DATA = Path(os.environ["EDGEELM_DATA"])
-ARMS = "ur10e", "wam", "baxter", "panda"
-
-
-def read(arm, part):
-    return read_joints(DATA / arm / f"{part}.csv.gz")
-
-
-def motion(log):
-    return np.hstack([log.q, log.qd, log.qdd])
-
-
-def ridge():
-    return make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 6, 9)))
-
-
-def trees():
-    return MultiOutputRegressor(HistGradientBoostingRegressor(max_iter=150, random_state=0))
-
-
-def mlp():
-    network = MLPRegressor(hidden_layer_sizes=(128, 128), max_iter=60, random_state=0)
-    return TransformedTargetRegressor(
-        make_pipeline(StandardScaler(), network), transformer=StandardScaler()
-    )
 
 
 def score(model, test):
     return nmse(model.predict(test.t, test.q, test.qd, test.qdd), test.tau)
 
 
-def fit(log, robot=None, **options):
-    model = edgeelm.ArmModel(log.q.shape[1], robot, **options)
-    return model.fit(log.t, log.q, log.tau, log.qd, log.qdd)
+def figure(value):
+    return "-" if value is None else f"{value:#.3g}"
 
 
-def streamed(log, rest):
-    """Sample by sample with no qdd, after `rest` seconds at the first pose with sensor noise."""
-    model, rng, dt = (
-        edgeelm.ArmModel(log.q.shape[1]),
-        np.random.default_rng(0),
-        np.median(np.diff(log.t)),
+def rivals():
+    scores = {arm: remembered(rival_scores, arm) for arm in ARMS}
+    names = sorted({name for each in scores.values() for name in each})
+    rows = [[ARMS[arm], *(figure(scores[arm].get(name)) for name in names)] for arm in ARMS]
+    print_table(["", *names], rows)
+
+
+def fits():
+    """With the robot file, where there is one, for us and the rivals alike; then with none."""
+    rows, ratios = [], []
+    for arm, title in ARMS.items():
+        log, test, path = read(arm, "train"), read(arm, "test"), robot_file(arm)
+        every = remembered(rival_scores, arm)
+        blind = {name: value for name, value in every.items() if not name.startswith("rigid")}
+        without = score(fit(log), test)
+        rows.append([title])
+        for ours, theirs in (
+            (score(fit(log, path), test) if path else without, every),
+            (without, blind),
+        ):
+            best = min(theirs, key=theirs.get)
+            ratios.append(ours / theirs[best])
+            rows[-1] += [best, figure(theirs[best]), figure(ours), f"**{ratios[-1]:.2f}**"]
+    means = np.exp(np.log(ratios).reshape(-1, 2).mean(axis=0))
+    rows.append(["geometric mean", *(c for mean in means for c in ("", "", "", f"**{mean:.2f}**"))])
+    header = ["best rival", "its nMSE", "edgeelm", "ratio"]
+    print_table(
+        ["", *header, "best with no file", "its nMSE", "edgeelm with no file", "ratio"], rows
     )
-    for t in np.arange(log.t[0] - rest, log.t[0] - dt / 2, dt):
-        q, qd, tau = rng.normal(size=(3, model.n_joints))
-        model.step(t, log.q[0] + 2e-5 * q, log.tau[0] + 0.02 * log.tau.std(axis=0) * tau, 1e-3 * qd)
+
+
+def seeds():
+    rows = []
+    for arm, title in ARMS.items():
+        log, test = read(arm, "train"), read(arm, "test")
+        scores = [score(fit(log, robot_file(arm), seed=seed), test) for seed in range(5)]
+        rows.append([title, figure(min(scores)), figure(max(scores))])
+    print_table(["", "best of five seeds", "worst"], rows)
+
+
+def streamed(log, standstill):
+    """Sample by sample with no qdd, after some seconds at the first pose with sensor noise."""
+    model, rng = edgeelm.ArmModel(log.q.shape[1]), np.random.default_rng(0)
+    dt, size = np.median(np.diff(log.t)), log.tau.std(axis=0)
+    t = np.arange(log.t[0] - standstill, log.t[0] - dt / 2, dt)
+    q, qd, tau = rng.normal(size=(3, len(t), model.n_joints))
+    if len(t):
+        speeds = None if log.qd is None else 1e-3 * qd
+        model.partial_fit(t, log.q[0] + 2e-5 * q, log.tau[0] + 0.02 * size * tau, speeds)
     return model.partial_fit(log.t, log.q, log.tau, log.qd)
 
 
-def table(rows):
-    print("| | " + " | ".join(ARMS) + " |\n" + "|---" * 5 + "|")
-    for name, cells in rows.items():
-        print(f"| {name} | " + " | ".join(cells) + " |")
-
-
-def real_arms():
-    rows, ratios = {}, []
-    for arm in ARMS:
+def streams():
+    rows = []
+    for arm, title in ARMS.items():
         log, test = read(arm, "train"), read(arm, "test")
-        peers = {"linear ridge": ridge(), "MLP, 128 x 128": mlp(), "boosted trees": trees()}
-        peers = {name: peer.fit(motion(log), log.tau) for name, peer in peers.items()}
-        peers["`OSELM`, 256 nodes"] = edgeelm.OSELM(3 * log.q.shape[1], log.q.shape[1]).partial_fit(
-            motion(log), log.tau
-        )
-        scores = {name: nmse(peer.predict(motion(test)), test.tau) for name, peer in peers.items()}
-        seeds = [score(fit(log, seed=seed), test) for seed in range(5)]
-        ratios.append(seeds[0] / min(scores.values()))
-        cells = {name: f"{value:.3f}" for name, value in scores.items()} | {
-            "**`ArmModel`**": f"**{seeds[0]:.4f}**",
-            "over the best peer": f"{ratios[-1]:.2f}",
-            "five seeds": f"{min(seeds):.4f}-{max(seeds):.4f}",
-            "with `--robot`": f"{score(fit(log, DATA / arm / 'robot.urdf'), test):.4f}",
-            "streamed from nothing": f"{score(streamed(log, 0), test):.4f}",
-            "after a minute at rest": f"{score(streamed(log, 60), test):.4f}",
-        }
-        for name, cell in cells.items():
-            rows.setdefault(name, []).append(cell)
-    table(rows)
-    print(f"Geometric mean over the best peer: {np.exp(np.log(ratios).mean()):.2f}\n")
+        rows.append([title, *(figure(score(streamed(log, wait), test)) for wait in (0, 60))])
+    print_table(["", "streamed from nothing", "after a minute at a standstill"], rows)
 
 
-def poor_logs():
+def poor():
     """Our nMSE over linear ridge's, where there is little to learn."""
-    rows, rng = {}, np.random.default_rng(0)
-    for arm in ARMS:
+    rows, rng = [], np.random.default_rng(0)
+    for arm, title in ARMS.items():
         log, test = read(arm, "train"), read(arm, "test")
+        (q, qd, qdd), held_out = motion(log, 0.1), motion(test, 0.1)
         size, n, moving = log.tau.std(axis=0), len(log.t), len(log.t) // 10
         still = np.r_[np.zeros(n - moving, int), np.arange(moving)]
-        resting = [np.where(still[:, None] > 0, x[still], 0) for x in (log.qd, log.qdd)]
+        resting = [np.where(still[:, None] > 0, x[still], 0) for x in (qd, qdd)]
         cases = {
-            "only noise": (log.q, log.qd, log.qdd, 0 * log.tau, 0 * test.tau, 1),
-            "noise 3x the torque": (log.q, log.qd, log.qdd, log.tau, test.tau, 3),
-            "90% at rest": (log.q[still], *resting, log.tau[still], test.tau, 0.02),
+            "only noise": (q, qd, qdd, 0 * log.tau, 0 * test.tau, 1),
+            "noise 3x the torque": (q, qd, qdd, log.tau, test.tau, 3),
+            "90% at a standstill": (q[still], *resting, log.tau[still], test.tau, 0.02),
         }
-        for name, (q, qd, qdd, *clean, noise) in cases.items():
-            tau, truth = (x + noise * size * rng.normal(size=x.shape) for x in clean)
-            ours = edgeelm.ArmModel(len(size)).fit(log.t, q, tau, qd, qdd)
-            theirs = ridge().fit(np.hstack([q, qd, qdd]), tau).predict(motion(test))
-            ratio = nmse(ours.predict(test.t, test.q, test.qd, test.qdd), truth) / nmse(
-                theirs, truth
+        rows.append([title])
+        for *given, learned, tested, noise in cases.values():
+            tau, truth = (x + noise * size * rng.normal(size=x.shape) for x in (learned, tested))
+            ours = edgeelm.ArmModel(len(size)).fit(log.t, given[0], tau, *given[1:])
+            theirs = ridge().fit(np.hstack(given), tau).predict(np.hstack(held_out))
+            ratio = nmse(ours.predict(test.t, *held_out), truth) / nmse(
+                theirs.reshape(truth.shape), truth
             )
-            rows.setdefault(name, []).append(f"{ratio:.3f}")
-    table(rows)
+            rows[-1].append(f"{ratio:.3f}")
+    print_table(["", *cases], rows)
 
 
 def payload():
-    model, log = fit(read("ur10e", "train"), DATA / "ur10e/robot.urdf"), read("ur10e", "payload")
+    model, log = fit(read("ur10e", "train"), robot_file("ur10e")), read("ur10e", "payload")
     frozen, predicted, late = score(model, log), np.empty_like(log.tau), log.t >= 10
     model.partial_fit(log.t, log.q, log.tau, log.qd, out=predicted)
     repeat = nmse(log.tau[late][:-1], log.tau[late][1:])
     print(
-        f"\nPayload: {model.payload.mass:.2f} kg (true 2.805). nMSE {frozen:.3f} unadapted; from "
+        f"Payload: {model.payload.mass:.2f} kg (true 2.805). nMSE {frozen:.3f} unadapted; from "
         f"the tenth second {nmse(predicted[late], log.tau[late]):.4f} (repeat-last {repeat:.4f})"
     )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    real_arms()
-    poor_logs()
-    payload()
+    parts = {part.__name__: part for part in (rivals, fits, seeds, streams, poor, payload)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -6,7 +6,8 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-from arm_accuracy import ARMS, DATA, fit, motion, read, trees
+from arm_logs import DATA, fit, read
+from arm_rivals import trees
 from commands import command
 
 from edgeelm import timing
@@ -38,9 +39,10 @@ def learning(folder):
     print(
         "\n| seconds | `ArmModel.fit` | `edgeelm learn` | fitting the trees |\n" + "|---" * 4 + "|"
     )
-    for arm in ARMS:
+    for arm in "ur10e", "wam", "baxter", "panda":
         log, taken = read(arm, "train"), []
-        for job in lambda log=log: fit(log), lambda log=log: trees().fit(motion(log), log.tau):
+        X = np.hstack([log.q, log.qd, log.qdd])
+        for job in lambda log=log: fit(log), lambda log=log, X=X: trees().fit(X, log.tau):
             start = time.perf_counter()
             job()
             taken.append(time.perf_counter() - start)

@@ -35,15 +35,23 @@ def save(figure, name):
 
 
 def accuracy():
-    (_, *arms), *rows = table("Accuracy on real arms")
-    figure = Figure((8, 3), layout="constrained")
-    ax, shown = figure.subplots(), rows[:5]
-    for i, ((name, *cells), colour) in enumerate(zip(shown, [*OTHERS, OURS], strict=True)):
-        places = np.arange(len(arms)) + 0.16 * (i - 2)
-        ax.bar(places, list(map(number, cells)), 0.15, label=name, color=colour)
-    ax.set(xticks=range(len(arms)), xticklabels=arms, yscale="log", ylabel="frozen test nMSE")
-    ax.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-    figure.legend(loc="outside right center", frameon=False)
+    _, *rows = table("Accuracy on real arms")
+    figure = Figure((9, 3.2), layout="constrained")
+    ax, places = figure.subplots(), np.arange(len(rows))
+    for shift, column, label, colour in (
+        (-0.19, 4, "both with the robot file, if there is one", OURS),
+        (0.19, 8, "both without", OTHERS[1]),
+    ):
+        ratios = [number(row[column]) for row in rows]
+        bars = ax.bar(places + shift, ratios, 0.36, label=label, color=colour)
+        ax.bar_label(bars, fmt="%.2f", fontsize=8)
+    ax.axhline(1, color=OTHERS[0], linewidth=1)
+    ax.set(ylabel="test nMSE over the best rival's")
+    ax.margins(x=0.01, y=0.1)
+    ax.set_xticks(
+        places, [row[0].replace(" ", "\n").replace("da\n", "da ") for row in rows], fontsize=9
+    )
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     save(figure, "accuracy")
 
 
