@@ -1,7 +1,7 @@
 # Each target makes its own virtual environment; only Python 3.10+ and make are needed.
 PYTHON ?= python3
 
-.PHONY: demo test test-all lint clean
+.PHONY: demo test test-all lint reference clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/edgeelm demo -o demo
@@ -18,6 +18,9 @@ lint: .venv/ready
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+reference: .venv/ready
+	.venv/bin/python docs/reference.py reference
+
 .venv/ready: EXTRAS = [test,lint]
 .venv/ready .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
@@ -25,4 +28,4 @@ lint: .venv/ready
 	touch $@
 
 clean:
-	rm -rf .venv .venv-demo demo dist
+	rm -rf .venv .venv-demo .venv-lowest demo dist reference
