@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from edgeelm.errors import InputError
+from edgeelm.estimators import graphs
 from edgeelm.estimators import ridge as solver
 from edgeelm.estimators.calibration import calibrate
 from edgeelm.estimators.rows import Rows, TableEstimator, one_hot, standardised
@@ -45,14 +46,14 @@ class Hidden(NamedTuple):
 
 
 def generator(random_state: Any) -> np.random.Generator:
-    """scikit-learn's `random_state`, as the generator that the growers take."""
+    """scikit-learn's `random_state`, as a NumPy generator."""
     if not isinstance(random_state, Integral):
         random_state = check_random_state(random_state).randint(2**31)
     return np.random.default_rng(int(random_state))
 
 
 class NetworkEstimator(TableEstimator):
-    """Subclasses choose the hidden layers; `Regressor` or `Classifier` reads the targets."""
+    """Subclasses choose the hidden layers, and read the targets as a regressor or a classifier."""
 
     ridge: float | None
     random_state: Any
@@ -104,16 +105,18 @@ class NetworkEstimator(TableEstimator):
         judged = rows.take(table_scaling.thin(pool, count, rng))
         offset = rows.weights @ rows.T / rows.weights.sum()
         ridge = ridge or hidden.ridge
-        self._on_a_log = ridge is None and isinstance(self, Regressor) and solver.is_a_log(rows.X)
+        self._on_a_log = (
+            ridge is None and isinstance(self, NetworkRegressor) and solver.is_a_log(rows.X)
+        )
         # Single precision is twice as fast, and serves unless the data bear a very small ridge.
         for dtype in (np.float32, np.float64)[not quick :]:
-            self._sums = solver.Sums(size, offset, dtype)
+            self._sums = solver.NormalEquations(size, offset, dtype)
             self._sums.add(self.network_, *rows)
             if self._on_a_log:
                 ridge = solver.ridge_for_log(self._sums, self.network_, *rows)
             likeliest = None
             if ridge is None and dtype is np.float32 and hidden.unseen is None:
-                likeliest = solver.likeliest_ridge(self._sums)
+                likeliest = solver.evidence_ridge(self._sums)
             # A small ridge means fine detail, which the likelihood's smooth prior underrates.
             trusted = likeliest and likeliest > _LEAST_LIKELY * self._sums.mass
             self._tune(judged, likeliest if trusted else ridge)
@@ -122,11 +125,11 @@ class NetworkEstimator(TableEstimator):
         self._solve()
 
     def _tune(self, judged: Rows, ridge: float | None) -> None:
-        if ridge is None or isinstance(self, Classifier):
+        if ridge is None or isinstance(self, NetworkClassifier):
             H = self.network_.nodes_at(judged.X, self._sums.dtype)
-            left_out = solver.LeftOut(self._sums, H, judged.T, judged.weights)
+            left_out = solver.LeaveOneOut(self._sums, H, judged.T, judged.weights)
             ridge = ridge or left_out.best_ridge()
-            if isinstance(self, Classifier):
+            if isinstance(self, NetworkClassifier):
                 self._calibrate(left_out.predictions(ridge), judged)
         self.ridge_ = ridge
 
@@ -157,7 +160,7 @@ class NetworkEstimator(TableEstimator):
         add_evidence(core, 0, sums.gram.T, np.zeros_like(sums.moments), errors)
         core.mass, core.outlier_gate.passed = sums.mass, sums.rows
         reach = 3 * np.sqrt(sums.squares / sums.mass)
-        if isinstance(self, Classifier):
+        if isinstance(self, NetworkClassifier):
             reach = np.ones_like(reach)  # a rare class is no glitch
             core.network.blocks[0].weights[:, 0] += self.calibration_.bias / self.calibration_.gain
         core.outlier_gate.low[:] = np.append(self._bounds[0], sums.offset - reach)
@@ -167,12 +170,13 @@ class NetworkEstimator(TableEstimator):
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write a graph from rows of inputs to predictions, or to a classifier's probabilities."""
-        from edgeelm.estimators import graphs
+        graphs.save(self._graph(), path)
 
-        graphs.save(graphs.head_graph(self), path)
+    def _graph(self) -> Any:
+        return graphs.forward_graph(self.to_online())
 
 
-class Regressor(RegressorMixin, NetworkEstimator):
+class NetworkRegressor(RegressorMixin, NetworkEstimator):
     """Targets are one column of numbers, or several."""
 
     def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
@@ -199,7 +203,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         return tags
 
 
-class Classifier(ClassifierMixin, NetworkEstimator):
+class NetworkClassifier(ClassifierMixin, NetworkEstimator):
     """Least squares on one-hot rows, calibrated on predictions of rows that were left out."""
 
     def _read(self, X: Any, y: Any, reset: bool, classes: Any) -> Any:
@@ -215,6 +219,9 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
     def _calibrate(self, held_out: np.ndarray, rows: Rows) -> None:
         self.calibration_ = calibrate(held_out, rows.T, rows.weights)
+
+    def _graph(self) -> Any:
+        return graphs.forward_graph(self.to_online(), self.classes_, self.calibration_.gain)
 
     def _logits(self, X: ArrayLike) -> np.ndarray:
         scores = self._outputs(X)

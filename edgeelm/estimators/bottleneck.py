@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_memory
 
 from edgeelm.errors import ExportError, InputError
 from edgeelm.estimators import graphs
+from edgeelm.estimators.base import NetworkEstimator
 from edgeelm.estimators.dense import dense_layers
+from edgeelm.models.online.model import OnlineModel
 from edgeelm_export.graphs.builder import IR_VERSION, OPSET
 
 _PREFIX, _FEATURES = "edgeelm_head/", "bottleneck_features"
@@ -60,7 +62,7 @@ class Bottleneck(TransformerMixin, BaseEstimator):
                 has learned from these features.
             path: The ONNX file to write.
         """
-        top, trunk = compose.add_prefix(graphs.head_graph(head), _PREFIX), self._trunk()
+        top, trunk = compose.add_prefix(_head_graph(head), _PREFIX), self._trunk()
         wanted = top.graph.input[0].type.tensor_type
         width = trunk.graph.output[0].type.tensor_type.shape.dim[1].dim_value
         if width not in (0, wanted.shape.dim[1].dim_value):
@@ -101,6 +103,17 @@ class Bottleneck(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
+
+
+def _head_graph(head: Any) -> onnx.ModelProto:
+    if isinstance(head, NetworkEstimator):
+        return head._graph()
+    if isinstance(head, OnlineModel):
+        return graphs.forward_graph(head)
+    raise ExportError(
+        f"Cannot export a {type(head).__name__}. Use one of edgeelm's regressors or "
+        "classifiers, or an OSELM, BELM or RLS."
+    )
 
 
 def _features(trunk: bytes, X: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 2048
 class Split:
     """Inputs A of the first layer and targets T of the last, of which the `late` rows only judge.
 
-    `spread` is the unit of each output's error, or None if T holds one-hot classes.
+    `std` is the unit of each output's error, or None if T holds one-hot classes.
     """
 
     def __init__(
@@ -28,9 +28,9 @@ class Split:
         A: np.ndarray,
         T: np.ndarray,
         late: np.ndarray,
-        spread: np.ndarray | None,
+        std: np.ndarray | None,
     ) -> None:
-        self._activations, self._spread, self._classifies = activations, spread, spread is None
+        self._activations, self._std, self._classifies = activations, std, std is None
         self._A, self._T, self._late_A, self._late_T = A[~late], T[~late], A[late], T[late]
 
     def _forward(self, weights: Weights, A: np.ndarray) -> tuple[Weights, Weights]:
@@ -51,7 +51,7 @@ class Split:
         out, T = self._late_outputs(weights), self._late_T
         if self._classifies:
             return -(log_softmax(out, axis=1) * T).sum(axis=1, keepdims=True)
-        return ((out - T) / self._spread) ** 2
+        return ((out - T) / self._std) ** 2
 
     def mistakes(self, weights: Weights) -> int:
         return (self._late_outputs(weights).argmax(axis=1) != self._late_T.argmax(axis=1)).sum()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regressor
+from edgeelm.estimators.base import Hidden, NetworkClassifier, NetworkEstimator, NetworkRegressor
 from edgeelm.estimators.rows import Rows
 from edgeelm.estimators.streaming import Streaming
 from edgeelm.models import checks
@@ -56,7 +56,7 @@ def _emphasis(rows: Rows, bounds: np.ndarray) -> np.ndarray:
     return np.sqrt(shares / shares.mean()) if shares.any() else shares
 
 
-class ELMRegressor(Regressor, _ELM):
+class ELMRegressor(NetworkRegressor, _ELM):
     """Ridge regression on the inputs and a layer of random nodes. Inputs may be in any units.
 
     Args:
@@ -71,7 +71,7 @@ class ELMRegressor(Regressor, _ELM):
     """
 
 
-class ELMClassifier(Classifier, _ELM):
+class ELMClassifier(NetworkClassifier, _ELM):
     """`ELMRegressor` on one-hot classes, with the same arguments and calibrated probabilities."""
 
 
@@ -101,7 +101,7 @@ class _BELM(NetworkEstimator):
         return Hidden(layers, ridge=growth.ridge * len(rows.X) / len(some.X))
 
 
-class BELMRegressor(Regressor, _BELM):
+class BELMRegressor(NetworkRegressor, _BELM):
     """A small network grown from the residual, as by `edgeelm.BELM`. Keep rows in time order.
 
     Args:
@@ -115,7 +115,7 @@ class BELMRegressor(Regressor, _BELM):
     _hidden = _BELM._grow
 
 
-class BELMClassifier(Classifier, _BELM):
+class BELMClassifier(NetworkClassifier, _BELM):
     """`BELMRegressor` on one-hot classes, with the same arguments and calibrated probabilities."""
 
     def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:

@@ -12,8 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from edgeelm.atomic import replacing
-from edgeelm.errors import ExportError, InputError, ModelFileError
-from edgeelm.estimators.base import Classifier, NetworkEstimator
+from edgeelm.errors import InputError, ModelFileError
 from edgeelm.models import checks
 from edgeelm.models.online.model import OnlineModel
 from edgeelm_export.blueprint import Blueprint
@@ -173,19 +172,14 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-def head_graph(head: NetworkEstimator | OnlineModel) -> onnx.ModelProto:
-    """From `x` to `y`, through the exporter's own forward pass."""
-    if not isinstance(head, NetworkEstimator | OnlineModel):
-        raise ExportError(
-            f"Cannot export a {type(head).__name__}. Use one of edgeelm's regressors or "
-            "classifiers, or an OSELM, BELM or RLS."
-        )
-    plan = Blueprint.of(head.to_online() if isinstance(head, NetworkEstimator) else head)
-    graph = Graph("batch")
+def forward_graph(
+    model: OnlineModel, classes: np.ndarray | None = None, gain: float = 1.0
+) -> onnx.ModelProto:
+    """From `x` to `y`, through the exporter's forward pass. `classes` adds softmax(gain y)."""
+    plan, graph, facts = Blueprint.of(model), Graph("batch"), {}
     y = Forward(plan.network, graph.input("x", len(plan.inputs), plan.input_type)).outputs()
-    facts = {}
-    if isinstance(head, Classifier):
-        y = (y * head.calibration_.gain).apply("Softmax", axis=1)
-        facts["classes"] = json.dumps(head.classes_.tolist(), default=str)
+    if classes is not None:
+        y = (y * gain).apply("Softmax", axis=1)
+        facts["classes"] = json.dumps(classes.tolist(), default=str)
     graph.output("y", y, len(plan.outputs))
     return onnx.load_from_string(graph.finish(facts))

@@ -76,9 +76,9 @@ def recompute_dense(
         raise InputError(f"recomputing needs at least {_FEWEST_ROWS} rows, not {len(A)}")
     T, classifies = _targets(head, y)
     folds = [late] if late is not None else _folds(A, T, classifies)
-    spread = None if classifies else np.where(np.ptp(T, axis=0) > 0, T.std(axis=0), 1.0)
+    std = None if classifies else np.where(np.ptp(T, axis=0) > 0, T.std(axis=0), 1.0)
     original = [layer.weights.astype(float) for layer in head.layers]
-    splits = [Split(head.activations, A, T, fold, spread) for fold in folds]
+    splits = [Split(head.activations, A, T, fold, std) for fold in folds]
     # Rows of losses: the original, then those that change the last layer, then the deeper ones.
     losses = [np.array([s.losses(w) for w in s.trials(original, published)]) for s in splits]
     # A short log shows little of the workspace, and a modest gain on it is often a loss elsewhere.
@@ -90,7 +90,7 @@ def recompute_dense(
     after = np.concatenate([part[choice, :, outputs].mean(axis=0) for part in losses])
 
     if len(folds) > 1:  # every row has been judged, so every row may be learned
-        splits = [Split(head.activations, A, T, np.zeros(len(A), bool), spread)]
+        splits = [Split(head.activations, A, T, np.zeros(len(A), bool), std)]
     wanted = {i: w for i, w in enumerate(splits[0].trials(original, published)) if i in choice}
     best = wanted[choice.max()]
     if not classifies:
@@ -146,7 +146,7 @@ def _targets(head: Head, y: np.ndarray) -> tuple[np.ndarray, bool]:
 def _folds(A: np.ndarray, T: np.ndarray, classifies: bool) -> list[np.ndarray]:
     """The last fifth of each class; or, as rows of a log resemble their neighbours, each third."""
     if not classifies:
-        # Thirds of the way travelled, because rest would test nothing.
+        # Thirds of the way travelled, because a standstill would test nothing.
         steps = np.linalg.norm(A - np.roll(A, 4, axis=0), axis=1)
         travel = np.cumsum(np.minimum(steps, np.quantile(steps, 0.9)) + 1e-12, dtype=float)
         cuts = np.searchsorted(travel, travel[-1] * np.array([1, 2]) / 3)

@@ -1,5 +1,8 @@
 """Ridge regression on a network's nodes, and three ways to choose its strength.
 
+The weights are B = inverse(H'H + ridge I) H'T, for nodes H and targets T. The ridge comes from
+leave-one-out error, from the marginal likelihood, or from cross-validation on stretches of time.
+
 The first node is the constant, which is not penalised. A row's weight counts copies of it.
 """
 
@@ -18,7 +21,7 @@ _LEAST_RIDGE: dict[type, float] = {np.float32: 4e-6, np.float64: 1e-11}
 _USUAL_RIDGE, _STRIDE = 1e-3, 12.0  # where a search begins, and the factor of each move
 
 
-class Sums:
+class NormalEquations:
     """H'H and H'T over the rows so far, with T measured from `offset`."""
 
     def __init__(self, size: int, offset: np.ndarray, dtype: type = np.float64) -> None:
@@ -67,7 +70,7 @@ class Sums:
         return weights
 
     @property
-    def spread(self) -> np.ndarray:
+    def std(self) -> np.ndarray:
         """Each output's standard deviation, and never zero."""
         variance = self.squares / self.mass - (self.moments[0] / self.mass) ** 2
         return np.sqrt(np.maximum(variance, 0)) + 1e-300
@@ -85,34 +88,34 @@ def is_a_log(Z: np.ndarray) -> bool:
     if len(Z) < 100 or Z.shape[1] < 4:
         return False
     some = np.linspace(1, len(Z) - 1, 200).astype(int)
-    steps, spread = np.var(Z[some] - Z[some - 1], axis=0), np.var(Z[some], axis=0)
-    return bool(np.median(steps[spread > 0] / spread[spread > 0]) < 0.2) if spread.any() else False
+    steps, std = np.var(Z[some] - Z[some - 1], axis=0), np.var(Z[some], axis=0)
+    return bool(np.median(steps[std > 0] / std[std > 0]) < 0.2) if std.any() else False
 
 
 def ridge_for_log(
-    sums: Sums, network: Network, X: np.ndarray, T: np.ndarray, weights: np.ndarray
+    sums: NormalEquations, network: Network, X: np.ndarray, T: np.ndarray, weights: np.ndarray
 ) -> float:
     """The ridge that best predicts each fifth of a log. Any one row has neighbours to copy."""
     ridges = sums.mass * np.geomspace(1e-5, 10, 10)
     errors = np.zeros((len(ridges), T.shape[1]))
     for fold in zip(*(np.array_split(table, 5) for table in (X, T, weights)), strict=True):
-        part, rest = Sums(len(sums.gram), sums.offset, sums.dtype), copy.copy(sums)
+        part, rest = NormalEquations(len(sums.gram), sums.offset, sums.dtype), copy.copy(sums)
         part.add(network, *fold)
         rest.gram, rest.moments = sums.gram - part.gram, sums.moments - part.moments
         errors += [part.squared_error(rest.solve(ridge)) for ridge in ridges]
     return float(ridges[(errors / (sums.squares + 1e-300)).sum(axis=1).argmin()])
 
 
-def likeliest_ridge(sums: Sums) -> float:
+def evidence_ridge(sums: NormalEquations) -> float:
     """The ridge under which the targets are most probable (MacKay 1992).
 
     Each trial costs one factorisation, and reads no rows.
     """
-    varies = sums.spread > 1e-150
+    varies = sums.std > 1e-150
     if not varies.any():
         return _USUAL_RIDGE * sums.mass
-    spread = sums.spread[varies]
-    moments, total = sums.moments[:, varies] / spread, (sums.squares[varies] / spread**2).sum()
+    std = sums.std[varies]
+    moments, total = sums.moments[:, varies] / std, (sums.squares[varies] / std**2).sum()
 
     def cost(ridge: float) -> float:
         if (lower := sums.factor(ridge, sums.dtype)) is None:
@@ -126,13 +129,18 @@ def likeliest_ridge(sums: Sums) -> float:
     return _search(cost, sums)
 
 
-class LeftOut:
-    """Closed-form predictions of some of the summed rows, each by a fit to all the others."""
+class LeaveOneOut:
+    """Closed-form predictions of some of the summed rows, each by a fit to all the others.
 
-    def __init__(self, sums: Sums, H: np.ndarray, T: np.ndarray, weights: np.ndarray) -> None:
+    A row's leave-one-out (PRESS) error is its error in the whole fit, over 1 less its leverage.
+    """
+
+    def __init__(
+        self, sums: NormalEquations, H: np.ndarray, T: np.ndarray, weights: np.ndarray
+    ) -> None:
         self._sums, self._T, self._weights = sums, T, weights
         # The moments ride along as extra rows, so that one triangular solve serves both.
-        self._rows = np.vstack([H, (sums.moments / sums.spread).T], dtype=H.dtype)
+        self._rows = np.vstack([H, (sums.moments / sums.std).T], dtype=H.dtype)
 
     def _errors(self, ridge: float) -> tuple[np.ndarray, np.ndarray]:
         """Errors in standard deviations, and the share of each that its own row leaves."""
@@ -141,10 +149,10 @@ class LeftOut:
             ridge *= _STRIDE
         H, moments = np.vsplit(_whitened(lower, self._rows), [len(self._T)])
         kept = np.maximum(1 - self._weights * np.einsum("ij,ij->i", H, H), 1e-9)
-        return ((self._T - sums.offset) / sums.spread - H @ moments.T) / kept[:, None], kept
+        return ((self._T - sums.offset) / sums.std - H @ moments.T) / kept[:, None], kept
 
     def predictions(self, ridge: float) -> np.ndarray:
-        return self._T - self._errors(ridge)[0] * self._sums.spread
+        return self._T - self._errors(ridge)[0] * self._sums.std
 
     def best_ridge(self) -> float:
         def cost(ridge: float) -> float:
@@ -154,22 +162,22 @@ class LeftOut:
                 return np.inf
             return float(np.log(self._weights @ (errors**2).sum(axis=1) + 1e-300))
 
-        return _search(cost, self._sums, survey=True)
+        return _search(cost, self._sums, scan=True)
 
 
 def _whitened(lower: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return get_blas_funcs("trsm", [lower])(1.0, lower, rows.T, lower=1).T
 
 
-def _search(log_cost: Callable[[float], float], sums: Sums, survey: bool = False) -> float:
+def _search(log_cost: Callable[[float], float], sums: NormalEquations, scan: bool = False) -> float:
     """Stride downhill, then take the lowest point of a parabola. Ties go to the larger ridge.
 
-    A cost with several dips needs a `survey` of the whole range first.
+    A cost with several dips needs a `scan` of the whole range first.
     """
     start = _USUAL_RIDGE * sums.mass
     at = cache(lambda place: log_cost(start * _STRIDE**place))
     place, lowest = 0, np.log(sums.least_ridge / start) / np.log(_STRIDE)
-    if survey:
+    if scan:
         place = min(range(int(lowest), 3), key=at)
     while place < 4 and at(place + 1) <= at(place) + 1e-4 and at(place) > -np.inf:
         place += 1

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
-from edgeelm.estimators.base import Classifier, NetworkEstimator
-from edgeelm.estimators.ridge import Sums
+from edgeelm.estimators.base import NetworkClassifier, NetworkEstimator
+from edgeelm.estimators.ridge import NormalEquations
 from edgeelm.estimators.rows import Rows
 
 Self = TypeVar("Self", bound="Streaming")
@@ -61,7 +61,7 @@ class Streaming(NetworkEstimator):
         What the other rows taught is then carried over to the new nodes.
         """
         first = not hasattr(self, "network_")
-        if first and classes is None and isinstance(self, Classifier):
+        if first and classes is None and isinstance(self, NetworkClassifier):
             raise InputError("classes must be passed on the first call to partial_fit")
         rows = self._rows(X, y, sample_weight, first, classes)
         if first:
@@ -103,8 +103,8 @@ class Streaming(NetworkEstimator):
         change = self.network_.blocks[0].weights - own
         return sample._replace(T=sample.T + self.network_.nodes_at(sample.X) @ change.T)
 
-    def _sums_of(self, rows: Rows) -> Sums:
-        sums = Sums(len(self._sums.gram), self._sums.offset)
+    def _sums_of(self, rows: Rows) -> NormalEquations:
+        sums = NormalEquations(len(self._sums.gram), self._sums.offset)
         sums.add(self.network_, *rows)
         return sums
 

@@ -6,8 +6,14 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.estimators import nodes
-from edgeelm.estimators.base import Classifier, Hidden, NetworkEstimator, Regressor, generator
-from edgeelm.estimators.ridge import Sums
+from edgeelm.estimators.base import (
+    Hidden,
+    NetworkClassifier,
+    NetworkEstimator,
+    NetworkRegressor,
+    generator,
+)
+from edgeelm.estimators.ridge import NormalEquations
 from edgeelm.estimators.rows import Rows, standardised
 from edgeelm.estimators.streaming import Reservoir, Streaming
 from edgeelm.models import checks
@@ -38,7 +44,7 @@ class _Subnetworks(NetworkEstimator):
         self._published = nodes.PublishedNodes(self.n_nodes, Z.shape[1], len(rows.T.T), self.ridge_)
         self._published.learn(Z, rows.T, rows.weights)
         self._assemble(self._published, centre, scale, below)
-        self._sums = Sums(len(self.network_.blocks[0].nodes), rows.T.mean(axis=0))
+        self._sums = NormalEquations(len(self.network_.blocks[0].nodes), rows.T.mean(axis=0))
         self._sums.add(self.network_, *rows)
         # The model is all but linear, so its own rows hardly flatter it.
         return self._calibrate(self.network_.outputs_at(np.array(rows.X)), rows)
@@ -103,7 +109,7 @@ class _Subnetwork(_Subnetworks, Streaming):
         return self._sums.add(self.network_, *rows)
 
 
-class SubnetworkRegressor(Regressor, _Subnetwork):
+class SubnetworkRegressor(NetworkRegressor, _Subnetwork):
     """A network whose nodes are groups of neurons, each aimed at what the earlier ones left.
 
     Args:
@@ -116,7 +122,7 @@ class SubnetworkRegressor(Regressor, _Subnetwork):
     """
 
 
-class SubnetworkClassifier(Classifier, _Subnetwork):
+class SubnetworkClassifier(NetworkClassifier, _Subnetwork):
     """`SubnetworkRegressor` on one-hot classes, with calibrated probabilities."""
 
 
@@ -201,7 +207,7 @@ class _Hierarchical(_Subnetworks):
         return (layer,), Z @ layer.weights + layer.bias
 
 
-class HierarchicalRegressor(Regressor, _Hierarchical):
+class HierarchicalRegressor(NetworkRegressor, _Hierarchical):
     """Subnetwork nodes on each view of the inputs, then more that read all the views' codes.
 
     Args:
@@ -213,5 +219,5 @@ class HierarchicalRegressor(Regressor, _Hierarchical):
     """
 
 
-class HierarchicalClassifier(Classifier, _Hierarchical):
+class HierarchicalClassifier(NetworkClassifier, _Hierarchical):
     """`HierarchicalRegressor` on one-hot classes, with calibrated probabilities."""

@@ -1,4 +1,8 @@
-"""Levenberg-Marquardt descent, for any least-squares problem that can state its equations."""
+"""Levenberg-Marquardt descent, for any least-squares problem that can state its equations.
+
+For errors e with Jacobian J, a step solves (J'J + mu I) step = -J'e. The damping mu rises until the
+cost falls, and falls after each success.
+"""
 
 from collections.abc import Callable
 from typing import Protocol, TypeVar

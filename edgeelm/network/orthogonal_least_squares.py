@@ -1,4 +1,9 @@
-"""Choose nodes one at a time, each the best once all output weights are solved again."""
+"""Orthogonal least squares (OLS): choose nodes one at a time, by forward selection.
+
+Each is the best once all output weights are solved again. With w the part of a candidate that is
+orthogonal to the nodes taken, it lowers the squared error of the targets t by (w't)^2 / w'w: the
+error reduction of Chen, Billings and Luo (1989).
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import edgeelm
 from edgeelm import estimators as est
 from edgeelm.errors import InputError
-from edgeelm.estimators.ridge import LeftOut, Sums, likeliest_ridge
+from edgeelm.estimators.ridge import LeaveOneOut, NormalEquations, evidence_ridge
 
 SMALL = {"n_nodes": 2, "width": 5}
 
@@ -57,7 +57,7 @@ def test_leave_one_out_equals_refitting_without_each_row(seed):
     X, weights = rng.normal(size=(30, 3)), rng.uniform(0.2, 5, 30)
     T = np.sin(X[:, :2]) * [1, 100] + 7 + rng.normal(size=(30, 2)) * [0.1, 10]
     model = est.ELMRegressor(12).fit(X, T, weights)
-    H, sums = model.network_.nodes_at(X), Sums(16, T[0])
+    H, sums = model.network_.nodes_at(X), NormalEquations(16, T[0])
     sums.add(model.network_, X, T, weights)
 
     def refitted(ridge):
@@ -65,7 +65,7 @@ def test_leave_one_out_equals_refitting_without_each_row(seed):
         fits = (Ridge(ridge).fit(H[rows, 1:], T[rows], weights[rows]) for rows in others)
         return np.vstack([fit.predict(H[[row], 1:]) for row, fit in enumerate(fits)])
 
-    left_out = LeftOut(sums, H, T, weights)
+    left_out = LeaveOneOut(sums, H, T, weights)
     ridge = left_out.best_ridge()
     assert left_out.predictions(ridge) == pytest.approx(refitted(ridge))
     costs = [weights @ ((refitted(ridge * k) - T) ** 2 @ [1, 1e-4]) for k in (1, 0.1, 10)]
@@ -75,15 +75,15 @@ def test_leave_one_out_equals_refitting_without_each_row(seed):
     )
 
 
-def test_the_likeliest_ridge_is_the_noise_over_the_weights_variance():
+def test_the_evidence_ridge_is_the_noise_over_the_weights_variance():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 100))
     network = est.ELMRegressor(100, ridge=1).fit(X, X[:, 0]).network_
     for noise in 0.5, 3, 20:
         T = network.nodes_at(X) @ rng.normal(size=(201, 3)) + noise * rng.normal(size=(2000, 3))
-        sums = Sums(201, T.mean(axis=0))
+        sums = NormalEquations(201, T.mean(axis=0))
         sums.add(network, X, T, np.ones(2000))
-        assert 0.4 < likeliest_ridge(sums) / noise**2 < 2.5
+        assert 0.4 < evidence_ridge(sums) / noise**2 < 2.5
 
 
 def test_fine_detail_in_few_inputs_is_not_smoothed_away():

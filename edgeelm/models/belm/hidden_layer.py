@@ -23,8 +23,8 @@ _LEAST_PENALTY = 1e-10  # for each row; keeps the normal equations solvable
 
 
 @dataclass(frozen=True)
-class Refit:
-    """What the grower found.
+class GrownLayer:
+    """What `grow_layer` found.
 
     Attributes:
         layer: The units, or None if none helped.
@@ -48,7 +48,7 @@ def grow_layer(
     method: str = "pullback",
     start: Layer | None = None,
     progress: Callable[[float], None] | None = None,
-) -> Refit:
+) -> GrownLayer:
     """Find units that, beside a constant and direct links, explain Y from Z.
 
     Args:
@@ -65,8 +65,8 @@ def grow_layer(
     activation = start.activation if start else activation
     weights = weights / weights.mean()
     T = Y - np.average(Y, axis=0, weights=weights)
-    spread = np.sqrt(np.average(T**2, axis=0, weights=weights))
-    T = np.divide(T, spread, out=np.zeros_like(T), where=spread > 1e-13 * np.abs(Y).max(axis=0))
+    std = np.sqrt(np.average(T**2, axis=0, weights=weights))
+    T = np.divide(T, std, out=np.zeros_like(T), where=std > 1e-13 * np.abs(Y).max(axis=0))
     basis = _directions(Z, T, start)
     inputs = np.ascontiguousarray(np.vstack([np.ones(len(Z)), basis.T @ Z.T]))
     samples = Samples(inputs, np.ascontiguousarray(T.T), np.sqrt(weights), activation)
@@ -74,7 +74,7 @@ def grow_layer(
     if start:
         units = np.column_stack([start.bias, start.weights.T @ basis])
     if len(Z) < _FEWEST_ROWS:
-        return Refit(start, 1e-3, {})
+        return GrownLayer(start, 1e-3, {})
 
     held = held_out(np.hstack([Z, T]))
     early, late = samples.take(~held), samples.take(held)
@@ -100,7 +100,7 @@ def grow_layer(
         units = _polish(Fit(samples, units, best.penalty), 8).weights
     sources = 1 + np.arange(Z.shape[1])
     layer = Layer(activation, sources, basis @ units[:, 1:].T, units[:, 0]) if len(units) else None
-    return Refit(layer, best.penalty, curve)
+    return GrownLayer(layer, best.penalty, curve)
 
 
 def clearly_lower(losses: np.ndarray, before: np.ndarray) -> bool:
@@ -112,8 +112,8 @@ def clearly_lower(losses: np.ndarray, before: np.ndarray) -> bool:
 def held_out(table: np.ndarray) -> np.ndarray:
     """Marks the last fifth of the rows, or of each of ten stretches if that is no fair test.
 
-    The end of a sweep or of a sorted table lies outside all that came before, and no model that
-    is judged there would seem worth having. Nor would one that is judged only at rest.
+    The end of a ramp or of a sorted table lies outside all that came before, and no model that
+    is judged there would seem worth having. Nor would one that is judged only at a standstill.
     """
     position = (np.arange(len(table)) + 0.5) / len(table)
     late = position > 0.8

@@ -104,7 +104,7 @@ class BELM(OSELM):
         """`fit`, beginning with the units of `old` if there is one."""
         X, Y, weights = self._columns(X, Y, weights)
         offered = np.flatnonzero(weights)
-        sound, screen = table_scaling.sift((X, Y), offered)
+        sound, gate = table_scaling.without_outliers((X, Y), offered)
         if not len(sound):
             raise InputError(
                 f"fit() needs a row of finite numbers with a weight above 0; none of {len(X)} is"
@@ -116,7 +116,7 @@ class BELM(OSELM):
         )
         x, y, worth = (table[some].astype(float) for table in (X, Y, weights))
         centre, scale = table_scaling.scaling(
-            x, screen.low[: self.n_inputs], screen.high[: self.n_inputs]
+            x, gate.low[: self.n_inputs], gate.high[: self.n_inputs]
         )
         if old is not None and old.layers:
             centre, scale, settings["start"] = old.centre, old.scale, old.layers[0]
@@ -127,7 +127,7 @@ class BELM(OSELM):
         ridge = ridge or growth.ridge * weights[sound].sum(dtype=float) / len(some)
         self._start(direct_network(centre, scale, growth.layer, self.n_outputs, ridge), False)
         self.curve = growth.curve
-        self.core.outlier_gate.low[:], self.core.outlier_gate.high[:] = screen.low, screen.high
+        self.core.outlier_gate.low[:], self.core.outlier_gate.high[:] = gate.low, gate.high
         self.core.standstill.expect(np.hstack([x, y]))
         self.core.outlier_gate.skipped = len(offered) - len(sound)
         learn_pieces(

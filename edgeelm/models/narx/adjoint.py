@@ -1,6 +1,7 @@
 """Refine a large NARX network on short free runs, by carrying their errors back through time.
 
-A gradient costs the number of weights for each row, where normal equations cost its square.
+This is the adjoint method, or backpropagation through time. A gradient costs the number of weights
+for each row, where normal equations cost its square.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Teach a NARX model's network whole runs, without spoiling its free run."""
+"""Update a NARX model's network from whole runs, without spoiling its free run."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.models.belm.model import BELM
 from edgeelm.models.narx import free_run
-from edgeelm.models.narx.free_run import Frame, Stretches, Weights
+from edgeelm.models.narx.free_run import PlantScaling, Stretches, Weights
 from edgeelm.models.narx.lags import LaggedRuns
 from edgeelm.models.online import table_scaling
 from edgeelm.models.online.information_form import add_evidence, learn_pieces
@@ -17,7 +17,7 @@ _FARTHEST = 2.0  # times the reach of the data and of the models that are truste
 _MOST_NUDGED = 50_000  # rows
 
 
-def frame_for(recording: LaggedRuns) -> Frame:
+def frame_for(recording: LaggedRuns) -> PlantScaling:
     """Scaling to suit the recording."""
     signals = table_scaling.gather((recording.U, recording.Y), recording.rows(0))
     changes = recording.changes(recording.rows(1))
@@ -25,28 +25,30 @@ def frame_for(recording: LaggedRuns) -> Frame:
     peak = np.abs(changes).max(axis=0)
     steps = table_scaling.scaling(np.vstack([changes, -changes]), -peak, peak)[1]
     scale = np.append(scale, np.where(steps > 0, steps, 1.0))
-    return Frame(np.append(centre, 0 * steps), scale, len(steps), table_scaling.LIMIT)
+    return PlantScaling(np.append(centre, 0 * steps), scale, len(steps), table_scaling.LIMIT)
 
 
-def _stretches(recording: LaggedRuns, frame: Frame, weights: Weights) -> tuple[Stretches, float]:
+def _stretches(
+    recording: LaggedRuns, frame: PlantScaling, weights: Weights
+) -> tuple[Stretches, float]:
     """Rows on which to judge the output weights, and what share of the recording they are."""
     rows = recording.rows(frame.lags)
     some = free_run.affordable(rows, frame.n_outputs, weights.output.size, 4 * free_run.LONGEST)
     return frame.stretches(recording, some), len(some) / len(rows)
 
 
-def weights_of(inner: BELM, frame: Frame) -> Weights:
+def weights_of(inner: BELM, frame: PlantScaling) -> Weights:
     network = inner.network
     hidden = [np.column_stack([layer.bias, layer.weights.T]) for layer in network.layers]
     hidden = hidden or [np.zeros((0, 1 + network.n_inputs))]
     return Weights(network.blocks[0].weights * frame.change_scale, hidden[0])
 
 
-def set_weights(inner: BELM, frame: Frame, weights: Weights) -> None:
+def set_weights(inner: BELM, frame: PlantScaling, weights: Weights) -> None:
     inner.core.network.blocks[0].weights[...] = weights.output / frame.change_scale
 
 
-def learn_rows(inner: BELM, recording: LaggedRuns, frame: Frame) -> None:
+def learn_rows(inner: BELM, recording: LaggedRuns, frame: PlantScaling) -> None:
     """Learn each row's one-step change, so that `step` goes on from there."""
     core, rows = inner.core, recording.rows(frame.lags)
 
@@ -54,7 +56,7 @@ def learn_rows(inner: BELM, recording: LaggedRuns, frame: Frame) -> None:
         columns = recording.regressors(some, frame.lags), recording.changes(some), some > -1
         return np.ascontiguousarray(np.column_stack(columns), float)
 
-    # Sifted rows are all welcome, though a change after a long rest looks like a glitch.
+    # The outliers are gone already, and a change after a long standstill looks like one.
     high = np.append(1 / np.maximum(core.network.scale, 1e-15), 1 / frame.change_scale)
     centre = np.append(core.network.centre, np.zeros(frame.n_outputs))
     np.minimum(core.outlier_gate.low, centre - high, out=core.outlier_gate.low)
@@ -64,7 +66,7 @@ def learn_rows(inner: BELM, recording: LaggedRuns, frame: Frame) -> None:
 
 
 def anchor(
-    inner: BELM, recording: LaggedRuns, frame: Frame, weights: Weights, error: float | None
+    inner: BELM, recording: LaggedRuns, frame: PlantScaling, weights: Weights, error: float | None
 ) -> np.ndarray:
     """Hold `step` to these weights, and return the free-run error's curvature in them.
 
@@ -81,7 +83,7 @@ def anchor(
 
 
 def corrections(
-    recording: LaggedRuns, frame: Frame, weights: Weights, curvature: np.ndarray
+    recording: LaggedRuns, frame: PlantScaling, weights: Weights, curvature: np.ndarray
 ) -> Iterator[Weights]:
     """Output weights that suit the old rows' `curvature` and the recording, each more timid.
 
@@ -101,7 +103,7 @@ def steadiness(U: np.ndarray, Y: np.ndarray, trusted: Sequence[Any]) -> Callable
     A model can follow the rows that it learned, and those after them, yet be one nudge from
     diverging. So the inputs are played backwards, stretched, shrunk and shaken.
     """
-    sound = table_scaling.sift((U, Y), np.arange(len(U)))[0][:_MOST_NUDGED]
+    sound = table_scaling.without_outliers((U, Y), np.arange(len(U)))[0][:_MOST_NUDGED]
     if not len(sound):
         return lambda _: True
     U, Y = U[sound], Y[sound]

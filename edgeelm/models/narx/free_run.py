@@ -1,6 +1,8 @@
 """Refine a NARX network on the error of its free run, where one-step error would mislead.
 
-Noise in the measured outputs biases a one-step fit, and a small bias adds up over a long run.
+Noise in the measured outputs biases a one-step (equation-error) fit, and a small bias adds up over
+a long run. This is the output-error method, by Levenberg-Marquardt on stretches that each start
+from measured outputs.
 """
 
 from dataclasses import dataclass, replace
@@ -33,7 +35,7 @@ class Weights(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frame:
+class PlantScaling:
     """How a plant's signals are scaled. An `integrating` plant never reads its outputs' levels."""
 
     centre: np.ndarray  # of the inputs, the outputs, and their changes (0)
@@ -48,7 +50,7 @@ class Frame:
         if self.centre.shape != self.scale.shape or not self.scale[-self.n_outputs :].all():
             raise ValueError("misshapen scaling")
 
-    def _spread(self, values: np.ndarray, level: float = 1.0) -> np.ndarray:
+    def _per_regressor(self, values: np.ndarray, level: float = 1.0) -> np.ndarray:
         """One value for each regressor."""
         u, y, change = np.split(values, [-2 * self.n_outputs, -self.n_outputs])
         return np.concatenate([*[u] * (self.lags + 1), level * y, *[change] * (self.lags - 1)])
@@ -56,9 +58,9 @@ class Frame:
     def stretches(self, recording: LaggedRuns, rows: np.ndarray) -> "Stretches":
         levels, changes = np.s_[-2 * self.n_outputs : -self.n_outputs], np.s_[-self.n_outputs :]
         X = recording.regressors(rows, self.lags)
-        Z = np.column_stack([np.ones(len(X)), (X - self._spread(self.centre))])
-        Z[:, 1:] *= self._spread(self.scale)
-        read = self._spread(np.ones_like(self.scale), level=not self.integrating)
+        Z = np.column_stack([np.ones(len(X)), (X - self._per_regressor(self.centre))])
+        Z[:, 1:] *= self._per_regressor(self.scale)
+        read = self._per_regressor(np.ones_like(self.scale), level=not self.integrating)
         return Stretches(
             Z=np.ascontiguousarray(Z),
             levels=(recording.Y[rows] - self.centre[levels]) * self.scale[levels],
@@ -71,8 +73,8 @@ class Frame:
 
     def network(self, weights: Weights, ridge: float) -> Network:
         """The same map in raw units, with all its output weights still at zero."""
-        centre, hidden = self._spread(self.centre), weights.hidden
-        scale = self._spread(self.scale, level=not self.integrating)
+        centre, hidden = self._per_regressor(self.centre), weights.hidden
+        scale = self._per_regressor(self.scale, level=not self.integrating)
         sources = 1 + np.arange(len(centre))
         layers = (Layer("tanh", sources, hidden[:, 1:].T, hidden[:, 0]),) if len(hidden) else ()
         block = Block.over(np.arange(weights.output.shape[1]), self.n_outputs, ridge)

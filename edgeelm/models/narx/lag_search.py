@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.models.belm.hidden_layer import held_out
 from edgeelm.models.narx import training
-from edgeelm.models.narx.free_run import LONGEST, Frame, Stretches, Weights, affordable
+from edgeelm.models.narx.free_run import LONGEST, PlantScaling, Stretches, Weights, affordable
 from edgeelm.models.narx.lags import LaggedRuns, n_regressors
 from edgeelm.models.narx.training import HORIZONS, SMALL, average, one_step, train
 
@@ -28,7 +28,7 @@ _KINDS = ("line", "refined line", "mechanical", "network")  # simplest first
 class Trial:
     """A way to model the plant, with the held-out mean squared error that it reached."""
 
-    frame: Frame
+    frame: PlantScaling
     kind: str
     error: float
     early_error: float
@@ -37,11 +37,11 @@ class Trial:
 
 def identify(
     recording: LaggedRuns,
-    frame: Frame,
+    frame: PlantScaling,
     lags: int | None,
     rng: np.random.Generator,
     progress: Callable[[float], None],
-) -> tuple[Frame, Weights, dict[int, float]]:
+) -> tuple[PlantScaling, Weights, dict[int, float]]:
     """The best frame, weights fitted to all the rows, and held-out error at each number of lags.
 
     `lags` is None to choose them.
@@ -70,7 +70,7 @@ def identify(
 
 
 def _choose(
-    search: "_Search", frame: Frame, options: list[int], progress: Callable[[float], None]
+    search: "_Search", frame: PlantScaling, options: list[int], progress: Callable[[float], None]
 ) -> tuple[Trial, dict[int, float]]:
     """The best trial, and the least error at each number of lags. Lines narrow the search."""
     frames = [replace(frame, lags=n, integrating=flag) for n in options for flag in (True, False)]
@@ -117,23 +117,25 @@ class _Search:
         held = held_out(np.hstack([recording.U[rows], recording.Y[rows]]))
         self._early, self._late = rows[~held], rows[held]
 
-    def _width(self, frame: Frame) -> int:
+    def _width(self, frame: PlantScaling) -> int:
         return 1 + n_regressors(self._recording.U.shape[1], frame.n_outputs, frame.lags)
 
-    def _size(self, frame: Frame, units: int) -> int:
+    def _size(self, frame: PlantScaling, units: int) -> int:
         """How many weights a network of this many units has."""
         return frame.n_outputs * (self._width(frame) + units) + units * self._width(frame)
 
-    def _data(self, frame: Frame, rows: np.ndarray, size: int, most: int) -> Stretches:
+    def _data(self, frame: PlantScaling, rows: np.ndarray, size: int, most: int) -> Stretches:
         """As many of the rows as refining `size` weights can afford."""
         size, most = (size, most) if size <= SMALL else (1, min(most, _MOST_WORK // size))
         return frame.stretches(self._recording, affordable(rows, frame.n_outputs, size, most))
 
-    def _split(self, frame: Frame, size: int, most: int = LONGEST) -> tuple[Stretches, Stretches]:
+    def _split(
+        self, frame: PlantScaling, size: int, most: int = LONGEST
+    ) -> tuple[Stretches, Stretches]:
         late = self._data(frame, self._late, 1, 2 * LONGEST)
         return self._data(frame, self._early, size, most), late
 
-    def lines(self, frame: Frame) -> list[Trial]:
+    def lines(self, frame: PlantScaling) -> list[Trial]:
         """Linear models, refined and not: with many lags, refining can overfit."""
         early, late = self._split(frame, size := self._size(frame, 0))
         found = {"line": one_step(early)}
@@ -141,7 +143,7 @@ class _Search:
             found["refined line"] = train(early, found["line"], late, _searching(size))
         return [Trial(frame, k, late.error(w), early.error(w), (w,)) for k, w in found.items()]
 
-    def mechanical(self, frame: Frame) -> list[Trial]:
+    def mechanical(self, frame: PlantScaling) -> list[Trial]:
         """A line with springs and friction, if the frame has room for any and they are few."""
         hidden = training.mechanical_units(frame, self._width(frame))
         size = frame.n_outputs * sum(hidden.shape)
@@ -151,7 +153,7 @@ class _Search:
         weights = train(early, one_step(early, hidden, 1e-9 * len(early.Z)), late, HORIZONS, True)
         return [Trial(frame, "mechanical", late.error(weights), early.error(weights), (weights,))]
 
-    def network(self, frame: Frame) -> Trial:
+    def network(self, frame: PlantScaling) -> Trial:
         """A small committee of networks."""
         early, late = self._split(frame, size := self._size(frame, self._units(frame)))
         members = tuple(
@@ -161,10 +163,10 @@ class _Search:
         mean = average(early, members)
         return Trial(frame, "network", late.error(mean), early.error(mean), members)
 
-    def _units(self, frame: Frame) -> int:
+    def _units(self, frame: PlantScaling) -> int:
         return min(4 + frame.n_outputs * (2 if len(self._early) < 2000 else 8), _MOST_UNITS)
 
-    def _start(self, frame: Frame, data: Stretches, index: int) -> Weights:
+    def _start(self, frame: PlantScaling, data: Stretches, index: int) -> Weights:
         """A committee's members begin with grown and with random units in turn."""
         units, rng = self._units(frame), self._rng
         start = one_step(data) if index % 2 else training.grown(data, units, rng)

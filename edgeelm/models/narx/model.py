@@ -16,7 +16,7 @@ from edgeelm.models import checks
 from edgeelm.models.base import Model, Signal, rebuild
 from edgeelm.models.belm.model import BELM
 from edgeelm.models.narx import batch_update
-from edgeelm.models.narx.free_run import MOST_WEIGHTS, Frame, Weights
+from edgeelm.models.narx.free_run import MOST_WEIGHTS, PlantScaling, Weights
 from edgeelm.models.narx.lag_search import identify
 from edgeelm.models.narx.lags import LaggedRuns, n_regressors
 from edgeelm.models.online import table_scaling
@@ -73,7 +73,7 @@ class NARX(Model):
         self.start, self._widths = np.zeros((2, self.n_inputs + self.n_outputs))
         self.curve: dict[int, float] = {}
         self.period: float | None = None
-        self._frame: Frame | None = None
+        self._frame: PlantScaling | None = None
         self._curvature: np.ndarray | None = None  # of free-run error, in the output weights
         self._begin(0, 0)
 
@@ -108,7 +108,9 @@ class NARX(Model):
             raise InputError("there are no runs to learn from; give at least one (U, Y) pair")
         U, Y = (np.concatenate(part) for part in zip(*tables, strict=True))
         starts = np.cumsum([len(U) for U, _ in tables])
-        return LaggedRuns(U, Y, starts, table_scaling.sift((U, Y), np.arange(len(U)))[0])
+        return LaggedRuns(
+            U, Y, starts, table_scaling.without_outliers((U, Y), np.arange(len(U)))[0]
+        )
 
     def fit(self, U: ArrayLike, Y: ArrayLike) -> "NARX":
         """Start afresh on one run: inputs (rows, n_inputs) and outputs (rows, n_outputs)."""
@@ -138,7 +140,7 @@ class NARX(Model):
         report(1.0)
         return self
 
-    def _start_from(self, recording: LaggedRuns, frame: Frame, weights: Weights) -> None:
+    def _start_from(self, recording: LaggedRuns, frame: PlantScaling, weights: Weights) -> None:
         """Take up `weights`, knowing no rows but the recording's."""
         sound = recording.rows(0)
         self._frame, self.lags, self._curvature = frame, frame.lags, None
@@ -152,7 +154,7 @@ class NARX(Model):
         self._begin(0, 0)
         self._absorb(recording, frame, weights)
 
-    def _absorb(self, recording: LaggedRuns, frame: Frame, weights: Weights) -> None:
+    def _absorb(self, recording: LaggedRuns, frame: PlantScaling, weights: Weights) -> None:
         """Take up `weights`, and grow as sure of them as the recording warrants."""
         if len(recording.rows(self.lags)):
             batch_update.learn_rows(self.inner, recording, frame)
@@ -290,7 +292,7 @@ class NARX(Model):
         self._given, self._seed = None if content["auto"] else self.lags, int(content["seed"])
         self.inner, self.curve = rebuild(content["inner"]), dict(content["curve"])
         self.start, self._widths = content["signals"].reshape(2, self.n_inputs + self.n_outputs)
-        self._frame = content["frame"] and Frame(**content["frame"])
+        self._frame = content["frame"] and PlantScaling(**content["frame"])
         self._curvature, period = content["curvature"], content.get("period")
         self.period = None if period is None else checks.positive("period", period)
         sizes = n_regressors(self.n_inputs, self.n_outputs, self.lags), self.n_outputs

@@ -5,7 +5,14 @@ import numpy as np
 from edgeelm.models.belm.hidden_layer import grow_layer
 from edgeelm.models.belm.pullback import Fit, Samples
 from edgeelm.models.narx.adjoint import refine_large
-from edgeelm.models.narx.free_run import LONGEST, Frame, Stretches, Weights, affordable, refine_run
+from edgeelm.models.narx.free_run import (
+    LONGEST,
+    PlantScaling,
+    Stretches,
+    Weights,
+    affordable,
+    refine_run,
+)
 from edgeelm.models.narx.lags import LaggedRuns
 
 HORIZONS = (32, 512, LONGEST)  # a short run's error is smooth, and leads the way for a long one's
@@ -45,7 +52,7 @@ def filled(weights: Weights, units: int, rng: np.random.Generator) -> Weights:
     return Weights(output, np.vstack([weights.hidden, drawn]))
 
 
-def mechanical_units(frame: Frame, width: int) -> np.ndarray:
+def mechanical_units(frame: PlantScaling, width: int) -> np.ndarray:
     """Units that each read one output's level or speed, as springs and friction do.
 
     The inputs then act linearly, so the model stays right for inputs unlike those it learned.
@@ -63,11 +70,11 @@ def mechanical_units(frame: Frame, width: int) -> np.ndarray:
 def train(
     data: Stretches,
     weights: Weights,
-    judge: Stretches | float,
+    held_out: Stretches | float,
     horizons: tuple[int, ...] = HORIZONS,
     outputs_only: bool = False,
 ) -> Weights:
-    """Refine on ever longer runs. The penalty follows held-out error, known or found on `judge`."""
+    """Refine on ever longer runs. The penalty follows `held_out`: an error, or rows to find it."""
     size = weights.output.size if outputs_only else weights.size
     (n_outputs, n_nodes), (units, width) = weights.output.shape, weights.hidden.shape
     unbiased = np.tile(np.arange(n_nodes) > 0, n_outputs), np.tile(np.arange(width) > 0, units)
@@ -76,7 +83,7 @@ def train(
     for horizon in horizons:
         length = max(horizon, 8 * data.n_state // n_outputs)  # long enough to leave the lags
         runs = data.cut(length)
-        error = judge.cut(length).error(weights) if isinstance(judge, Stretches) else judge
+        error = held_out.cut(length).error(weights) if isinstance(held_out, Stretches) else held_out
         # A poor start must not stiffen the network so much that it stays poor.
         penalty = _STIFFNESS * max(min(error, 25 * runs.error(weights), 0.05), 1e-12)
         if size <= SMALL:
@@ -87,7 +94,7 @@ def train(
 
 
 def retrain(
-    recording: LaggedRuns, frame: Frame, weights: Weights, error: float, keep_output: bool
+    recording: LaggedRuns, frame: PlantScaling, weights: Weights, error: float, keep_output: bool
 ) -> Weights:
     """Fit another plant from these weights, whose held-out `error` on their own plant is known.
 

@@ -1,4 +1,8 @@
-"""Learn many rows at once, in the information form R = inverse(P), by level-3 BLAS."""
+"""Learn many rows at once, in the information form R = inverse(P), by level-3 BLAS.
+
+For nodes H, and errors E under the present weights B: R <- R + H'H, then B <- B + inverse(R) H'E.
+That is what recursive least squares gives row by row. R's Cholesky factor gives P's UD factors.
+"""
 
 from collections.abc import Iterable
 

@@ -29,8 +29,8 @@ class OSELM(OnlineModel):
         direct_links: Also regress on the inputs themselves and a constant.
         ridge: Penalty on the hidden nodes' squared weights. Raising it smooths the fit. By
             default it grows with `n_inputs`, as data covers ever less of a larger space.
-        memory: Roughly how many samples are remembered. None forgets nothing, and equals batch
-            ridge regression.
+        memory: Roughly how many samples are remembered: the forgetting factor is
+            memory / (memory + 1). None forgets nothing, and equals batch ridge regression.
         dtype: "float64", or "float32" for about twice the speed on large models.
         seed: Chooses the hidden layer.
     """

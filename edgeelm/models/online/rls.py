@@ -23,8 +23,8 @@ class RLS(OnlineModel):
         n_outputs: Length of y.
         ridge: Penalty on the squared weights. Raising it damps directions that the data barely
             excite.
-        memory: Roughly how many samples are remembered. None forgets nothing, and equals batch
-            ridge regression.
+        memory: Roughly how many samples are remembered: the forgetting factor is
+            memory / (memory + 1). None forgets nothing, and equals batch ridge regression.
         dtype: "float64", or "float32" for about twice the speed on large models.
     """
 

@@ -30,7 +30,9 @@ def thin(numbers: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray
     return numbers[rng.integers(edges[:-1], edges[1:])]
 
 
-def sift(tables: Sequence[np.ndarray], numbers: np.ndarray) -> tuple[np.ndarray, OutlierGate]:
+def without_outliers(
+    tables: Sequence[np.ndarray], numbers: np.ndarray
+) -> tuple[np.ndarray, OutlierGate]:
     """Those of the rows `numbers` that are neither non-finite nor absurd, and their ranges.
 
     The verdict is the one a learner would reach had it known the usual range from the start, so
@@ -40,21 +42,21 @@ def sift(tables: Sequence[np.ndarray], numbers: np.ndarray) -> tuple[np.ndarray,
     sane = np.zeros(len(tables[0]), bool)
     for some in pieces(numbers):
         sane[some] = (np.abs(gather(tables, some)) <= LARGEST).all(axis=1)
-    numbers, screen = np.flatnonzero(sane), OutlierGate(np.zeros(width), width)
+    numbers, gate = np.flatnonzero(sane), OutlierGate(np.zeros(width), width)
     if not len(numbers):
-        return numbers, screen
+        return numbers, gate
     usual = np.sort(gather(tables, thin(numbers, _PIECE, np.random.default_rng(0))), axis=0)
-    screen.low[:], screen.high[:] = np.transpose([_usual_range(column) for column in usual.T])
-    screen.passed = len(numbers)
+    gate.low[:], gate.high[:] = np.transpose([_usual_range(column) for column in usual.T])
+    gate.passed = len(numbers)
     passed, waiting = np.zeros_like(sane), np.zeros(PATIENCE, np.int64)
     for some in pieces(numbers):
-        # The screen copies whole vectors, so it may read past a row's end.
-        rows = np.pad(gather(tables, some), ((0, 1 + screen.stride // width), (0, 0)))
-        accept_rows(screen, rows[: len(some)], some, waiting, passed)
+        # The gate copies whole vectors, so it may read past a row's end.
+        rows = np.pad(gather(tables, some), ((0, 1 + gate.stride // width), (0, 0)))
+        accept_rows(gate, rows[: len(some)], some, waiting, passed)
     for some in pieces(np.flatnonzero(sane & ~passed)):  # later rows may vouch for earlier ones
         rows = gather(tables, some)
-        passed[some] = ((screen.low <= rows) & (rows <= screen.high)).all(axis=1)
-    return np.flatnonzero(passed), screen
+        passed[some] = ((gate.low <= rows) & (rows <= gate.high)).all(axis=1)
+    return np.flatnonzero(passed), gate
 
 
 def _usual_range(ordered: np.ndarray) -> tuple[float, float]:
@@ -73,6 +75,6 @@ def scaling(
     """Centre and scale for inputs like X within these bounds. Constant ones get a scale of 0."""
     centre = np.average(X, axis=0, weights=weights)
     deviation = np.sqrt(np.average((X - centre) ** 2, axis=0, weights=weights))
-    spread = np.maximum(deviation, np.maximum(high - centre, centre - low) / _WIDEST)
+    std = np.maximum(deviation, np.maximum(high - centre, centre - low) / _WIDEST)
     varies = high - low > np.maximum(1e-14 * np.abs(centre), 1e-150)
-    return centre, np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+    return centre, np.divide(1, std, out=np.zeros_like(std), where=varies)

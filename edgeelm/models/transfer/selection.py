@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from edgeelm.errors import InputError
 from edgeelm.models.arm import ArmModel
-from edgeelm.models.transfer.strategies import ArmJob, PlantJob, RefitJob, Way
+from edgeelm.models.transfer.strategies import ArmJob, PlantJob, Strategy, TransferJob
 
 CASES = {
     "continue": "learned on, as on one plant",
@@ -73,43 +73,48 @@ def transfer(
         raise InputError("there are no runs to learn from; give at least one")
     job = ArmJob(model, runs) if isinstance(model, ArmModel) else PlantJob(model, runs)
     with threadpool_limits(1, "blas"):  # the matrices are too small to share out
-        ways = list(job.ways(job.early))
-        trials, errors = _try(job, ways if job.late.sum() >= _FEWEST_JUDGED else ways[:1], report)
-        is_steady = job.steadiness([model, *(trials[i] for i in trials if ways[i][0] == "afresh")])
+        strategies = list(job.strategies(job.early))
+        trials, errors = _try(
+            job, strategies if job.late.sum() >= _FEWEST_JUDGED else strategies[:1], report
+        )
+        is_steady = job.steadiness(
+            [model, *(trials[i] for i in trials if strategies[i][0] == "afresh")]
+        )
         errors = {i: error if is_steady(trials[i]) else np.inf for i, error in errors.items()}
-        scores = {i: error * job.handicap(ways[i][0]) for i, error in errors.items()}
+        scores = {i: error * job.handicap(strategies[i][0]) for i, error in errors.items()}
         least, kept = min(scores.values()), job.error(model, held_out=True)
         tie = max(_TIE, 1 + _LUCK / max(job.late.sum(), 1))
         index = next(i for i in scores if scores[i] <= tie * least)
         report(0.7)
         case, final = "keep", model
         if scores[index] <= tie * kept:
-            refit = list(job.ways(job.runs))[index][1]()
+            refit = list(job.strategies(job.runs))[index][1]()
             # A fit to more rows can still be worse, as when a free run diverges.
             bound, partly = job.error(model), job.error(trials[index])
             if is_steady(refit) and job.error(refit) <= min(_LOST * partly, bound):
-                case, final = ways[index][0], refit
+                case, final = strategies[index][0], refit
             elif partly < bound:
-                case, final = ways[index][0], trials[index]
-        witness = job.witness(job.runs)
+                case, final = strategies[index][0], trials[index]
+        continued = job.continued(job.runs)
     by_case = {
-        ways[i][0]: min(errors[k] for k in errors if ways[k][0] == ways[i][0]) for i in errors
+        strategies[i][0]: min(errors[k] for k in errors if strategies[k][0] == strategies[i][0])
+        for i in errors
     }
-    counts = witness.samples - model.samples, witness.skipped - model.skipped
-    weighed = getattr(model, "payload", None) and witness.payload
+    counts = continued.samples - model.samples, continued.skipped - model.skipped
+    weighed = getattr(model, "payload", None) and continued.payload
     report(1.0)
     gained = weighed and weighed.mass - model.payload.mass
     return Transfer(final, case, {**by_case, "keep": kept}, *counts, gained)
 
 
 def _try(
-    job: RefitJob, ways: list[Way], report: Callable[[float], object]
+    job: TransferJob, strategies: list[Strategy], report: Callable[[float], object]
 ) -> tuple[dict[int, Any], dict[int, float]]:
     """The model and held-out error of each way that might win, by its place in the list."""
     trials: dict[int, Any] = {}
     errors: dict[int, float] = {}
-    for index, (case, make) in enumerate(ways):
-        report(0.7 * index / len(ways))
+    for index, (case, make) in enumerate(strategies):
+        report(0.7 * index / len(strategies))
         if errors and min(errors.values()) < job.handicap(case) * job.attainable:
             continue
         with suppress(InputError):  # too few rows for this case

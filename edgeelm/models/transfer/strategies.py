@@ -1,4 +1,4 @@
-"""The ways in which each kind of model can go on with new data, and how they are scored."""
+"""The strategies by which each kind of model can go on with new data, and how they are scored."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -19,14 +19,14 @@ from edgeelm.models.online.information_form import add_evidence
 from edgeelm.models.scores import held_out_error, held_out_outputs
 from edgeelm.models.transfer.arm_adaptation import adapt_arm
 
-Way = tuple[str, Callable[[], Any]]  # a case's name, and what makes its model
+Strategy = tuple[str, Callable[[], Any]]  # a case's name, and what makes its model
 
 # A case that drops an arm's old nodes forgets the workspace that the new rows do not show.
 _FORGETTING = 2.0
 _AS_GOOD = 1.2  # times the old model's error on its own plant
 
 
-class RefitJob:
+class TransferJob:
     """New data, of which the end of each run is held out."""
 
     attainable = 0.0  # an error that no case could be expected to beat
@@ -35,9 +35,9 @@ class RefitJob:
 
     def __init__(self, model: Any, moving: list[np.ndarray], measured: list[np.ndarray]) -> None:
         self.model, self.cuts = model, [_cut(signals) for signals in moving]
-        self._witnesses: dict[int, Any] = {}
+        self._continued_models: dict[int, Any] = {}
         self._measured = np.concatenate(measured, dtype=float)
-        sound = table_scaling.sift((self._measured,), np.arange(len(self._measured)))[0]
+        sound = table_scaling.without_outliers((self._measured,), np.arange(len(self._measured)))[0]
         self._sound = np.isin(np.arange(len(self._measured)), sound)
         pairs = zip(measured, self.cuts, strict=True)
         self.late = np.concatenate([np.arange(len(run)) >= cut for run, cut in pairs])
@@ -45,15 +45,15 @@ class RefitJob:
     def predict(self, model: Any, held_out: bool) -> np.ndarray:
         raise NotImplementedError
 
-    def ways(self, runs: Sequence[Any]) -> Iterator[Way]:
+    def strategies(self, runs: Sequence[Any]) -> Iterator[Strategy]:
         """The cases, from the one that keeps most of the old model to the one that keeps least."""
         raise NotImplementedError
 
-    def witness(self, runs: Sequence[Any]) -> Any:
+    def continued(self, runs: Sequence[Any]) -> Any:
         """The old model after it has been shown the runs, which it has counted. Made once."""
-        if id(runs) not in self._witnesses:
-            self._witnesses[id(runs)] = self._shown(copy.deepcopy(self.model), runs)
-        return self._witnesses[id(runs)]
+        if id(runs) not in self._continued_models:
+            self._continued_models[id(runs)] = self._shown(copy.deepcopy(self.model), runs)
+        return self._continued_models[id(runs)]
 
     def _shown(self, model: Any, runs: Sequence[Any]) -> Any:
         return _continued(model, runs)
@@ -81,7 +81,7 @@ class RefitJob:
 
 
 def _cut(signals: np.ndarray) -> int:
-    """The row by which four fifths of a run's movement is over: rest would test nothing."""
+    """The row by which four fifths of a run's movement is over: a standstill tests nothing."""
     with np.errstate(all="ignore"):
         steps = np.nan_to_num(np.abs(signals[8:].astype(float) - signals[:-8]), posinf=0)
     if not steps.any():
@@ -91,7 +91,7 @@ def _cut(signals: np.ndarray) -> int:
     return int(min(np.searchsorted(travel, 0.8 * travel[-1]) + 4, 0.9 * len(signals)))
 
 
-class ArmJob(RefitJob):
+class ArmJob(TransferJob):
     def __init__(self, model: ArmModel, runs: Sequence[Any]) -> None:
         super().__init__(
             model, *map(list, zip(*(r.positions_and_torques for r in runs), strict=True))
@@ -117,14 +117,14 @@ class ArmJob(RefitJob):
     def predict(self, model: ArmModel, held_out: bool) -> np.ndarray:
         return np.concatenate([model.predict_run(run) for run in self.runs])
 
-    def ways(self, runs: Sequence[Any]) -> Iterator[Way]:
+    def strategies(self, runs: Sequence[Any]) -> Iterator[Strategy]:
         def streamed() -> ArmModel:
-            model = self.witness(runs)
+            model = self.continued(runs)
             return model if model.core.payload.active else copy.deepcopy(model).grow()
 
         @cache
         def moved(keep_grown: bool) -> ArmModel:
-            return adapt_arm(self.model, runs, self.witness(runs), keep_grown)
+            return adapt_arm(self.model, runs, self.continued(runs), keep_grown)
 
         def refined() -> ArmModel:
             return copy.deepcopy(moved(True)).grow()
@@ -136,7 +136,7 @@ class ArmJob(RefitJob):
         yield "afresh", lambda: copy.deepcopy(self.model).fit_runs(runs)
 
 
-class PlantJob(RefitJob):
+class PlantJob(TransferJob):
     def __init__(self, model: Any, runs: Sequence[Any]) -> None:
         inputs = [checks.table("U", U, model.n_inputs) for U, _ in runs]
         pairs = zip(inputs, runs, strict=True)
@@ -161,10 +161,10 @@ class PlantJob(RefitJob):
         U, Y = max(self.runs, key=lambda run: len(run[0]))
         return batch_update.steadiness(U, Y, references)
 
-    def ways(self, runs: Sequence[Any]) -> Iterator[Way]:
-        yield "continue", partial(self.witness, runs)
-        ways = _narx_ways if isinstance(self.model, NARX) else _static_ways
-        yield from ways(self.model, runs)
+    def strategies(self, runs: Sequence[Any]) -> Iterator[Strategy]:
+        yield "continue", partial(self.continued, runs)
+        strategies = _narx_strategies if isinstance(self.model, NARX) else _static_strategies
+        yield from strategies(self.model, runs)
 
 
 def _continued(model: Any, runs: Sequence[Any]) -> Any:
@@ -173,7 +173,7 @@ def _continued(model: Any, runs: Sequence[Any]) -> Any:
     return model
 
 
-def _narx_ways(old: NARX, runs: Sequence[Any]) -> Iterator[Way]:
+def _narx_strategies(old: NARX, runs: Sequence[Any]) -> Iterator[Strategy]:
     def loosened(trust: float) -> NARX:
         model: Any = copy.deepcopy(old)
         model._curvature *= trust
@@ -199,9 +199,9 @@ def _narx_ways(old: NARX, runs: Sequence[Any]) -> Iterator[Way]:
     yield "afresh", lambda: copy.deepcopy(old).fit_runs(runs)
 
 
-def _static_ways(old: Any, runs: Sequence[Any]) -> Iterator[Way]:
+def _static_strategies(old: Any, runs: Sequence[Any]) -> Iterator[Strategy]:
     X, Y = map(np.concatenate, zip(*runs, strict=True))
-    sound = table_scaling.sift((X, Y), np.arange(len(X)))[0]
+    sound = table_scaling.without_outliers((X, Y), np.arange(len(X)))[0]
 
     def anchored(stiffness: float) -> Any:
         model, network = copy.deepcopy(old), old.network

@@ -155,7 +155,7 @@ class Update:
         return self._rows(state["direction"]) * self._rows(share.at_least(1 / memory))
 
     def _restore_prior(self, root: Tensor, memory: Tensor, moving: Tensor) -> Tensor:
-        """Cyclic resetting, on the schedule of `edgeelm.kernels.rls.ud_factor.restore_prior`."""
+        """Cyclic resetting, on the schedule of `edgeelm.kernels.rls.ud_factor.cyclic_reset`."""
         plan, state = self._plan, self._guards
         sizes = np.array(plan.n_learned, float)
         priors = _stacked([block.prior for block in plan.network.blocks])[:, None]

@@ -12,7 +12,7 @@ from edgeelm.errors import InputError, ModelFileError
 from edgeelm.models.file import archive
 from edgeelm.models.narx import lag_search
 from edgeelm.models.narx.adjoint import ShortRuns
-from edgeelm.models.narx.free_run import Frame, Weights
+from edgeelm.models.narx.free_run import PlantScaling, Weights
 from edgeelm.models.narx.lags import LaggedRuns
 from edgeelm.models.plant import learn_plant
 
@@ -58,7 +58,7 @@ def model(fitted):
 def test_the_simulation_has_the_derivatives_that_it_claims(lags, integrating):
     rng = np.random.default_rng(lags)
     recording = LaggedRuns(*rng.normal(size=(2, 40, 2)), np.array([20]), np.arange(40))
-    frame = Frame(np.zeros(6), rng.uniform(0.5, 2, 6), 2, 2.0, lags, integrating)
+    frame = PlantScaling(np.zeros(6), rng.uniform(0.5, 2, 6), 2, 2.0, lags, integrating)
     data = frame.stretches(recording, recording.rows(lags))
     width = data.Z.shape[1]
     weights = Weights(0.2 * rng.normal(size=(2, width + 3)), 0.3 * rng.normal(size=(3, width)))
