@@ -41,7 +41,7 @@ def main(root: Path) -> None:
     train, calm = sim.simulate("arm6", seconds=40), sim.simulate("arm6", seconds=50, seed=1)
     model = edgeelm.ArmModel(6).fit(train.t, train.q, train.tau, train.qd)
     for cautious in True, False:
-        model.core.monitor.armed = cautious
+        model.core.supervisor.armed = cautious
         export(model, root / str(cautious), "c")
         subprocess.run(["make", "-sC", root / str(cautious)], check=True)
     usual = error(root / "True", calm, 1, 50, False)

@@ -132,12 +132,12 @@ class Blueprint:
     @property
     def cautious(self) -> bool:
         """Whether the export starts out following `edgeelm_export.caution`."""
-        return self.kind == "arm" and bool(self.model.core.monitor.armed)
+        return self.kind == "arm" and bool(self.model.core.supervisor.armed)
 
     @property
     def usual_errors(self) -> np.ndarray:
         """(2, joints) an arm's mean squared error, and the part of it that is no sensor noise."""
-        return self.model.core.monitor.usual_sliding[[0, -1]].clip(1e-12, 1e18)
+        return self.model.core.supervisor.statistics.variance[[0, -1]].clip(1e-12, 1e18)
 
     @property
     def least_move(self) -> float:

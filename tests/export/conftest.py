@@ -101,7 +101,7 @@ def _arm(name, rng):
         payload = model.core.payload
         payload.applied[:10] = [0.3, 0.02, 0, 0.03, 0.01, 0, 0.01, 0, 0.002, 0.01]
         payload.applied[10:], payload.active = 0.01, True
-    model.core.monitor.armed = False  # its exports learn every sample, as its Python twin does
+    model.core.supervisor.armed = False  # its exports learn every sample, as its Python twin does
     return model, rows
 
 

@@ -13,7 +13,7 @@ BACK_ENDS = pytest.mark.parametrize("to", [pytest.param("onnx", marks=pytest.mar
 @pytest.fixture(scope="module")
 def folders(zoo, tmp_path_factory):
     model, root = copy.deepcopy(zoo("arm").model), tmp_path_factory.mktemp("cautious")
-    model.core.monitor.armed = True
+    model.core.supervisor.armed = True
     for to in "onnx", "c":
         export(model, root / to, to)
     return {to: root / to for to in ("onnx", "c")}

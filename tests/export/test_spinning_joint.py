@@ -35,7 +35,7 @@ def built(tmp_path_factory):
     @functools.cache
     def build(given, to):
         model, folder = ArmModel(1).fit(*motor(given, 1500, False)), tmp_path_factory.mktemp(to)
-        model.core.monitor.armed = False
+        model.core.supervisor.armed = False
         export(model, folder, to)
         return model, folder
 

@@ -6,9 +6,10 @@ clearly the better, falls while it is clearly the worse, and otherwise stays, as
 
 import numpy as np
 
+from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.rows import tau_of
 from edgeelm.kernels.arm.savitzky_golay import is_plausible
-from edgeelm.kernels.arm.step import ArmCore, torque
+from edgeelm.kernels.arm.step import torque
 from edgeelm.kernels.rls.learner import deviations
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import shift
@@ -48,7 +49,7 @@ class Blend(Struct):
         super().__init__(limit=aligned(limit), rate=aligned(rate), timeout=timeout, time=np.nan)
         self.given, self.age, self.scored = zeros(arm.n + 1), np.inf, 1e-9
         self.samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
-        self.travelled = arm.monitor.travelled
+        self.travelled = arm.supervisor.excitation
         self.model_error, self.prior_error, self.usual_prior_error = zeros((3, arm.n))
         self.prior, self.deviation, self.credit, self.share = zeros((4, arm.n))
         self.correction, self.torque = zeros((2, arm.n))
@@ -56,9 +57,9 @@ class Blend(Struct):
 
 @routine
 def _score(blend: Blend, arm: ArmCore, dt: float) -> None:
-    moved = min(max(arm.monitor.travelled - blend.travelled, 0.0), _HABIT)
-    blend.travelled, blend.scored = arm.monitor.travelled, min(blend.scored + moved, _HABIT)
-    if arm.monitor.touching:  # says nothing about either
+    moved = min(max(arm.supervisor.excitation - blend.travelled, 0.0), _HABIT)
+    blend.travelled, blend.scored = arm.supervisor.excitation, min(blend.scored + moved, _HABIT)
+    if arm.supervisor.contact.touching:  # says nothing about either
         return
     recent = dt / (dt + _SCORING)
     for j in range(arm.n):

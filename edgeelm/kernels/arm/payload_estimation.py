@@ -6,68 +6,56 @@ shows in the links before the tool too, so their parameters follow the tool's, f
 
 import numpy as np
 
-from edgeelm.kernels.rls.ud_factor import (
-    UDFactor,
-    assign,
-    bierman_update,
-    clear,
-    cyclic_reset,
-    prediction_variance,
-)
+from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, torque_of
+from edgeelm.kernels.rls.ud_factor import assign, prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
-from edgeelm.kernels.runtime.simd import add_scaled, copy, dot, shift
-from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
+from edgeelm.kernels.runtime.simd import add_scaled, copy, shift
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, zeros
 
 # How far each parameter may be from zero for each kilogram that the mass may be.
 _PER_KG = np.array([1.0, 0.3, 0.3, 0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
 _PER_KG_BEFORE = np.array([0.1, 0.05, 0.05, 0.05, 0.01, 0.01, 0.01, 0.01, 0.01, 0.01])
-_CORRELATION = 1.0  # how long the lasting part of a model error lasts [s]
 _MEMORY = 30.0  # [s]
-_TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
-_PROVED, _WELL_KNOWN = 1.0, 10.0  # progress that makes a load familiar, and that it comes back with
+TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
+# The excitation that makes a load worth remembering, and that after which it is well known.
+_PROVED, WELL_KNOWN = 1.0, 10.0
 _FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
 
 
 class PayloadFilter(Struct):
-    """A Kalman filter whose estimate is only `applied` once the monitor believes in it."""
+    """Both filters estimate a change to `applied`."""
 
     links: int
     stride: int
-    factor: UDFactor
-    trial: UDFactor  # with `estimate`, the filter for a change that is only suspected
-    estimate: Reals
-    candidate: Reals  # an earlier `estimate`, on trial against the samples since
+    trial: Hypothesis  # a change that is only suspected
+    tracker: Hypothesis  # refines a load that is being carried
+    regressor: Reals  # a row for each joint
     applied: Reals
-    familiar: Reals  # the load before this one, which is likely to return
+    previous: Reals  # the load before this one, which is likely to return
     active: bool
     changes: int
-    kilograms: float  # the mass that this arm might plausibly pick up
-    regressor: Reals  # a row for each joint
     size: float  # the applied torque's recent mean square, in units of the usual error
-    travelled: float  # progress since it was applied
+    excitation: float  # since it was applied
 
-    saved = (
-        *("factor", "trial", "estimate", "candidate", "applied", "familiar", "active", "changes"),
-        *("kilograms", "size", "travelled"),
-    )
+    saved = ("trial", "tracker", "applied", "previous", "active", "changes", "size", "excitation")
 
     def __init__(self, n_joints: int, links: int, dtype: np.dtype) -> None:
-        super().__init__(dtype, links=links, stride=padded(10 * links), kilograms=1.0)
-        prior = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)]) ** -2
-        self.factor, self.trial = UDFactor(prior, dtype), UDFactor(prior, dtype)
-        self.estimate, self.candidate, self.applied, self.familiar = zeros((4, len(prior)), dtype)
-        self.regressor = zeros((n_joints, len(prior)), dtype)
+        sizes = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)])
+        trial, tracker = Hypothesis(n_joints, sizes, dtype), Hypothesis(n_joints, sizes, dtype)
+        super().__init__(dtype, links=links, stride=trial.stride, trial=trial, tracker=tracker)
+        self.applied, self.previous = zeros((2, len(sizes)), dtype)
+        self.regressor = zeros((n_joints, len(sizes)), dtype)
 
     def by_link(self, tool: int) -> np.ndarray:
         """(joints, 10) what is applied to each link of a chain."""
-        parameters = np.zeros((len(self.regressor), 10))
+        parameters = np.zeros((self.trial.n, 10))
         parameters[tool - np.arange(self.links)] = self.applied.reshape(-1, 10)
         return parameters
 
 
 @routine(forceinline=True)
 def take_row(payload: PayloadFilter, joint: int, row: Doubles, tool: int, gain: float) -> None:
-    """Fill one joint's `regressor` from its row of the whole chain's."""
+    """Fill one joint's regressor from its row of the whole chain's."""
     for link in range(payload.links):
         target = shift(payload.regressor, joint * payload.stride + 10 * link)
         source = shift(row, 10 * (tool - link))
@@ -76,95 +64,53 @@ def take_row(payload: PayloadFilter, joint: int, row: Doubles, tool: int, gain: 
 
 
 @routine(forceinline=True)
-def torque_of(payload: PayloadFilter, parameters: Reals, joint: int) -> float:
-    """One joint's torque for a payload, at the motion now in `regressor`."""
-    return dot(parameters, shift(payload.regressor, joint * payload.stride), payload.stride)
+def load_torque(payload: PayloadFilter, parameters: Reals, joint: int) -> float:
+    """One joint's torque for a load, at the motion now in `regressor`."""
+    return torque_of(payload.trial, payload.regressor, parameters, joint)
 
 
 @routine(forceinline=True)
-def nominate(payload: PayloadFilter) -> None:
-    """Make the estimate the candidate."""
-    copy(payload.candidate, payload.estimate, payload.stride)
-
-
-@routine
-def suspect(payload: PayloadFilter) -> None:
-    """Start a new estimate from the applied one."""
-    clear(payload.trial)
-    copy(payload.estimate, payload.applied, payload.stride)
-    nominate(payload)
-
-
-@routine
-def _refine(
-    payload: PayloadFilter,
-    factor: UDFactor,
-    errors: Doubles,
-    variance: Doubles,
-    lasting: Doubles,
-    n: int,
-    dt: float,
-    memory: float,
-) -> None:
-    """Learn from errors under `applied`."""
-    for j in range(n):
-        error = errors[j] + torque_of(payload, payload.applied, j)
-        error -= torque_of(payload, payload.estimate, j)
-        weight = payload.kilograms**2 / max(variance[j], lasting[j] * _CORRELATION / dt)
-        inflation = 1.0 + dt / memory if j == 0 else 1.0
-        spread = bierman_update(
-            factor, shift(payload.regressor, j * payload.stride), weight, inflation, 0
-        )
-        step = weight * error / (1 + weight * spread)
-        add_scaled(payload.estimate, factor.gain, step, factor.size)
-    cyclic_reset(factor, max(memory / dt, 2.0))
-
-
-@routine
-def try_out(
-    payload: PayloadFilter, errors: Doubles, variance: Doubles, lasting: Doubles, n: int, dt: float
-) -> None:
-    """Refine the suspected payload."""
-    _refine(payload, payload.trial, errors, variance, lasting, n, dt, _TRIAL_MEMORY)
+def carried(payload: PayloadFilter, joint: int) -> float:
+    """One joint's torque for the applied load."""
+    return load_torque(payload, payload.applied, joint) if payload.active else 0.0
 
 
 @routine
 def is_physical(payload: PayloadFilter) -> bool:
     """Whether the suspected change has the mass to account for its moment."""
-    new, old = payload.estimate, payload.applied
-    moment = np.sqrt((new[1] - old[1]) ** 2 + (new[2] - old[2]) ** 2 + (new[3] - old[3]) ** 2)
+    change, old, factor = payload.trial.estimate, payload.applied[0], payload.trial.factor
+    moment = np.sqrt(change[1] ** 2 + change[2] ** 2 + change[3] ** 2)
     # On some arms a mass at the link's origin takes no torque, and so stays unknown.
-    payload.trial.axis[0] = 1.0
-    unknown = payload.kilograms * np.sqrt(prediction_variance(payload.trial, payload.trial.axis))
-    payload.trial.axis[0] = 0.0
-    return moment < _FARTHEST * max(abs(new[0]), abs(old[0]), 2.0 * unknown)
+    factor.axis[0] = 1.0
+    unknown = payload.trial.scale * np.sqrt(prediction_variance(factor, factor.axis))
+    factor.axis[0] = 0.0
+    return moment < _FARTHEST * max(abs(old + change[0]), abs(old), 2.0 * unknown)
 
 
 @routine
 def _remember(payload: PayloadFilter) -> None:
     """A load that is replaced at once was a push or a fault, and the one before it may return."""
-    if payload.active and payload.travelled > _PROVED:
-        copy(payload.familiar, payload.applied, payload.stride)
+    payload.changes += 1
+    if payload.active and payload.excitation > _PROVED:
+        copy(payload.previous, payload.applied, payload.stride)
 
 
 @routine
-def believe(payload: PayloadFilter) -> None:
-    """Apply the estimate, and go on refining it."""
+def apply_estimate(payload: PayloadFilter) -> None:
+    """Apply the suspected change, and go on refining it."""
     _remember(payload)
-    copy(payload.applied, payload.estimate, payload.stride)
-    assign(payload.factor, payload.trial)
-    payload.changes += 1
-    payload.active, payload.size, payload.travelled = True, 0.0, 0.0
+    add_scaled(payload.applied, payload.trial.estimate, 1.0, payload.stride)
+    assign(payload.tracker.factor, payload.trial.factor)
+    payload.active, payload.size, payload.excitation = True, 0.0, 0.0
 
 
 @routine
 def pick_up_again(payload: PayloadFilter) -> None:
-    """Apply the familiar load, and go on refining it."""
-    copy(payload.estimate, payload.familiar, payload.stride)
+    """Apply the previous load, and go on refining it."""
+    copy(payload.trial.estimate, payload.previous, payload.stride)
     _remember(payload)
-    copy(payload.applied, payload.estimate, payload.stride)
-    payload.changes += 1
-    payload.active, payload.travelled = True, _WELL_KNOWN
+    copy(payload.applied, payload.trial.estimate, payload.stride)
+    payload.active, payload.excitation = True, WELL_KNOWN
     payload.size = 1e3  # it has just explained an alarm, so it is far from being dropped as noise
 
 
@@ -172,32 +118,32 @@ def pick_up_again(payload: PayloadFilter) -> None:
 def put_down(payload: PayloadFilter) -> None:
     """Go back to the bare arm."""
     _remember(payload)
-    payload.changes += 1
     payload.active = False
     for i in range(payload.stride):
         payload.applied[i] = 0.0
 
 
 @routine
-def follow(
+def track(
     payload: PayloadFilter,
-    errors: Doubles,
+    residual: Doubles,
+    sample_variance: Doubles,
     variance: Doubles,
-    lasting: Doubles,
-    n: int,
     dt: float,
-    progress: float,
+    excitation: float,
 ) -> None:
     """Refine an applied payload, and drop one that motion has shown to be no more than noise."""
-    copy(payload.estimate, payload.applied, payload.stride)
-    memory = min(_TRIAL_MEMORY + 0.2 * payload.travelled, _MEMORY)
-    _refine(payload, payload.factor, errors, variance, lasting, n, dt, memory)
-    copy(payload.applied, payload.estimate, payload.stride)
+    tracker = payload.tracker
+    for i in range(payload.stride):
+        tracker.estimate[i] = 0.0
+    memory = min(TRIAL_MEMORY + 0.2 * payload.excitation, _MEMORY)
+    refine(tracker, payload.regressor, residual, sample_variance, memory / dt)
+    add_scaled(payload.applied, tracker.estimate, 1.0, payload.stride)
     size = 0.0
-    for j in range(n):
-        size += torque_of(payload, payload.applied, j) ** 2 / variance[j]
-    payload.travelled += progress
-    payload.size += (size - payload.size) * progress / min(payload.travelled + 1e-12, 10.0)
-    if payload.travelled > 5.0 and payload.size < n:
-        payload.travelled = 0.0
+    for j in range(tracker.n):
+        size += carried(payload, j) ** 2 / variance[j]
+    payload.excitation = min(payload.excitation + excitation, 1e3)
+    payload.size += (size - payload.size) * excitation / min(payload.excitation + 1e-12, WELL_KNOWN)
+    if payload.excitation > 0.5 * WELL_KNOWN and payload.size < tracker.n:
+        payload.excitation = 0.0
         put_down(payload)

@@ -1,7 +1,7 @@
-"""A bounded, diverse store of an arm's samples, for growing new nodes.
+"""A bounded, diverse buffer of an arm's samples, for refits.
 
-Rows are spaced evenly in progress, a mix of time and distance moved that all but stops at rest.
-When the store is full, every other row goes and the spacing doubles.
+Rows are spaced evenly in excitation, a mix of time and distance moved that all but stops at rest.
+When the buffer is full, every other row goes and the spacing doubles.
 """
 
 import numpy as np
@@ -13,26 +13,27 @@ from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles, Singles, Struct, zeros
 
 CAPACITY = 4096
-_IDLE_SPEED = 0.5  # progress a second when barely moving [rad/s]
+_IDLE_SPEED = 0.5  # excitation a second when barely moving [rad/s]
 _STILL = 0.01  # [rad or m]
 
 
 class SampleBuffer(Struct):
     """A row is signals, torque less the prior, the payload's part of that, and a time.
 
-    The load among these signals is the prior alone: growth works out the rest anew.
+    The load among these signals is the prior alone: a refit works out the rest anew.
     """
 
     width: int
     rows: Singles
     count: int
+    thinnings: int  # how often every other row has gone
     spacing: float
     excitation: float
     due: float
     anchor: Doubles  # where the arm last was seen to move
     still_for: float
 
-    saved = ("rows", "count", "spacing", "excitation", "due", "anchor", "still_for")
+    saved = ("rows", "count", "thinnings", "spacing", "excitation", "due", "anchor", "still_for")
 
     def __init__(self, n_joints: int, n_signals: int) -> None:
         super().__init__(width=n_signals + 2 * n_joints + 1, spacing=0.004, anchor=zeros(n_joints))
@@ -44,7 +45,7 @@ class SampleBuffer(Struct):
 
 @routine
 def excitation_increment(buffer: SampleBuffer, motion: Doubles, n: int, dt: float) -> float:
-    """The progress that a sample of q and qd makes."""
+    """The excitation of a sample of q and qd."""
     speed, moved = 0.0, False
     for j in range(n):
         speed += qd_of(motion, n)[j] ** 2
@@ -67,6 +68,7 @@ def offer(buffer: SampleBuffer, row: Doubles, excitation: float) -> None:
             target, source = shift(buffer.rows, i * width), shift(buffer.rows, 2 * i * width)
             for column in range(width):
                 target[column] = source[column]
+        buffer.thinnings += 1
         buffer.count, buffer.spacing = CAPACITY // 2, 2 * max(buffer.spacing, buffer.due / CAPACITY)
     target = shift(buffer.rows, buffer.count * width)
     for column in range(width):

@@ -1,4 +1,4 @@
-"""Speed and acceleration from a least-squares parabola through samples at their true times.
+"""A Savitzky-Golay filter: qd and qdd from a least-squares parabola through the true times.
 
 A row is q, qd, qdd, tau, prior (n values each), then t. The parabola goes through qd where that is
 measured, and otherwise through q. It is most accurate at the middle of its window, so a live
@@ -177,6 +177,11 @@ def _gauge_noise(window: Window, middle: Doubles) -> None:
 
 
 @routine(forceinline=True)
+def newest_row(window: Window) -> Doubles:
+    return shift(window.rows, (window.newest + _RING) * window.stride)
+
+
+@routine(forceinline=True)
 def middle_row(window: Window) -> Doubles:
     """The middle of a full window, with `reach` rows on each side of it."""
     return shift(window.rows, (window.newest + _RING - window.reach) * window.stride)
@@ -187,7 +192,7 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     """Take a plausible row. `now` gets it completed; if True, `delayed` gets one to learn from."""
     n, stride = window.n, window.stride
     if window.count:
-        before = shift(window.rows, (window.newest + _RING) * stride)
+        before = newest_row(window)
         older = shift(before, -stride * min(window.count - 1, 1))
         period = window.period if window.periods else np.inf
         if is_break(window, before, row, period, older, before):
@@ -198,7 +203,7 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
                 window.periods, 64
             )
     window.newest, window.count = (window.newest + 1) % _RING, min(window.count + 1, _RING)
-    newest = shift(window.rows, (window.newest + _RING) * stride)
+    newest = newest_row(window)
     copy(newest, row, stride)
     copy(shift(newest, -_RING * stride), row, stride)
     if window.has_speed and window.has_acceleration:

@@ -1,98 +1,44 @@
 """An arm's step: derive the motion, predict, review the error, learn, and store the sample.
 
-Rows are laid out as in `derivatives`. Three rows of signals are kept apart, each with its own
+Rows are laid out as in `rows`. Three rows of signals are kept apart, each with its own
 hysteresis: the newest measured motion, the delayed motion being learned, and the desired motion.
 """
 
 import numpy as np
 
+from edgeelm.kernels.arm.core import ArmCore, Track
+from edgeelm.kernels.arm.diagnosis import weigh_joints
 from edgeelm.kernels.arm.friction_hysteresis import advance
 from edgeelm.kernels.arm.inverse_dynamics import (
-    PackedDynamics,
     add_rigid_torque,
     fill_link_regressor,
     regressor_row,
     torque_gain,
 )
-from edgeelm.kernels.arm.monitor import Monitor, allow_for_lag, review
-from edgeelm.kernels.arm.payload_estimation import PayloadFilter, take_row, torque_of
-from edgeelm.kernels.arm.rows import prior_of, row_size, tau_of
-from edgeelm.kernels.arm.sample_buffer import SampleBuffer, excitation_increment, offer
-from edgeelm.kernels.arm.savitzky_golay import Window, is_plausible, push
+from edgeelm.kernels.arm.payload_estimation import carried, take_row
+from edgeelm.kernels.arm.residual_statistics import allow_for_lag
+from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
+from edgeelm.kernels.arm.rows import prior_of, row_size, tau_of, time_of
+from edgeelm.kernels.arm.sample_buffer import excitation_increment, offer
+from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push
+from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques
+from edgeelm.kernels.arm.supervisor import (
+    end_trial,
+    is_learned,
+    report_fault,
+    review,
+)
+from edgeelm.kernels.arm.supervisor_state import LEARNING, UNREADABLE
+from edgeelm.kernels.arm.undo import take_all
+from edgeelm.kernels.arm.wrench import fit_wrench, take_pose
 from edgeelm.kernels.network.forward_pass import evaluate
 from edgeelm.kernels.rls.learner import absorb
-from edgeelm.kernels.rls.outlier_gate import OutlierGate, accept, released
+from edgeelm.kernels.rls.outlier_gate import accept, released
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import copy, pointer, shift
-from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
+from edgeelm.kernels.runtime.structs import Doubles
 
 _FADE = 0.2  # time constant with which a new network takes over the output [s]
-
-
-class Track(Struct):
-    """One motion followed through time."""
-
-    row: Doubles
-    signals: Doubles
-    torque: Doubles
-    offset: Doubles  # the last network's output less this one's, fading
-
-    saved = ("row", "signals", "torque", "offset")
-
-    def __init__(self, n: int, n_signals: int) -> None:
-        super().__init__(row=zeros(5 * n + 1), signals=zeros(n_signals + n + 2))
-        self.torque, self.offset = zeros((2, n))
-        self.signals[:n] = np.nan
-
-
-class ArmCore(Struct):
-    """Everything that an `ArmModel` computes with."""
-
-    n: int
-    n_signals: int
-    memory: float  # seconds; infinite to forget nothing
-    frozen: bool
-    dynamics: PackedDynamics
-    window: Window
-    outlier_gate: OutlierGate
-    monitor: Monitor
-    payload: PayloadFilter
-    sample_buffer: SampleBuffer
-    measured: Track
-    delayed: Track
-    desired: Track
-    sample: Doubles  # the row that the caller gave to `step`
-    wanted: Doubles  # and to `torque`
-    residual: Doubles  # of the delayed sample, before it was learned
-    kept: Doubles
-    travel: Doubles
-    rows_seen: int
-    unreadable: int
-    desired_at: int  # `rows_seen` at the last call of `torque`
-    elapsed: float
-    poll_at_time: float  # when `step` next asks Python to look after growth
-    poll_at_excitation: float
-
-    saved = (
-        *("frozen", "dynamics", "window", "outlier_gate", "monitor", "payload", "sample_buffer"),
-        *("measured", "delayed", "desired", "residual", "rows_seen", "unreadable", "desired_at"),
-        *("elapsed", "poll_at_time", "poll_at_excitation"),
-    )
-
-    def __init__(self, dynamics: PackedDynamics, memory: float, payload_links: int) -> None:
-        n, n_signals = dynamics.learner.network.n_outputs, dynamics.learner.network.n_inputs
-        super().__init__(dynamics.dtype, n=n, n_signals=n_signals, memory=memory, dynamics=dynamics)
-        self.window, self.monitor, self.sample_buffer = (
-            Window(n),
-            Monitor(n),
-            SampleBuffer(n, n_signals),
-        )
-        self.payload = PayloadFilter(n, payload_links, self.dtype)
-        self.outlier_gate = OutlierGate(np.repeat([1.0, 1.0, 10.0, 0.0, 0.0], n), 5 * n + 1)
-        self.measured, self.delayed, self.desired = (Track(n, n_signals) for _ in range(3))
-        self.sample, self.wanted = zeros((2, 5 * n + 1))
-        self.travel, self.residual = zeros(3 * n), zeros(n)
-        self.kept = aligned(self.sample_buffer.rows[0])
 
 
 @routine
@@ -104,12 +50,12 @@ def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> No
         load[j] = prior[j]
     if dynamics.has_chain:
         add_rigid_torque(dynamics, signals, load)
-    if dynamics.has_chain and (payload.active or arm.monitor.alarmed):
+    if dynamics.has_chain and (payload.active or arm.supervisor.alarmed):
         fill_link_regressor(dynamics, signals)
         for j in range(n):
             row, gain = regressor_row(dynamics, j), torque_gain(dynamics, j)
             take_row(payload, j, row, dynamics.tool, gain)
-            load[j] += torque_of(payload, payload.applied, j)
+            load[j] += carried(payload, j)
     evaluate(dynamics.learner.network, signals, dynamics.learner.work, dynamics.learner.fit)
     for j in range(n):
         out[j] = load[j] + dynamics.learner.fit[j]
@@ -153,7 +99,7 @@ def _keep(arm: ArmCore, row: Doubles, excitation: float) -> None:
     for j in range(n):
         arm.kept[first_load + j] = prior_of(row, n)[j]
         arm.kept[first_load + n + j] = tau_of(row, n)[j] - prior_of(row, n)[j]
-        arm.kept[first_load + 2 * n + j] = torque_of(arm.payload, arm.payload.applied, j)
+        arm.kept[first_load + 2 * n + j] = carried(arm.payload, j)
     arm.kept[first_load + 3 * n] = arm.elapsed
     offer(arm.sample_buffer, arm.kept, excitation)
 
@@ -164,54 +110,109 @@ def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
     n, learner, signals = arm.n, arm.dynamics.learner, arm.delayed.signals
     for j in range(n):
         arm.residual[j] = tau_of(row, n)[j] - arm.delayed.torque[j]
-        signals[arm.n_signals + j] = tau_of(row, n)[j] - signals[arm.n_signals - n + j]
+        signals[arm.n_signals + j] = arm.residual[j] + learner.fit[j]
     excitation = excitation_increment(arm.sample_buffer, row, n, dt)
-    weighs = arm.dynamics.has_chain != 0 and arm.dynamics.weighs != 0 and not arm.frozen
-    if (
-        review(arm.monitor, arm.payload, weighs, arm.residual, row, dt, excitation)
-        and not arm.frozen
-    ):
+    if (not arm.supervisor.armed or review(arm, row, dt, excitation)) and not arm.frozen:
         signals[arm.n_signals + n] = dt
         learner.memory = max(arm.memory / dt, 2.0)
         absorb(learner, signals, np.bool_(True))
         _keep(arm, row, excitation)
 
 
+@routine
+def _check_signals(arm: ArmCore) -> None:
+    """Check `arm.sample` against the row before it, which is still the window's newest."""
+    supervisor, window = arm.supervisor, arm.window
+    check_torques(supervisor.checks, arm.sample, supervisor.fault > UNREADABLE)
+    if window.has_speed and window.count:
+        before = newest_row(window)
+        if 0.0 <= time_of(arm.sample, arm.n) - time_of(before, arm.n) <= 2.5 * window.period:
+            check_speeds(supervisor.checks, before, arm.sample)
+    else:
+        supervisor.checks.slipping = False
+
+
+@routine
+def _follow_rest(arm: ArmCore, gap: bool, dt: float) -> None:
+    """A touch at rest needs no derivatives, so it is felt in the newest sample."""
+    supervisor, restarted = arm.supervisor, arm.window.count == 1
+    for j in range(arm.n):
+        arm.travel[j] = tau_of(arm.sample, arm.n)[j] - arm.measured.torque[j]
+    if restarted and not gap:
+        supervisor.contact.unsettled = 2.0 * SETTLING
+    follow_pose(
+        supervisor.rest, arm.sample, arm.travel, dt, restarted or supervisor.fault > UNREADABLE
+    )
+
+
 @kernel(_nrt=False)
 def step(arm: ArmCore, online: bool) -> bool:
-    """Take `arm.sample`; unless `online`, only store it. Returns whether growth needs tending."""
+    """Take `arm.sample`; unless `online`, only store it. Returns whether a refit needs polling."""
     n, window, measured, delayed = arm.n, arm.window, arm.measured, arm.delayed
+    supervised, changes = online and arm.supervisor.armed != 0, arm.payload.changes
     arm.rows_seen += 1
+    arm.undo.taken &= online
+    if supervised and not arm.undo.taken:
+        take_all(arm)
     if not is_plausible(arm.sample, n):
         arm.unreadable += 1
+        if supervised:
+            report_fault(arm, UNREADABLE, window.period)
         return False
+    if supervised:
+        _check_signals(arm)
+    pause = time_of(arm.sample, n) - time_of(newest_row(window), n)
+    gap = window.count > 0 and 0.0 < pause < SETTLING  # and so no new run, should it break
     ready = push(window, arm.sample, measured.row, delayed.row)
     dt = min(max(window.period, 1e-6), 10.0)
     arm.elapsed += dt
+    if supervised and arm.supervisor.checks.stuck:  # an error code is no new range, however long
+        arm.outlier_gate.n_held = 0
     count = accept(arm.outlier_gate, delayed.row) if ready else 0
-    changes = arm.payload.changes
-    if window.count == 1:
-        arm.monitor.since_break = 0
-    if online and ready:
-        allow_for_lag(arm.monitor, window)
-    if online and not (count == 1 and window.has_speed and window.has_acceleration):
+    complete = count == 1 and window.has_speed != 0 and window.has_acceleration != 0
+    if online and not complete:
         _follow(arm, measured, measured.row)
     else:
         advance(measured.signals, measured.row, n, arm.travel)
+    if supervised and ready:
+        allow_for_lag(arm.supervisor.statistics, window)
+        if count == 0:
+            report_fault(arm, UNREADABLE, dt)
+    if supervised and not complete:
+        _follow_rest(arm, gap, dt)
     for index in range(count):
         row = released(arm.outlier_gate, delayed.row, count, index)
-        if online:
-            _follow(arm, delayed, row)
-            _learn(arm, row, dt)
-        else:
+        if not online:
             advance(delayed.signals, row, n, arm.travel)
             _keep(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
-    if count == 1 and window.has_speed and window.has_acceleration:
-        copy(measured.torque, delayed.torque, n)
+            continue
+        _follow(arm, delayed, row)
+        if complete:
+            copy(measured.torque, delayed.torque, n)
+        if complete and supervised:
+            _follow_rest(arm, gap, dt)
+        _learn(arm, row, dt)
     _fade(arm, measured)
     if arm.payload.changes != changes:
         _bridge_desired(arm)
-    return arm.elapsed >= arm.poll_at_time or arm.sample_buffer.excitation >= arm.poll_at_excitation
+    due = arm.elapsed >= arm.poll_at_time or arm.sample_buffer.excitation >= arm.poll_at_excitation
+    return due and arm.supervisor.state_code <= LEARNING
+
+
+@kernel(_nrt=False)
+def settle(arm: ArmCore) -> None:
+    """End any provisional learning now: keep it if it has explained the arm, and else undo it."""
+    if arm.supervisor.provisional:
+        end_trial(arm, is_learned(arm))
+
+
+@kernel(_nrt=False)
+def estimate_wrench(arm: ArmCore) -> None:
+    """Explain the external torque by a wrench, which is left in `supervisor.wrench`."""
+    supervisor = arm.supervisor
+    weigh_joints(supervisor.diagnosis, supervisor.statistics, arm.window.period)
+    take_pose(supervisor.wrench, arm.dynamics, arm.delayed.row)
+    fit_wrench(supervisor.wrench, supervisor.external, supervisor.diagnosis.variance, 6)
 
 
 @kernel(_nrt=False)
@@ -226,14 +227,15 @@ def torque(arm: ArmCore) -> None:
 
 @kernel(_nrt=False)
 def bridge(arm: ArmCore) -> None:
-    """After a change of brain, start each output that is in use from where the old one left it."""
+    """After a refit, start each output that is in use from where the old one left it."""
+    arm.supervisor.rest.still_for = 0.0  # the residual at rest is another now
     _bridge(arm, arm.measured)
     _bridge_desired(arm)
 
 
 @kernel(nogil=True)
 def step_rows(arm: ArmCore, rows: np.ndarray, online: bool, out: np.ndarray) -> tuple[int, bool]:
-    """Step until growth needs tending. Returns how many rows were taken, and whether it does."""
+    """Step until a refit needs polling. Returns how many rows were taken, and whether it does."""
     for r in range(len(rows)):
         for i in range(row_size(arm.n)):
             arm.sample[i] = rows[r, i]

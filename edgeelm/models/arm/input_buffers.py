@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.arm.step import ArmCore
+from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.models import checks
 
 

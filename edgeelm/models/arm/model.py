@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm import step as kernels
+from edgeelm.kernels.arm.core import ArmCore, Track
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
 from edgeelm.models.arm.dynamics import MOST_SEARCHED_JOINTS, Dynamics
@@ -41,6 +42,8 @@ class ArmModel(ArmStatus):
         grow: Whether `step` grows new nodes in the background.
         dtype: "float64" or "float32", for the network and its covariance.
         seed: Chooses the candidate nodes.
+        sensitivity: The least force at the tool that counts as a contact [N]; it needs `robot`.
+            By default, whatever stands out from the model's usual error does.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class ArmModel(ArmStatus):
         grow: bool = True,
         dtype: Any = "float64",
         seed: int = 0,
+        sensitivity: float | None = None,
     ) -> None:
         n = checks.count("n_joints", n_joints, MAX_JOINTS)
         names = tuple(map(str, joint_names or range(1, n + 1)))
@@ -71,6 +75,7 @@ class ArmModel(ArmStatus):
             for j in range(n)
         )
         self.outputs = tuple(Signal(f"tau{j + 1}", "N" if sliding[j] else "Nm") for j in range(n))
+        self.sensitivity = sensitivity
 
     def _start(
         self,
@@ -85,13 +90,14 @@ class ArmModel(ArmStatus):
         self._memory = None if memory is None else checks.positive("memory", memory)
         packed = pack(dynamics, checks.precision(dtype))
         inferred = robot is None and n <= MOST_SEARCHED_JOINTS
-        self.core = core = kernels.ArmCore(packed, self._memory or math.inf, n if inferred else 1)
+        self.core = core = ArmCore(packed, self._memory or math.inf, n if inferred else 1)
         seed = checks.count("seed", seed, 2**64, least=0)
         self._refit_scheduler = RefitScheduler(
             core, dynamics, online=online, robot=robot, seed=seed
         )
         self._input_buffers = InputBuffers(core)
         self._step, self._torque = bind(kernels.step, core, True), bind(kernels.torque, core)
+        self._estimate_wrench = bind(kernels.estimate_wrench, core)
 
     def step(
         self,
@@ -157,7 +163,7 @@ class ArmModel(ArmStatus):
     def predict_run(self, log: Recording) -> np.ndarray:
         """`predict` on a checked log, whose torques are not read."""
         self._input_buffers.check_prior(log.given[2])
-        track = kernels.Track(self.n_joints, self.core.n_signals)
+        track = Track(self.n_joints, self.core.n_signals)
         result = np.full((len(log), self.n_joints), np.nan)
         for where, rows in log.completed(self.core.window):
             kernels.predict_rows(self.core, track, rows, result[where])
@@ -237,6 +243,7 @@ class ArmModel(ArmStatus):
         """Grow now on all that is stored, as at the end of a stream. Blocks for a second or two."""
         if self.frozen:
             raise InputError("this model is frozen; call unfreeze() before grow()")
+        kernels.settle(self.core)
         self._refit_scheduler.refit_now(True, progress)
         return self
 
@@ -248,8 +255,17 @@ class ArmModel(ArmStatus):
         """
         self._refit_scheduler.postpone = decide
 
+    def accept_change(self) -> "ArmModel":
+        """Say that the lasting force now felt is part of the arm, such as a new cable or spring.
+
+        It is learned from the next motion on. Without a contact or an alarm, nothing happens.
+        """
+        self.core.supervisor.diagnosis.unexplained = 2.0  # past any patience
+        return self
+
     def freeze(self) -> "ArmModel":
         """Stop learning: `step` then only predicts, and flags contacts."""
+        kernels.settle(self.core)
         self.core.frozen = True
         return self
 
@@ -266,10 +282,11 @@ class ArmModel(ArmStatus):
     def reset(self) -> "ArmModel":
         """Forget every sample."""
         scheduler = self._refit_scheduler
-        dynamics = Dynamics.untrained(self.n_joints, scheduler.robot)
+        dynamics, sensitivity = Dynamics.untrained(self.n_joints, scheduler.robot), self.sensitivity
         self._start(
             dynamics, scheduler.robot, self._memory, self.dtype, scheduler.seed, scheduler.online
         )
+        self.core.supervisor.contact.sensitivity = sensitivity or 0.0
         return self
 
     def _dump(self) -> dict[str, Any]:
@@ -291,5 +308,8 @@ class ArmModel(ArmStatus):
             content["uses_prior"],
         )
         self.inputs, self.outputs = (Signal(""),) * 3 * self.n_joints, (Signal(""),) * self.n_joints
-        self.core.restore(content["state"])
+        new = tuple(content.get("new_state", ()))  # what an older file could not hold
+        unsaved = {path: value for path, value in self.core.state().items() if path.startswith(new)}
+        self.core.restore(unsaved | content["state"])
+        self.core.expect_loads(self.core.payload.trial.scale)
         self._refit_scheduler.resume(content["job"])

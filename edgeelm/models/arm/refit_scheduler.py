@@ -8,14 +8,18 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from edgeelm.background import BackgroundCall
 from edgeelm.kernels.arm import step as kernels
+from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models.arm import refit_process
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.recording import check_speeds
+from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
 
 FEWEST_ROWS = 30
@@ -33,7 +37,7 @@ class RefitScheduler:
 
     def __init__(
         self,
-        core: kernels.ArmCore,
+        core: ArmCore,
         dynamics: Dynamics,
         *,
         online: bool,
@@ -54,6 +58,11 @@ class RefitScheduler:
         """A snapshot, with the weights as they are now."""
         network = self._dynamics.network.as_learned(self._core.dynamics.learner.network)
         return replace(self._dynamics, network=network)
+
+    @property
+    def chain(self) -> Chain | None:
+        """The kinematics in use."""
+        return self._dynamics.chain
 
     def _schedule(self, factor: float = _SOON) -> None:
         progress = self._core.sample_buffer.excitation
@@ -99,10 +108,12 @@ class RefitScheduler:
             self._check_units()
             if core.sample_buffer.count < FEWEST_ROWS:
                 return self._schedule()
-            self._job = self._new_job(tracking=True)
+            self._job, core.undos_at_launch = self._new_job(tracking=True), core.supervisor.undos
             core.poll_at_time, core.poll_at_excitation = core.elapsed + _SWAP_DELAY, math.inf
             self._future = self._launch()
             return None
+        if core.supervisor.undos != core.undos_at_launch:
+            return self._schedule(1.0)  # some of its rows were a fault's
         future = self._future or self._launch()
         stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
         # Only a caller far ahead of the stream's own clock has time to wait.
@@ -130,20 +141,33 @@ class RefitScheduler:
             growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
             if growth is not None:
                 self._adopt(*self._prepare(growth), smoothly=False)
-                if not tracking:  # the monitor has seen none of these rows
-                    errors = growth.variance, growth.lasting_variance
-                    self._core.monitor.expect(*errors, self._core.sample_buffer.excitation)
+                if not tracking:  # the supervisor has seen none of these rows
+                    self.expect_errors(growth)
         self._schedule()
+
+    def expect_errors(self, refit: refit_process.Refit) -> None:
+        """Start the supervisor from the held-out errors of a fit to the stored rows."""
+        core = self._core
+        core.supervisor = supervisor = core.supervisor.restarted()
+        supervisor.statistics.expect(
+            refit.variance, refit.lasting_variance, core.sample_buffer.excitation
+        )
+        rows = core.sample_buffer.rows[: core.sample_buffer.count]
+        signals, torque, *_ = Signals(core.n).split_stored(rows)
+        torque = np.abs(torque + signals[:, -core.n :])
+        supervisor.statistics.expect_torques(np.quantile(torque, 0.999, axis=0))
+        core.expect_loads(core.payload.trial.scale)
 
     def _adopt(self, growth: refit_process.Refit, packed: PackedDynamics, smoothly: bool) -> None:
         core = self._core
         if growth.payload_refuted:
             core.payload.applied[...], core.payload.active = 0.0, False
             core.sample_buffer.rows[:, -1 - core.n : -1] = 0.0
-        core.dynamics, self._dynamics = packed, growth.dynamics
+        core.adopt(packed)
+        self._dynamics = growth.dynamics
         if smoothly:
             self._bridge()
-        core.payload.kilograms = max(growth.typical_torque / 10, 1e-3)
+        core.expect_loads(max(growth.typical_torque / 10, 1e-3))
 
     def dump(self) -> dict[str, Any]:
         """The settings, the dynamics, and any growth under way."""

@@ -1,10 +1,15 @@
 """What an arm's model can be asked about itself."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from edgeelm.kernels.arm.step import ArmCore
+from edgeelm.errors import InputError
+from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.arm.residual_statistics import WARM_UP
+from edgeelm.kernels.arm.supervisor_state import FAULTS, STATES
+from edgeelm.models import checks
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.refit_scheduler import RefitScheduler
@@ -26,19 +31,20 @@ class Contact(NamedTuple):
 
 
 class ArmStatus(Model):
-    """The read-only side of `ArmModel`."""
+    """The side of `ArmModel` that learns nothing."""
 
     n_joints: int
     core: ArmCore
     _refit_scheduler: RefitScheduler
     _input_buffers: InputBuffers
     _memory: float | None
+    _estimate_wrench: Callable[[], None]
 
     @property
     def payload(self) -> Payload | None:
         """What has been added to the tool; None without a robot file, or torques in amperes."""
-        chain = self.dynamics.chain
-        if chain is None or not self.has_robot or self.outputs[0].unit not in ("Nm", "N", ""):
+        chain = self._refit_scheduler.chain
+        if chain is None or not self._knows_newtons:
             return None
         mass, *moment = self.core.payload.applied[:4].tolist()
         if mass == 0:
@@ -47,20 +53,69 @@ class ArmStatus(Model):
         return Payload(mass, centre[:3])
 
     @property
+    def state(self) -> str:
+        """One of "resting", "learning", "checking", "contact", "fault" and "adapting"."""
+        return STATES[self.core.supervisor.state_code]
+
+    @property
+    def fault(self) -> str | None:
+        """What is wrong with the signals now, if anything, such as "stuck torque"."""
+        fault = self.core.supervisor.fault
+        return FAULTS[fault] if fault else None
+
+    @property
     def contact(self) -> Contact | None:
         """The contact that is going on now, if any. This is no certified safety function."""
-        monitor = self.core.monitor
-        return Contact(monitor.joint, monitor.time) if monitor.touching else None
+        contact = self.core.supervisor.contact
+        return Contact(contact.joint, contact.time) if contact.touching else None
 
     @property
     def contacts(self) -> int:
-        """How many contacts there have been. One that turns out to be a payload is taken off."""
-        return self.core.monitor.contacts
+        """How many contacts there have been, less those that proved to be a payload or a fault."""
+        return self.core.supervisor.contact.count
 
     @property
     def watching(self) -> bool:
-        """Whether a contact would be flagged: not early on, nor for 3 s after a lasting change."""
-        return self.core.monitor.watching
+        """Whether a contact would be flagged: from about the first second, but not in a fault."""
+        supervisor = self.core.supervisor
+        known = supervisor.rest.parked or supervisor.statistics.experience >= WARM_UP
+        return supervisor.armed and known and not supervisor.fault
+
+    @property
+    def sensitivity(self) -> float | None:
+        """The least force at the tool that counts as a contact [N]. It can be set at any time."""
+        return self.core.supervisor.contact.sensitivity or None
+
+    @sensitivity.setter
+    def sensitivity(self, newtons: float | None) -> None:
+        if newtons is not None and not self._knows_newtons:
+            raise InputError(
+                "a sensitivity in newtons needs a robot file, and torques in Nm. Give robot=, "
+                "or leave the sensitivity out."
+            )
+        value = 0.0 if newtons is None else checks.positive("sensitivity", newtons)
+        self.core.supervisor.contact.sensitivity = value
+
+    @property
+    def external_torque(self) -> np.ndarray:
+        """(n_joints,) what the surroundings apply, smoothed over 20 ms. Zero during a fault."""
+        return self.core.supervisor.external.copy()
+
+    @property
+    def wrench(self) -> np.ndarray | None:
+        """`external_torque` as force [N] and moment [Nm] at the tool, in the base's axes.
+
+        None without a robot file, or with torques in amperes.
+        """
+        if not self._knows_newtons:
+            return None
+        self._estimate_wrench()
+        return self.core.supervisor.wrench.fit.estimate.astype(float)
+
+    @property
+    def _knows_newtons(self) -> bool:
+        in_newtons = self.outputs[0].unit in ("Nm", "N", "")
+        return self.has_robot and self.core.dynamics.has_chain and in_newtons
 
     @property
     def dynamics(self) -> Dynamics:

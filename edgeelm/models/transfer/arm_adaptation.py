@@ -64,8 +64,7 @@ def adapt_arm(
     learned = np.column_stack([loaded, new.network.outputs_at(loaded), table[:, -1]])
     scheduler = model._refit_scheduler
     growth = ready(scheduler._new_job(False), new, learned, torque, error, core.dynamics.weighs)
-    core.monitor.alarmed = False
-    core.monitor.expect(growth.variance, growth.lasting_variance, core.sample_buffer.excitation)
+    scheduler.expect_errors(growth)
     scheduler._adopt(*scheduler._prepare(growth), smoothly=False)
     scheduler._schedule()
 

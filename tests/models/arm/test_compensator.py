@@ -76,7 +76,7 @@ def test_a_model_that_goes_wrong_is_dropped_on_that_joint_alone():
     drive(model, compensator, 0, 4)
     assert (compensator.trust == 1).all()
     model.freeze()
-    drive(model, compensator, 4, 5, measure=lambda q, *x: [gravity(q)[0], needed(q, *x)[1]])
+    drive(model, compensator, 4, 7, measure=lambda q, *x: [gravity(q)[0], needed(q, *x)[1]])
     assert compensator.trust.tolist() == [0, 1]
 
 

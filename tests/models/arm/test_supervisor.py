@@ -85,11 +85,13 @@ def test_a_frozen_model_takes_no_payload(model):
     assert (model.contacts, model.core.payload.active) == (1, False)
 
 
-def test_a_changed_arm_is_learned_in_the_end(model):
-    model.partial_fit(*record(40, 44, extra=[2, 0]))
-    assert not model.watching
-    model.partial_fit(*record(44, 300, extra=[2, 0]))
-    assert (model.watching, model.contact, model.contacts) == (True, None, 1)
+def test_a_lasting_force_stays_a_contact_until_it_is_accepted(model):
+    model.partial_fit(*record(40, 160, extra=[2, 0]))
+    assert (model.state, model.contacts) == ("contact", 1)
+    np.testing.assert_allclose(model.external_torque, [-2, 0], atol=0.05)
+    assert error(model) < 0.05
+    model.accept_change().partial_fit(*record(160, 300, extra=[2, 0]))
+    assert (model.state, model.contact, model.contacts) == ("learning", None, 1)
     assert abs(model.residual[0]) < 0.15
 
 
@@ -142,7 +144,7 @@ def test_a_familiar_load_is_recognised_sooner_than_a_new_one(model):
     assert model.contacts == 0
 
 
-def test_loads_are_mostly_still_told_apart_after_a_change_that_was_none(fitted):
+def test_loads_are_still_told_apart_after_a_change_that_was_none(fitted):
     errors = []
     for push in np.arange(40, 48, 0.7):
         model = copy.deepcopy(fitted).partial_fit(*record(push, push + 3.5, extra=[2, 0]))
@@ -150,7 +152,7 @@ def test_loads_are_mostly_still_told_apart_after_a_change_that_was_none(fitted):
             model.partial_fit(*record(start, start + 2.5, kg=0.5))
             model.partial_fit(*record(start + 2.5, start + 5))
         errors.append(error(model))
-    assert np.median(errors) < 0.2  # a model that averages the two loads is off by 0.5
+    assert max(errors) < 0.06  # a model that averages the two loads is off by 0.5
 
 
 def test_a_pull_that_passed_for_a_heavier_load_is_undone(model):

@@ -1,0 +1,89 @@
+"""The state of an arm's model, as the kernels hold it."""
+
+import numpy as np
+
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
+from edgeelm.kernels.arm.payload_estimation import PayloadFilter
+from edgeelm.kernels.arm.sample_buffer import SampleBuffer
+from edgeelm.kernels.arm.savitzky_golay import Window
+from edgeelm.kernels.arm.supervisor_state import Supervisor, Undo
+from edgeelm.kernels.rls.outlier_gate import OutlierGate
+from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
+
+
+class Track(Struct):
+    """One motion followed through time."""
+
+    row: Doubles
+    signals: Doubles
+    torque: Doubles
+    offset: Doubles  # the last network's output less this one's, fading
+
+    saved = ("row", "signals", "torque", "offset")
+
+    def __init__(self, n: int, n_signals: int) -> None:
+        super().__init__(row=zeros(5 * n + 1), signals=zeros(n_signals + n + 2))
+        self.torque, self.offset = zeros((2, n))
+        self.signals[:n] = np.nan
+
+
+class ArmCore(Struct):
+    """Everything that an `ArmModel` computes with."""
+
+    n: int
+    n_signals: int
+    memory: float  # seconds; infinite to forget nothing
+    frozen: bool
+    dynamics: PackedDynamics
+    window: Window
+    outlier_gate: OutlierGate
+    supervisor: Supervisor
+    undo: Undo
+    payload: PayloadFilter
+    sample_buffer: SampleBuffer
+    measured: Track
+    delayed: Track
+    desired: Track
+    sample: Doubles  # the row that the caller gave to `step`
+    wanted: Doubles  # and to `torque`
+    residual: Doubles  # of the delayed sample, before it was learned
+    kept: Doubles
+    travel: Doubles  # room for `advance`, and for the newest residual
+    rows_seen: int
+    unreadable: int
+    desired_at: int  # `rows_seen` at the last call of `torque`
+    elapsed: float
+    poll_at_time: float  # when `step` next asks Python to look after refits
+    poll_at_excitation: float
+    undos_at_launch: int  # of the refit under way
+
+    saved = (
+        *("frozen", "dynamics", "window", "outlier_gate", "supervisor", "undo", "payload"),
+        *("sample_buffer", "measured", "delayed", "desired", "residual", "rows_seen", "unreadable"),
+        *("desired_at", "elapsed", "poll_at_time", "poll_at_excitation", "undos_at_launch"),
+    )
+
+    def __init__(self, dynamics: PackedDynamics, memory: float, payload_links: int) -> None:
+        n, n_signals = dynamics.learner.network.n_outputs, dynamics.learner.network.n_inputs
+        super().__init__(dynamics.dtype, n=n, n_signals=n_signals, memory=memory)
+        self.window, self.sample_buffer = Window(n), SampleBuffer(n, n_signals)
+        self.supervisor = Supervisor(n, self.dtype)
+        self.payload = PayloadFilter(n, payload_links, self.dtype)
+        self.adopt(dynamics)
+        self.outlier_gate = OutlierGate(np.repeat([1.0, 1.0, 10.0, 0.0, 0.0], n), 5 * n + 1)
+        self.measured, self.delayed, self.desired = (Track(n, n_signals) for _ in range(3))
+        self.sample, self.wanted = zeros((2, 5 * n + 1))
+        self.travel, self.residual = zeros(3 * n), zeros(n)
+        self.kept = aligned(self.sample_buffer.rows[0])
+
+    def adopt(self, dynamics: PackedDynamics) -> None:
+        """Use these dynamics from now on. What was learned before can no longer be undone."""
+        self.dynamics = dynamics
+        self.undo = Undo(dynamics.learner, len(self.payload.applied), self.dtype)
+
+    def expect_loads(self, kilograms: float) -> None:
+        """Say what mass this arm might plausibly pick up, which also sizes forces."""
+        diagnosis, payload = self.supervisor.diagnosis, self.payload
+        forces = diagnosis.force, diagnosis.offset, self.supervisor.wrench.fit
+        for hypothesis in payload.trial, payload.tracker, *forces:
+            hypothesis.scale = kilograms

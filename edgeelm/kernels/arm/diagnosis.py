@@ -1,0 +1,238 @@
+"""Find the cause of a lasting residual, by a contest of hypotheses.
+
+A payload wins if it predicts the residual better than a steady force or a steady offset does,
+which takes motion. While one of those two explains it, it is no property of the arm. What nothing
+explains for some time is a changed arm.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from edgeelm.kernels.arm.hypothesis import Hypothesis, nominate, refine, restart, torque_of, turns
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
+from edgeelm.kernels.arm.payload_estimation import (
+    TRIAL_MEMORY,
+    PayloadFilter,
+    carried,
+    is_physical,
+    load_torque,
+)
+from edgeelm.kernels.arm.residual_statistics import (
+    CORRELATION,
+    EXPERIENCED,
+    LONG,
+    RAW,
+    SMOOTHING,
+    ResidualStatistics,
+    row_of,
+)
+from edgeelm.kernels.arm.wrench import (
+    WRENCH_SIZES,
+    WrenchFit,
+    fill_wrench_regressor,
+    fit_wrench,
+    take_pose,
+)
+from edgeelm.kernels.runtime.compiler import routine
+from edgeelm.kernels.runtime.simd import shift
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, aligned, padded, zeros
+
+UNDECIDED, NEW_LOAD, PREVIOUS_LOAD, NO_LOAD, CHANGED_ARM = range(5)
+
+_ONSET = 0.03  # for this long, derivatives mix samples from before and after a change [s]
+_LOOK_AHEAD = 0.25  # how far a hypothesis has to predict; a new load has to do so twice [s]
+_LONGEST_MEMORY = 2.0  # [s]
+_LOAD_LEAVES, _FORCE_LEAVES = 0.1, 0.25  # shares of the squared residual, beyond the usual
+_PATIENCE = 3.0  # motion that nothing explains, before the arm counts as changed [s]
+LONGEST_FAULT = 90.0  # an offset or a change that outlasts this much motion is the arm's own [s]
+
+
+class Diagnosis(Struct):
+    """One alarm's contest. Errors are as `Hypothesis.error`."""
+
+    n: int
+    stride: int
+    lasted: float
+    due: float  # seconds to the next nomination
+    unexplained: float  # share of the patience that is used up
+    steady: float  # seconds for which a force or an offset has explained it
+    force: Hypothesis
+    offset: Hypothesis
+    identity: Reals  # its regressor
+    turn: int  # which of the filters learns this sample
+    at_tool: bool  # whether a force at the tool explains the residual at this instant
+    left: Doubles  # smoothed residuals: as it is, with no load, and with the previous load
+    errors: Doubles  # theirs
+    mean_square: Doubles  # of each joint's residual
+    variance: Doubles  # of the smoothed residual, friction's uncertainty included
+    sample_variance: Doubles  # what one sample counts for, given that model errors last
+
+    saved = (
+        "lasted",
+        "due",
+        "unexplained",
+        "steady",
+        "turn",
+        "at_tool",
+        "force",
+        "offset",
+        "left",
+        "errors",
+        "mean_square",
+    )
+
+    def __init__(self, n: int, dtype: Any) -> None:
+        super().__init__(dtype, n=n, stride=padded(n), left=zeros((3, n)), errors=zeros(3))
+        self.force = Hypothesis(n, WRENCH_SIZES, dtype)
+        self.offset = Hypothesis(n, np.full(n, WRENCH_SIZES[0]), dtype)
+        self.identity = aligned(np.eye(n), dtype)
+        self.mean_square, self.variance, self.sample_variance = zeros((3, n))
+
+    def limits(self) -> dict[str, int]:
+        return {"turn": 11}
+
+
+@routine(forceinline=True)
+def has_turn(diagnosis: Diagnosis, turn: int, dt: float) -> bool:
+    return (diagnosis.turn + turn) % turns(dt) == 0
+
+
+@routine
+def start_diagnosis(diagnosis: Diagnosis, payload: PayloadFilter) -> None:
+    diagnosis.lasted, diagnosis.due, diagnosis.unexplained = 0.0, _LOOK_AHEAD, 0.0
+    diagnosis.steady, diagnosis.at_tool = 0.0, False
+    restart(diagnosis.force)
+    restart(diagnosis.offset)
+    restart(payload.trial)
+    for i in range(3 * diagnosis.stride):
+        diagnosis.left[i] = 0.0
+    for i in range(3):
+        diagnosis.errors[i] = 0.0
+    for j in range(diagnosis.n):
+        diagnosis.mean_square[j] = 0.0
+
+
+@routine
+def weigh_joints(diagnosis: Diagnosis, statistics: ResidualStatistics, dt: float) -> None:
+    """Fill `variance` and `sample_variance`."""
+    for j in range(diagnosis.n):
+        friction = (0.5 * statistics.sticking[j] * statistics.friction[j]) ** 2
+        diagnosis.variance[j] = row_of(statistics, statistics.variance, LONG)[j] + friction
+        raw = row_of(statistics, statistics.variance, RAW)[j]
+        diagnosis.sample_variance[j] = max(
+            raw, diagnosis.variance[j] * CORRELATION / (turns(dt) * dt)
+        )
+
+
+@routine
+def _try(
+    diagnosis: Diagnosis,
+    hypothesis: Hypothesis,
+    regressor: Reals,
+    residual: Doubles,
+    turn: int,
+    dt: float,
+    due: bool,
+) -> None:
+    share, error = dt / (dt + SMOOTHING[LONG]), 0.0
+    for j in range(diagnosis.n):
+        left = residual[j] - torque_of(hypothesis, regressor, hypothesis.candidate, j)
+        hypothesis.left[j] += share * (left - hypothesis.left[j])
+        error += hypothesis.left[j] ** 2 / diagnosis.variance[j]
+    hypothesis.error += share * (error - hypothesis.error)
+    memory = min(max(TRIAL_MEMORY, 0.2 * diagnosis.lasted), _LONGEST_MEMORY)
+    if has_turn(diagnosis, turn, dt):
+        refine(
+            hypothesis, regressor, residual, diagnosis.sample_variance, memory / (turns(dt) * dt)
+        )
+    if due:
+        nominate(hypothesis)
+
+
+@routine
+def _try_known_loads(
+    diagnosis: Diagnosis, payload: PayloadFilter, residual: Doubles, dt: float
+) -> None:
+    share = dt / (dt + 0.3 * SMOOTHING[LONG])  # nothing is fitted, so a shorter look will do
+    for load in range(3):
+        left, error = shift(diagnosis.left, load * diagnosis.stride), 0.0
+        for j in range(diagnosis.n):
+            value = residual[j] + (carried(payload, j) if load else 0.0)
+            value -= load_torque(payload, payload.previous, j) if load == 2 else 0.0
+            left[j] += share * (value - left[j])
+            error += left[j] ** 2 / diagnosis.variance[j]
+        diagnosis.errors[load] += dt / (dt + SMOOTHING[LONG]) * (error - diagnosis.errors[load])
+
+
+@routine
+def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int:
+    n, trial = diagnosis.n, payload.trial.error
+    surprise, unladen, reladen = diagnosis.errors[0], diagnosis.errors[1], diagnosis.errors[2]
+    if diagnosis.lasted < 2.0 * SMOOTHING[LONG] or surprise < 4.0 * n:
+        return UNDECIDED
+    explained = n + _LOAD_LEAVES * (surprise - n)
+    known = min(explained, 2.0 * (trial + n))
+    if unladen < min(known, reladen + n):
+        return NO_LOAD
+    if reladen < known:
+        return PREVIOUS_LOAD
+    proved = trial < min(explained, diagnosis.force.error, 0.8 * diagnosis.offset.error)
+    if due and diagnosis.lasted > 2.5 * _LOOK_AHEAD and proved and is_physical(payload):
+        return NEW_LOAD
+    return UNDECIDED
+
+
+@routine
+def diagnose(
+    diagnosis: Diagnosis,
+    statistics: ResidualStatistics,
+    dynamics: PackedDynamics,
+    payload: PayloadFilter,
+    wrench: WrenchFit,
+    q: Doubles,
+    moving: bool,
+    weighs: bool,
+    dt: float,
+) -> int:
+    """Take an alarm's next sample, with the payload's regressor filled. Returns the verdict."""
+    n, residual = diagnosis.n, statistics.steady
+    diagnosis.lasted = min(diagnosis.lasted + dt, LONGEST_FAULT)
+    if diagnosis.lasted <= _ONSET:
+        return UNDECIDED
+    diagnosis.due -= dt
+    due = diagnosis.due <= 0.0
+    if due:  # a long alarm gives chance many tries, so hypotheses then have to look further
+        diagnosis.due = _LOOK_AHEAD * (1.0 if diagnosis.lasted < 0.5 * _PATIENCE else 2.0)
+    for j in range(n):
+        change = residual[j] ** 2 - diagnosis.mean_square[j]
+        diagnosis.mean_square[j] += change * dt / min(diagnosis.lasted, 1.0 + dt)
+    weigh_joints(diagnosis, statistics, dt)
+    _try_known_loads(diagnosis, payload, residual, dt)
+    _try(diagnosis, diagnosis.offset, diagnosis.identity, residual, 0, dt, due)
+    explained = n + _FORCE_LEAVES * max(diagnosis.errors[0] - n, 0.0)
+    is_offset, is_force = diagnosis.offset.error < explained, False
+    if dynamics.has_chain:
+        take_pose(wrench, dynamics, q)
+        fill_wrench_regressor(wrench, 6)
+        _try(diagnosis, diagnosis.force, wrench.regressor, residual, 1, dt, due)
+        is_force = diagnosis.force.error < min(explained, 2.0 * diagnosis.offset.error)
+        if n > 4 and has_turn(diagnosis, 3, dt):  # so many joints show a force, however it varies
+            left = fit_wrench(wrench, diagnosis.left, diagnosis.variance, 3)
+            diagnosis.at_tool = left < _LOAD_LEAVES
+        is_force |= diagnosis.at_tool != 0
+    diagnosis.steady = min(diagnosis.steady + dt, _PATIENCE) if is_force or is_offset else 0.0
+    if weighs:
+        _try(diagnosis, payload.trial, payload.regressor, residual, 2, dt, due)
+        verdict = _judge_loads(diagnosis, payload, due)
+        if verdict != UNDECIDED and (moving or verdict != NEW_LOAD):
+            return verdict
+    if not moving:
+        return UNDECIDED
+    if statistics.experience < EXPERIENCED:  # a young model is more likely wrong than pushed
+        diagnosis.unexplained += dt * EXPERIENCED / (_PATIENCE * (statistics.experience + 1.0))
+    elif is_force:
+        diagnosis.unexplained = max(diagnosis.unexplained - dt / _PATIENCE, 0.0)
+    else:
+        diagnosis.unexplained += dt / (LONGEST_FAULT if is_offset else _PATIENCE)
+    return CHANGED_ARM if diagnosis.unexplained >= 1.0 else UNDECIDED

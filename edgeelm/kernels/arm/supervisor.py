@@ -1,0 +1,337 @@
+"""Decide for each sample what is going on, and so whether it may be learned.
+
+A sample that no arm could give is a fault, a payload is a mass proved in motion, a contact is a
+sudden or steady force, and only what is left is a changed arm. The routines here gather evidence;
+`next_state` alone turns it into a state. docs/supervisor.md has the diagram.
+"""
+
+import numpy as np
+
+from edgeelm.kernels.arm.contact_detection import end_contact, feel
+from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.arm.diagnosis import (
+    CHANGED_ARM,
+    LONGEST_FAULT,
+    NEW_LOAD,
+    PREVIOUS_LOAD,
+    UNDECIDED,
+    diagnose,
+    has_turn,
+    start_diagnosis,
+    weigh_joints,
+)
+from edgeelm.kernels.arm.hypothesis import turns
+from edgeelm.kernels.arm.payload_estimation import (
+    WELL_KNOWN,
+    apply_estimate,
+    pick_up_again,
+    put_down,
+    track,
+)
+from edgeelm.kernels.arm.residual_statistics import (
+    EXPERIENCED,
+    LONG,
+    MOST_EXPERIENCE,
+    RAW,
+    SLIDING,
+    WARM_UP,
+    expect_change,
+    forget_residuals,
+    level_of,
+    row_of,
+    take_residual,
+    update_variance,
+)
+from edgeelm.kernels.arm.rows import qd_of, tau_of
+from edgeelm.kernels.arm.signal_checks import is_stuck
+from edgeelm.kernels.arm.supervisor_state import (
+    ABSURD,
+    ADAPTING,
+    CHECKING,
+    CONTACT,
+    FAULT,
+    LEARNING,
+    RESTING,
+    SLIPPING,
+    SOUND,
+    STUCK,
+    UNPOWERED,
+    UNREADABLE,
+    Supervisor,
+)
+from edgeelm.kernels.arm.undo import (
+    compare,
+    gauge_drift,
+    reopen,
+    restore,
+    share_payload,
+    take_all,
+    take_when_due,
+)
+from edgeelm.kernels.runtime.compiler import routine
+from edgeelm.kernels.runtime.structs import Doubles
+
+_STUCK_SIGMAS = 4.0  # a torque that holds is a fault once it is this far from the prediction
+_ABSURD = 10.0  # a residual this many times the largest torque is beyond any drive
+_UNPOWERED = 0.1  # share of the predicted torque below which the drives are off
+_CALM = 0.1  # the longest that a fault or an alarm outlasts its evidence [s]
+_CLEAR_VOTE = 0.15  # chance seldom gives either model more
+_AGREEMENT = 5.0  # motion on which both models do alike, which ends a provisional stretch [s]
+_LEARNED = 4.0  # a change is learned once the variance is within this factor of the old one
+
+
+@routine
+def next_state(supervisor: Supervisor) -> int:
+    """The one transition function. The first cause that holds decides."""
+    if supervisor.fault != SOUND:
+        return FAULT
+    if supervisor.contact.touching:
+        return CONTACT
+    if supervisor.alarmed:
+        return CHECKING
+    if supervisor.provisional:
+        return ADAPTING
+    return RESTING if supervisor.rest.parked else LEARNING
+
+
+@routine
+def _stand_down(supervisor: Supervisor) -> None:
+    supervisor.alarmed = False
+    forget_residuals(supervisor.statistics)
+
+
+@routine
+def _explain_away(supervisor: Supervisor) -> None:
+    """What was felt had another cause than a contact."""
+    end_contact(supervisor.contact, supervisor.rest, True)
+    _stand_down(supervisor)
+
+
+@routine
+def report_fault(arm: ArmCore, fault: int, dt: float) -> None:
+    """Enter or prolong a fault. One of a single sample costs no more than that sample."""
+    supervisor = arm.supervisor
+    if fault != UNREADABLE and supervisor.fault <= UNREADABLE:
+        if not arm.frozen:
+            restore(arm.undo.recent, arm)
+        if (
+            supervisor.contact.lasted < 1.0 or not supervisor.contact.touching
+        ):  # the fault's own onset
+            _explain_away(supervisor)
+    if fault != UNREADABLE or supervisor.fault == SOUND:
+        supervisor.fault = fault
+    supervisor.recovery = min(supervisor.recovery + dt, _CALM) if fault == UNREADABLE else _CALM
+    for j in range(arm.n):
+        supervisor.external[j] = 0.0
+    supervisor.state_code = next_state(supervisor)
+
+
+@routine
+def _find_fault(arm: ArmCore, row: Doubles) -> int:
+    n, checks, statistics = arm.n, arm.supervisor.checks, arm.supervisor.statistics
+    variance, torque = row_of(statistics, statistics.variance, RAW), tau_of(row, n)
+    experienced = statistics.experience >= EXPERIENCED
+    fault = SLIPPING if checks.slipping else SOUND
+    measured = predicted = needed = 0.0
+    for j in range(n):
+        residual = abs(arm.residual[j])
+        if is_stuck(checks, j) and (
+            arm.supervisor.fault == STUCK or residual > _STUCK_SIGMAS * np.sqrt(variance[j])
+        ):
+            fault = STUCK
+        elif experienced and residual > _ABSURD * statistics.largest:
+            fault = ABSURD
+        measured += torque[j] ** 2
+        predicted += (torque[j] - arm.residual[j]) ** 2
+        needed += _STUCK_SIGMAS**2 * variance[j] + (2.0 * statistics.friction[j]) ** 2
+    # One joint's torque passes through zero under a push; those of several do not at once.
+    if experienced and n > 1 and predicted > needed and measured < _UNPOWERED**2 * predicted:
+        fault = UNPOWERED
+    return fault
+
+
+@routine
+def end_trial(arm: ArmCore, keep: bool) -> None:
+    """Keep what was learned provisionally, or undo it."""
+    supervisor = arm.supervisor
+    if not keep:
+        restore(arm.undo.trusted, arm)
+        supervisor.statistics.age = supervisor.statistics.experience
+        supervisor.undos += 1
+        _explain_away(supervisor)
+    take_all(arm)
+    supervisor.provisional = supervisor.reopened = False
+    supervisor.state_code = next_state(supervisor)
+
+
+@routine
+def is_learned(arm: ArmCore) -> bool:
+    """Whether provisional learning has made the model about as good as it was before."""
+    statistics, ratio = arm.supervisor.statistics, 0.0
+    for j in range(arm.n):
+        trusted = row_of(statistics, arm.undo.trusted.variance, LONG)[j]
+        ratio += row_of(statistics, statistics.variance, LONG)[j] / trusted
+    return ratio < _LEARNED * arm.n and not arm.supervisor.alarmed
+
+
+@routine
+def _start_trial(arm: ArmCore) -> None:
+    supervisor = arm.supervisor
+    if not supervisor.provisional:
+        supervisor.provisional, supervisor.on_trial, supervisor.agreement = True, 0.0, 0.0
+        arm.undo.vote = 0.0
+
+
+@routine
+def _apply_verdict(arm: ArmCore, verdict: int) -> None:
+    supervisor = arm.supervisor
+    if verdict == CHANGED_ARM:
+        expect_change(supervisor.statistics, supervisor.diagnosis.mean_square)
+        if supervisor.statistics.experience >= EXPERIENCED and not arm.frozen:
+            _start_trial(arm)
+            supervisor.reopened = True
+            reopen(arm.dynamics.learner)
+        end_contact(supervisor.contact, supervisor.rest, False)
+        _stand_down(supervisor)
+        return
+    if verdict == NEW_LOAD:
+        apply_estimate(arm.payload)
+    elif verdict == PREVIOUS_LOAD:
+        pick_up_again(arm.payload)
+    else:
+        put_down(arm.payload)
+    share_payload(arm.undo, arm.payload)
+    _explain_away(supervisor)
+
+
+@routine
+def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: float) -> None:
+    """Raise, diagnose or end the alarm."""
+    supervisor, statistics = arm.supervisor, arm.supervisor.statistics
+    was_touching = supervisor.contact.touching
+    feel(arm, row, dt)
+    touching, level = supervisor.contact.touching, 0.0
+    if was_touching and not touching:
+        return _stand_down(supervisor)
+    if statistics.experience >= EXPERIENCED and not touching:
+        level = level_of(statistics, arm.dynamics.learner, statistics.excess, LONG)
+    if (touching and not was_touching) or (level > 1.0 and not supervisor.alarmed):
+        supervisor.alarmed, supervisor.calm = True, 0.0
+        return start_diagnosis(supervisor.diagnosis, arm.payload)
+    if not supervisor.alarmed:
+        return None
+    supervisor.calm = supervisor.calm + dt if level < 0.5 and not touching else 0.0
+    if supervisor.calm > _CALM:
+        return _stand_down(supervisor)
+    verdict = diagnose(
+        supervisor.diagnosis,
+        statistics,
+        arm.dynamics,
+        arm.payload,
+        supervisor.wrench,
+        row,
+        moving and supervisor.guided == 0.0,
+        weighs,
+        dt,
+    )
+    if verdict != UNDECIDED:
+        _apply_verdict(arm, verdict)
+    return None
+
+
+@routine
+def _watch_drift(arm: ArmCore, dt: float, excitation: float) -> None:
+    """On a sample that is to be learned: begin a trial if the model drifts, or end one."""
+    supervisor = arm.supervisor
+    drift = gauge_drift(arm, supervisor.provisional != 0, dt, excitation)
+    if not supervisor.provisional:
+        if drift > 1.0 and arm.undo.trusted.experience >= EXPERIENCED:
+            _start_trial(arm)
+        return
+    supervisor.on_trial += dt
+    alike = arm.undo.vote > -_CLEAR_VOTE and drift < 0.7
+    supervisor.agreement = supervisor.agreement + dt if alike else 0.0
+    if supervisor.agreement > _AGREEMENT:
+        end_trial(arm, not supervisor.reopened)
+    # A model is trusted for no longer than it took to learn, at an excitation of one a second.
+    elif supervisor.on_trial > min(LONGEST_FAULT, arm.undo.trusted.experience):
+        end_trial(arm, True)
+
+
+@routine
+def _prepare_to_learn(
+    arm: ArmCore, row: Doubles, weighs: bool, dt: float, excitation: float
+) -> None:
+    supervisor, statistics, payload = arm.supervisor, arm.supervisor.statistics, arm.payload
+    if not supervisor.checks.doubtful:
+        take_when_due(arm, supervisor.provisional != 0, dt)
+    statistics.experience = min(statistics.experience + excitation, MOST_EXPERIENCE)
+    young = payload.excitation < WELL_KNOWN
+    due = has_turn(supervisor.diagnosis, 0, dt) and (young or not supervisor.provisional)
+    if weighs and payload.active and due:
+        diagnosis, variance = supervisor.diagnosis, row_of(statistics, statistics.variance, RAW)
+        weigh_joints(diagnosis, statistics, dt)
+        track(
+            payload,
+            arm.residual,
+            diagnosis.sample_variance,
+            variance,
+            turns(dt) * dt,
+            turns(dt) * excitation,
+        )
+        if young or not payload.active:
+            share_payload(arm.undo, payload)
+
+
+@routine
+def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
+    """Whether the row that has just been predicted, leaving `arm.residual`, is to be learned."""
+    n, supervisor, statistics = arm.n, arm.supervisor, arm.supervisor.statistics
+    learner = arm.dynamics.learner
+    fault = _find_fault(arm, row)
+    if fault != SOUND:
+        report_fault(arm, fault, dt)
+        return False
+    if supervisor.fault != SOUND:
+        supervisor.recovery -= dt
+        if supervisor.recovery > 0.5 * dt:
+            return False
+        supervisor.fault, supervisor.recovery = SOUND, 0.0
+    supervisor.excitation += excitation
+    supervisor.diagnosis.turn = (supervisor.diagnosis.turn + 1) % 12
+    supervisor.guided = max(supervisor.guided - dt, 0.0)
+    moving = powered = False
+    for j in range(n):
+        moving |= abs(qd_of(row, n)[j]) > 0.5 * SLIDING and not supervisor.rest.parked
+        powered |= tau_of(row, n)[j] != 0.0
+    weighs = arm.dynamics.weighs != 0 and not arm.frozen and supervisor.guided == 0.0
+
+    take_residual(statistics, learner, arm.residual, qd_of(row, n), dt)
+    compare(arm, moving, dt)
+    if supervisor.provisional and arm.undo.vote > _CLEAR_VOTE:
+        end_trial(arm, False)
+        return False
+    changes = arm.payload.changes
+    _watch_residual(arm, row, moving, weighs and arm.dynamics.has_chain != 0, dt)
+    supervisor.state_code = next_state(supervisor)
+
+    if supervisor.alarmed or supervisor.checks.stuck or supervisor.guided > 0.0:
+        return False
+    if supervisor.rest.parked or arm.payload.changes != changes:
+        return False
+    ordinary = level_of(statistics, learner, statistics.excess, RAW) <= 1.0
+    update_variance(statistics, excitation)
+    if not powered or not (ordinary or statistics.experience < WARM_UP):
+        return False
+    for j in range(n):
+        statistics.peak_torque[j] = max(statistics.peak_torque[j], abs(tau_of(row, n)[j]))
+        statistics.largest = max(statistics.largest, statistics.peak_torque[j])
+    if arm.frozen:
+        return False
+    undos = supervisor.undos
+    if moving:
+        _watch_drift(arm, dt, excitation)
+    if supervisor.undos != undos:
+        return False
+    _prepare_to_learn(arm, row, weighs and arm.dynamics.has_chain != 0, dt, excitation)
+    return True

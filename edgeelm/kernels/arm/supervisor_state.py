@@ -1,0 +1,145 @@
+"""What the supervisor keeps: its state, the evidence behind it, and the snapshots for an undo."""
+
+from typing import Any
+
+from edgeelm.kernels.arm.diagnosis import Diagnosis
+from edgeelm.kernels.arm.residual_statistics import ResidualStatistics
+from edgeelm.kernels.arm.rest_contact import RestContact
+from edgeelm.kernels.arm.signal_checks import SignalChecks
+from edgeelm.kernels.arm.wrench import WrenchFit
+from edgeelm.kernels.rls.learner import Learner
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
+
+STATES = "resting", "learning", "checking", "contact", "fault", "adapting"
+RESTING, LEARNING, CHECKING, CONTACT, FAULT, ADAPTING = range(len(STATES))
+FAULTS = "none", "unreadable", "stuck torque", "contradictory speed", "no torque", "absurd torque"
+SOUND, UNREADABLE, STUCK, SLIPPING, UNPOWERED, ABSURD = range(len(FAULTS))
+
+
+class ContactDetector(Struct):
+    """Levels are shares of the threshold."""
+
+    sensitivity: float  # the least force to flag [N]; 0 for all that stands out
+    touching: bool
+    from_rest: bool
+    lasted: float
+    quiet: float
+    peak: float  # the recent highest level in a contact
+    unsettled: float  # seconds left in which a restarted stream is not judged
+    count: int
+    joint: int  # where and when the last contact began
+    time: float
+    felt: Doubles  # the residual that is judged, and its variance
+    variance: Doubles
+
+    saved = (
+        *("sensitivity", "touching", "from_rest", "lasted", "quiet", "peak", "unsettled"),
+        *("count", "joint", "time"),
+    )
+
+    def __init__(self, n: int) -> None:
+        super().__init__(felt=zeros(n), variance=zeros(n))
+
+
+class Supervisor(Struct):
+    """The state, and the evidence that it follows from."""
+
+    armed: bool  # False learns every sample that passes the outlier gate
+    state_code: int  # an index into STATES
+    checks: SignalChecks
+    statistics: ResidualStatistics
+    rest: RestContact
+    contact: ContactDetector
+    diagnosis: Diagnosis
+    wrench: WrenchFit
+    external: Doubles  # the torque that the surroundings apply
+    excitation: float  # of all sound samples
+    guided: float  # seconds for which the arm is led by hand, and so teaches nothing
+    fault: int  # an index into FAULTS
+    recovery: float  # seconds until a fault whose evidence is gone is over
+    alarmed: bool  # a lasting residual is being diagnosed
+    calm: float
+    provisional: bool  # what is being learned may yet be undone
+    reopened: bool  # and it is learned quickly
+    on_trial: float  # seconds of motion for which it has been provisional
+    agreement: float
+    drift_variance: Doubles
+    undos: int  # of provisional learning
+
+    saved = (
+        *("state_code", "checks", "statistics", "rest", "contact", "diagnosis", "external"),
+        *("excitation", "guided", "fault", "recovery", "alarmed", "calm", "provisional"),
+        *("reopened", "on_trial", "agreement", "drift_variance", "undos"),
+    )
+
+    def __init__(self, n: int, dtype: Any) -> None:
+        super().__init__(dtype, armed=True, checks=SignalChecks(n), rest=RestContact(n))
+        self.statistics, self.contact = ResidualStatistics(n), ContactDetector(n)
+        self.diagnosis, self.wrench = Diagnosis(n, dtype), WrenchFit(n, dtype)
+        self.external, self.drift_variance = zeros((2, n))
+
+    def restarted(self) -> "Supervisor":
+        """A new one, with the same settings and counts."""
+        new = Supervisor(self.checks.n, self.dtype)
+        new.armed, new.excitation, new.undos = self.armed, self.excitation, self.undos
+        new.contact.sensitivity, new.contact.count = self.contact.sensitivity, self.contact.count
+        return new
+
+    def limits(self) -> dict[str, int]:
+        return {"state_code": len(STATES) - 1, "fault": len(FAULTS) - 1}
+
+
+class Snapshot(Struct):
+    """The online weights, the payload, the usual errors and ranges, and the stored rows' count."""
+
+    stride: int
+    weights: Reals
+    payload: Reals
+    variance: Doubles
+    squared_error: Doubles
+    low: Doubles  # the outlier gate's
+    high: Doubles
+    peak_torque: Doubles
+    mass: float
+    largest: float
+    experience: float
+    rows: int
+    thinnings: int
+
+    saved = (
+        *("weights", "payload", "variance", "squared_error", "low", "high", "peak_torque"),
+        *("mass", "largest", "experience", "rows", "thinnings"),
+    )
+
+    def __init__(self, learner: Learner, payload_size: int, dtype: Any) -> None:
+        n, size = learner.network.n_outputs, max(factor.size for factor in learner.factors)
+        super().__init__(dtype, stride=padded(size), weights=zeros((n, size), dtype))
+        self.payload, self.variance = zeros(payload_size, dtype), zeros((3, n))
+        self.squared_error, self.peak_torque = zeros((2, n))
+        self.low, self.high = zeros((2, 5 * n))
+
+
+class Undo(Struct):
+    """Belongs to one network: a refit brings a new one."""
+
+    taken: bool  # False has all snapshots taken at the next sample
+    recent: Snapshot
+    successor: Snapshot  # the next `trusted`
+    trusted: Snapshot
+    since_recent: float
+    since_successor: float
+    smoothed: Doubles  # the residuals of the live and of the trusted model
+    vote: float
+    drift: Doubles  # the trusted model's residual, smoothed for long
+
+    saved = (
+        *("taken", "recent", "successor", "trusted", "since_recent", "since_successor"),
+        *("smoothed", "vote", "drift"),
+    )
+
+    def __init__(self, learner: Learner, payload_size: int, dtype: Any) -> None:
+        n = learner.network.n_outputs
+        super().__init__(dtype, smoothed=zeros((2, n)), drift=zeros(n))
+        self.recent, self.successor, self.trusted = (
+            Snapshot(learner, payload_size, dtype) for _ in range(3)
+        )
