@@ -19,11 +19,10 @@ from edgeelm.kernels.network.forward_pass import (
     node_rows,
     predict_rows,
 )
-from edgeelm.kernels.runtime.simd import VECTOR_BYTES
+from edgeelm.kernels.runtime.simd import lanes_for
 from edgeelm.kernels.runtime.structs import aligned, padded, zeros
 
 _MOST_LEARNED = 16384
-_SPILL = 64  # a dense layer writes whole tiles, so up to this many values past its end
 
 
 def require(condition: Any, problem: str) -> None:
@@ -75,7 +74,7 @@ class Layer:
     def pack(self, offset: int, dtype: Any) -> PackedLayer:
         weights, bias = self.affine()
         if self.dense:
-            tile = 4 * VECTOR_BYTES // np.dtype(dtype).itemsize
+            tile = 4 * lanes_for(dtype)
             spare = -self.size % tile
             bias, weights = np.pad(bias, (0, spare)), np.pad(weights, ((0, 0), (0, spare)))
             weights = weights.reshape(len(weights), -1, tile).swapaxes(0, 1).ravel()
@@ -166,7 +165,7 @@ class Network:
         for layer in self.layers:
             layers.append(layer.pack(offset, dtype))
             offset += layer.size
-        offset = padded(offset + _SPILL)
+        offset = padded(offset + 4 * padded(1))  # a dense layer writes whole tiles
         for block in self.blocks:
             n_outputs, size = block.weights.shape
             packed = PackedBlock(dtype, size=size, stride=padded(size), n_outputs=n_outputs)

@@ -25,6 +25,7 @@ class OutlierGate(Struct):
     least_width: Doubles
     low: Doubles
     high: Doubles
+    holds: bool  # False drops the rows before the last, so that no step learns more than one
     held: Doubles
     n_held: int
     passed: int
@@ -36,7 +37,7 @@ class OutlierGate(Struct):
         size = len(least_width)
         super().__init__(size=size, stride=padded(width), least_width=aligned(least_width))
         self.low, self.high = aligned(np.full(size, np.inf)), aligned(np.full(size, -np.inf))
-        self.held = zeros((PATIENCE, width))
+        self.holds, self.held = True, zeros((PATIENCE, width))
 
     def limits(self) -> dict[str, int]:
         return {"n_held": PATIENCE - 1}
@@ -78,16 +79,18 @@ def accept(gate: OutlierGate, row: Doubles) -> int:
             gate.skipped += 1
             if excess == np.inf:
                 return 0
-            copy(shift(gate.held, gate.n_held * gate.stride), row, gate.stride)
+            if gate.holds:
+                copy(shift(gate.held, gate.n_held * gate.stride), row, gate.stride)
             gate.n_held += 1
             if gate.n_held < PATIENCE:
                 return 0
-            for index in range(PATIENCE):
-                _widen(gate, shift(gate.held, index * gate.stride))
+            count = PATIENCE if gate.holds else 1
+            for index in range(count):
+                _widen(gate, released(gate, row, count, index))
             gate.n_held = 0
-            gate.skipped -= PATIENCE
-            gate.passed += PATIENCE
-            return PATIENCE
+            gate.skipped -= count
+            gate.passed += count
+            return count
         _widen(gate, row)
     gate.n_held = 0
     gate.passed += 1
@@ -97,7 +100,7 @@ def accept(gate: OutlierGate, row: Doubles) -> int:
 @routine(forceinline=True)
 def released(gate: OutlierGate, row: Doubles, count: int, index: int) -> Doubles:
     """Row `index` of the `count` that `accept` just let through."""
-    return row if count == 1 else shift(gate.held, index * gate.stride)
+    return shift(gate.held, index * gate.stride) if gate.holds and count > 1 else row
 
 
 @kernel(nogil=True)

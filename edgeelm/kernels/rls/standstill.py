@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels.runtime.compiler import routine
-from edgeelm.kernels.runtime.simd import copy, fma, lanes, load, maximum, splat, store, total
+from edgeelm.kernels.runtime.simd import (
+    copy,
+    fma,
+    is_double,
+    lanes,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+)
 from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
 
 DRIFT = 0.05  # standard deviations that the smoothed inputs may wander
@@ -61,13 +71,14 @@ def count_still(standstill: Standstill, row: Doubles, memory: float) -> int:
         usual = fma(x - load(standstill.usual, i), rate, load(standstill.usual, i))
         scatter, variance = load(standstill.scatter, i), load(standstill.variance, i)
         # The floors keep a constant signal from decaying into slow denormals.
-        scatter = maximum(fma((x - recent) * (x - recent) - scatter, slow, scatter), 1e-200)
-        variance = maximum(fma((x - usual) * (x - usual) - variance, rate, variance), 1e-200)
-        store(standstill.recent, i, recent + 1e-100)
+        floor, least = (1e-200, 1e-60) if is_double(x) else (1e-36, 1e-24)
+        scatter = maximum(fma((x - recent) * (x - recent) - scatter, slow, scatter), floor)
+        variance = maximum(fma((x - usual) * (x - usual) - variance, rate, variance), floor)
+        store(standstill.recent, i, recent + (1e-100 if is_double(x) else 1e-18))
         store(standstill.usual, i, usual)
         store(standstill.scatter, i, scatter)
         store(standstill.variance, i, variance)
-        inverse = 1.0 / (variance + 1e-60)
+        inverse = 1.0 / (variance + least)
         moved = recent - load(standstill.anchor, i)
         beyond_noise = maximum(moved * moved - 2.0 * scatter, 0.0)
         drift = fma(beyond_noise * inverse, load(standstill.is_input, i), drift)

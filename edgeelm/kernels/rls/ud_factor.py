@@ -18,11 +18,11 @@ import numpy as np
 
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import (
-    VECTOR_BYTES,
     copy,
     fma,
     fma_four,
     lanes,
+    lanes_for,
     load,
     shift,
     splat,
@@ -55,9 +55,10 @@ class UDFactor(Struct):
     def __init__(self, prior: np.ndarray, dtype: Any) -> None:
         size = len(prior)
         super().__init__(dtype, size=size, prior=aligned(prior), diagonal=aligned(1 / prior))
-        self._places, length = _layout(size, VECTOR_BYTES // self.dtype.itemsize)
+        self._places, length = _layout(size, lanes_for(dtype))
         self.panels = zeros(length, dtype)
-        self.gain, self.pull, self.push, self.axis = (zeros(size, dtype) for _ in range(4))
+        self.gain, self.axis = zeros((2, size), dtype)
+        self.pull, self.push = zeros((2, size + -size % 4), dtype)
         self.panels[self._places[np.cumsum(np.arange(1, size + 1)) - 1]] = 1
 
     def limits(self) -> dict[str, int]:
@@ -87,7 +88,7 @@ class UDFactor(Struct):
 @lru_cache(maxsize=16)
 def _layout(size: int, width: int) -> tuple[np.ndarray, int]:
     """Where each element of `UDFactor.triangle` lies in the panels, and their total length."""
-    heights = -(-np.arange(4, size + 4, 4) // width) * width
+    heights = -(-np.arange(4, size + 4, 4).clip(0, size) // width) * width
     starts = np.concatenate([[0], np.cumsum(4 * heights)])
     rows, columns = np.arange(size), np.arange(size)[:, None]
     places = starts[columns // 4] + columns % 4 * width + (rows // width * 4 * width + rows % width)
@@ -95,8 +96,8 @@ def _layout(size: int, width: int) -> tuple[np.ndarray, int]:
 
 
 @routine(forceinline=True)
-def _height(panel: int, width: int) -> int:
-    return (4 * panel + 3 + width) & -width
+def _height(factor: UDFactor, panel: int, width: int) -> int:
+    return (min(4 * panel + 4, factor.size) + width - 1) & -width
 
 
 @routine
@@ -111,11 +112,11 @@ def bierman_update(
     gain, pull, push, diagonal = factor.gain, factor.pull, factor.push, factor.diagonal
     width, count, start = lanes(h), (factor.size + 3) >> 2, first >> 2
     zero = splat(h, 0.0)
-    for row in range(0, _height(count - 1, width), width):
+    for row in range(0, _height(factor, count - 1, width), width):
         store(gain, row, zero)
     behind = factor.panels
     for panel in range(start):
-        behind = shift(behind, 4 * _height(panel, width))
+        behind = shift(behind, 4 * _height(factor, panel, width))
     ahead = behind
     variance, alpha, inverse = 0.0, 1.0, 1.0
 
@@ -129,7 +130,7 @@ def bierman_update(
             a2, a3 = splat(h, pull[j + 2]), splat(h, pull[j + 3])
             v0, v1 = splat(h, push[j]), splat(h, push[j + 1])
             v2, v3 = splat(h, push[j + 2]), splat(h, push[j + 3])
-            height = _height(panel - _LOOK_AHEAD, width)
+            height = _height(factor, panel - _LOOK_AHEAD, width)
             if panel >= count:
                 ahead = behind  # nothing is left to project: read what is in cache anyway
             while row < height:
@@ -150,11 +151,12 @@ def bierman_update(
                 ahead, behind, row = shift(ahead, 4 * width), shift(behind, 4 * width), row + width
         if panel >= count:
             continue
-        while row < _height(panel, width):
+        height = _height(factor, panel, width)
+        while row < height:
             f0, f1, f2, f3 = fma_four(ahead, load(h, row), f0, f1, f2, f3)
             ahead, row = shift(ahead, 4 * width), row + width
         projections = (total(f0), total(f1), total(f2), total(f3))
-        for column in range(4):
+        for column in range(min(4, factor.size - 4 * panel)):
             j, f = 4 * panel + column, projections[column]
             d = diagonal[j] * inflation
             push[j] = d * f
@@ -172,11 +174,12 @@ def prediction_variance(factor: UDFactor, h: Reals) -> float:
     panel, width, variance = factor.panels, lanes(h), 0.0
     for j in range(0, factor.size, 4):
         f0 = f1 = f2 = f3 = splat(h, 0.0)
-        for row in range(0, _height(j >> 2, width), width):
+        for row in range(0, _height(factor, j >> 2, width), width):
             f0, f1, f2, f3 = fma_four(panel, load(h, row), f0, f1, f2, f3)
             panel = shift(panel, 4 * width)
-        for column, f in enumerate((total(f0), total(f1), total(f2), total(f3))):
-            variance += factor.diagonal[j + column] * f * f
+        projections = (total(f0), total(f1), total(f2), total(f3))
+        for column in range(min(4, factor.size - j)):
+            variance += factor.diagonal[j + column] * projections[column] ** 2
     return variance
 
 
@@ -192,7 +195,7 @@ def cyclic_reset(factor: UDFactor, memory: float) -> None:
     while 1.0 <= factor.resets_due <= factor.size + 1:
         factor.resets_due -= 1.0
         i = factor.next_axis
-        factor.next_axis = (i + 1) % factor.size
+        factor.next_axis = i + 1 if i + 1 < factor.size else 0
         factor.axis[i] = 1.0
         bierman_update(factor, factor.axis, factor.prior[i] * cycle / memory, 1.0, i)
         factor.axis[i] = 0.0
@@ -203,7 +206,7 @@ def clear(factor: UDFactor) -> None:
     """Return to the prior."""
     panel, width = factor.panels, lanes(factor.panels)
     for j in range(0, factor.size, 4):
-        length = 4 * _height(j >> 2, width)
+        length = 4 * _height(factor, j >> 2, width)
         for i in range(0, length, width):
             store(panel, i, splat(panel, 0.0))
         for i in range(j, min(j + 4, factor.size)):
@@ -218,6 +221,6 @@ def assign(target: UDFactor, source: UDFactor) -> None:
     """Copy a factor of the same size."""
     length = 0
     for panel in range((source.size + 3) >> 2):
-        length += 4 * _height(panel, lanes(source.panels))
+        length += 4 * _height(source, panel, lanes(source.panels))
     copy(target.panels, source.panels, length)
     copy(target.diagonal, source.diagonal, source.size)

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from edgeelm.kernels.runtime.compiler import routine
-from edgeelm.kernels.runtime.structs import Reals
+from edgeelm.kernels.runtime.structs import ONE_LANE, Reals
 
 Vector = Any
 intrinsic: Any = numba.extending.intrinsic  # its own annotations describe the typer, not the call
@@ -25,6 +26,11 @@ if _FEATURES is None:
     _FEATURES = codegen.get_host_cpu_features()
 # On NEON, 32 bytes is a pair of registers, of which it has plenty.
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
+
+
+def lanes_for(dtype: Any) -> int:
+    """What `lanes` will give in the kernels, for laying out an array."""
+    return 1 if ONE_LANE.get() else VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
 class VectorType(types.Type):

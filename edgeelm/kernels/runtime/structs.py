@@ -7,6 +7,8 @@ Python object keeps alive. Kernels index those pointers unchecked, so sizes are 
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 import numba
@@ -33,11 +35,22 @@ Singles = Annotated[np.ndarray, np.float32]
 Indices = Annotated[np.ndarray, np.int32]
 
 ALIGNMENT = 64
+ONE_LANE = ContextVar("one_lane", default=False)
+
+
+@contextmanager
+def one_lane() -> Iterator[None]:
+    """Build Structs as generated C holds them, with no padding. No kernel may run on those."""
+    token = ONE_LANE.set(True)
+    try:
+        yield
+    finally:
+        ONE_LANE.reset(token)
 
 
 def padded(count: int) -> int:
     """Round up to a whole number of the widest vectors, so that no loop needs a tail."""
-    return -(-count // 16) * 16
+    return count if ONE_LANE.get() else -(-count // 16) * 16
 
 
 def zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
