@@ -27,3 +27,7 @@ class StreamError(EdgeELMError):
 
 class ExportError(EdgeELMError):
     """A model cannot be exported, or its export does not match it."""
+
+
+class DeviceError(EdgeELMError):
+    """An arm cannot be reached, or was stopped."""
