@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from edgeelm.cli import bench, demo, export, info, learn, predict, simulate, stream, terminal
+from edgeelm.cli import (
+    bench,
+    demo,
+    excite,
+    export,
+    info,
+    learn,
+    predict,
+    simulate,
+    stream,
+    terminal,
+)
 from edgeelm.errors import EdgeELMError
 
 app = typer.Typer(
@@ -26,7 +37,7 @@ for command in (
     export.adopt,
     info.info,
     simulate.simulate,
-    simulate.excite,
+    excite.excite,
     bench.bench,
 ):
     app.command()(command)

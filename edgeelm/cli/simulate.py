@@ -1,47 +1,16 @@
-"""`edgeelm simulate` and `edgeelm excite`."""
+"""`edgeelm simulate`."""
 
+import time
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from edgeelm.cli import options, terminal
+from edgeelm.cli import motion, options, terminal
 from edgeelm.errors import InputError
 
-_Robot = Annotated[
-    str, typer.Argument(metavar="ROBOT", help="arm2, arm6, arm7, or a URDF, MJCF or scenario file.")
-]
 _OUTPUT = typer.Option("--output", "-o", metavar="LOG", help="The CSV to write.")
-_Output = Annotated[Path, _OUTPUT]
-_PerJoint = Annotated[
-    str | None, typer.Option(metavar="X[,X..]", help="One SI value, or one for each joint.")
-]
-
-
-_Joints = Annotated[
-    str | None,
-    typer.Option(
-        metavar="A,B", help="The joints to move, or a pattern: 'left_*'. They name the columns."
-    ),
-]
-
-
-def _scenario(robot: str, joints: str | None) -> Any:
-    from edgeelm_sim import load_scenario
-
-    scenario = load_scenario(robot)
-    return scenario if joints is None else replace(scenario, joints=options.names(joints))
-
-
-def _write(output: Path, log: Any, named: bool, *notes: str) -> None:
-    from edgeelm.logs import write_joints
-
-    names = log.joint_names if named else None
-    write_joints(output, log.t, log.q, log.qd, log.qdd, log.tau, joint_names=names)
-    wrote = f"Wrote {len(log.t)} rows of {', '.join(log.joint_names)} to {output}."
-    terminal.note([*log.notes, wrote, *notes])
 
 
 def _serve(scenario: Any, seconds: float | None, seed: int, text: bool) -> None:
@@ -60,13 +29,26 @@ def _serve(scenario: Any, seconds: float | None, seed: int, text: bool) -> None:
             terminal.note([f"{trace.t[-1]:.0f} s: {error}, with feed-forward from {source}"])
 
 
+def _serve_bus(scenario: Any, protocol: str, seconds: float | None, seed: int) -> None:
+    from edgeelm_sim.bus import ServoBus
+    from edgeelm_sim.servos import ServoArm
+
+    scenario.ticks(seconds)
+    arm = ServoArm(scenario)
+    with closing(ServoBus(arm, protocol, seed=seed)) as bus, suppress(KeyboardInterrupt):
+        typer.echo(bus.path)
+        terminal.note([*arm.arm.notes, f"The servos answer as {protocol}:{bus.path} until Ctrl-C."])
+        while seconds is None or arm.t < seconds:
+            time.sleep(0.1)
+
+
 def simulate(
-    robot: _Robot,
+    robot: motion.Robot,
     output: Annotated[Path | None, _OUTPUT] = None,
     seconds: Annotated[
         float | None, typer.Option(metavar="S", help="By default 60, or the scenario's own.")
     ] = None,
-    joints: _Joints = None,
+    joints: motion.Joints = None,
     variant: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="A named plant, such as gentle, backlash or worn."),
@@ -78,51 +60,24 @@ def simulate(
     text: Annotated[
         bool, typer.Option("--text", help="With --serve, send CSV lines and not binary frames.")
     ] = False,
+    bus: Annotated[
+        str | None,
+        typer.Option(metavar="feetech|dynamixel", help="Play the arm as a bus of position servos."),
+    ] = None,
 ) -> None:
     """Drive a simulated arm, and log or send what its sensors measure."""
     import edgeelm_sim
 
-    if serve == (output is not None) or (text and not serve):
-        raise InputError("Give either -o LOG, or --serve with or without --text.")
-    scenario = _scenario(robot, joints)
+    if serve + (output is not None) + (bus is not None) != 1 or (text and not serve):
+        raise InputError("Give either -o LOG, or --serve with or without --text, or --bus.")
+    scenario = motion.scenario(robot, joints)
     if variant is not None:
         scenario = edgeelm_sim.variant(scenario, variant)
+    if bus is not None:
+        return _serve_bus(scenario, bus, seconds, seed)
     if output is None:
         return _serve(scenario, seconds, seed, text)
     options.check_output(output, robot)
     with terminal.progress("Simulating") as advance:
         log = edgeelm_sim.simulate(scenario, seconds=seconds, seed=seed, progress=advance)
-    _write(output, log, bool(joints))
-
-
-def excite(
-    robot: _Robot,
-    output: _Output,
-    seconds: Annotated[float, typer.Option(metavar="S", help="How long the path lasts.")] = 20.0,
-    joints: _Joints = None,
-    lower: _PerJoint = None,
-    upper: _PerJoint = None,
-    speed: _PerJoint = None,
-    acceleration: _PerJoint = None,
-    seed: options.Seed = 0,
-) -> None:
-    """Plan a path that shows an arm's dynamics well, within limits. It checks no collisions."""
-    import edgeelm_sim
-
-    options.check_output(output, robot)
-    given = {"lower": lower, "upper": upper, "speed": speed, "acceleration": acceleration}
-    limits: dict[str, Any] = {}
-    for name, text in given.items():
-        if text is not None:
-            try:
-                numbers = [float(number) for number in text.split(",")]
-            except ValueError:
-                raise InputError(f"--{name} takes numbers and commas, not {text!r}.") from None
-            limits[name] = numbers if len(numbers) > 1 else numbers[0]
-    scenario = _scenario(robot, joints)
-    scenario = replace(scenario, limits=replace(scenario.limits, **limits))
-    with terminal.progress("Planning"):
-        path = edgeelm_sim.excite(scenario, seconds=seconds, seed=seed)
-    _write(
-        output, path, bool(joints), "The path is not checked for collisions. Try it slowly first."
-    )
+    motion.write(output, log, bool(joints))

@@ -2,6 +2,7 @@
 
 from edgeelm_sim.controllers import ComputedTorque, Feedback, GravityPD, SlotineLi, TrueModel
 from edgeelm_sim.learning import Learning
+from edgeelm_sim.planning.clearance import Surroundings
 from edgeelm_sim.recording import Recording, excite, simulate
 from edgeelm_sim.scenario_file import load_scenario, robot_path
 from edgeelm_sim.sensors import Measurement
@@ -44,6 +45,7 @@ __all__ = [
     "Sensing",
     "Simulation",
     "SlotineLi",
+    "Surroundings",
     "Trace",
     "TrueModel",
     "excite",

@@ -78,7 +78,7 @@ class Arm:
                 f"{self.path.name} {lack}, so its links were given plausible ones: "
                 f"{self.links.mass.sum():.1f} kg in all."
             )
-        stated = _stated_limits(robot, joints)
+        stated = stated_limits(robot, joints)
         ends = np.array([stated["lower"], stated["upper"]])
         self.travel = np.where(ends[0] < ends[1], ends, [[-np.inf], [np.inf]])
         self.bounds = self._bounds(scenario, stated)
@@ -113,7 +113,7 @@ class Arm:
         self, scenario: Scenario, robot: RobotFile, joints: list[int], effort: np.ndarray
     ) -> None:
         # Sized over a fixed spread of poses, so that other limits leave it the same arm.
-        usual = self._bounds(Scenario(scenario.robot), _stated_limits(robot, joints))
+        usual = self._bounds(Scenario(scenario.robot), stated_limits(robot, joints))
         poses = np.random.default_rng(0).uniform(usual.lower, usual.upper, (40, len(joints)))
         bodies = RigidBodies(self.links)
         inertias = np.array([bodies.mass_matrix(q) for q in poses])
@@ -148,7 +148,7 @@ class Arm:
             self.notes.append(f"The torque limits of {names} were raised to carry the arm.")
 
 
-def _stated_limits(robot: RobotFile, joints: list[int]) -> dict[str, np.ndarray]:
+def stated_limits(robot: RobotFile, joints: list[int]) -> dict[str, np.ndarray]:
     """Each joint's range, speed and effort as the file gives them, with zero for none."""
     model = robot.model
     stated = {

@@ -51,16 +51,22 @@ def point_inertia(mass: Any, arm: np.ndarray) -> np.ndarray:
     return np.asarray(mass)[..., None, None] * square
 
 
+def owners(model: Any, joints: list[int]) -> np.ndarray:
+    """For each of a file's bodies, which of `joints` moves it last, or -1 for none."""
+    owner = np.full(model.nbody, -1)
+    for body in range(1, model.nbody):
+        own = np.flatnonzero(model.jnt_bodyid[joints] == body)
+        owner[body] = own[-1] if len(own) else owner[model.body_parentid[body]]
+    return owner
+
+
 def read_links(robot: RobotFile, joints: list[int]) -> Links:
     """Merge the file's bodies into one link for each of `joints`; all others are held at zero."""
     model, tree = robot.model, robot.joints
     data = mujoco.MjData(model)
     data.qpos[model.jnt_qposadr[np.flatnonzero(tree.one_axis)]] = 0.0
     mujoco.mj_kinematics(model, data)
-    owner = np.full(model.nbody, -1)
-    for body in range(1, model.nbody):
-        own = np.flatnonzero(model.jnt_bodyid[joints] == body)
-        owner[body] = own[-1] if len(own) else owner[model.body_parentid[body]]
+    owner = owners(model, joints)
 
     body_mass = np.where(model.body_mass > TOKEN_MASS, model.body_mass, 0.0)
     axes = data.ximat.reshape(-1, 3, 3)
@@ -119,28 +125,34 @@ def perturbed(links: Links, error: float, rng: np.random.Generator) -> Links:
     )
 
 
+def link_spec(links: Links, rotor_inertia: np.ndarray | float = 0.0) -> tuple[Any, list[Any]]:
+    """A `mujoco.MjSpec` of some links, and its body for each."""
+    spec = mujoco.MjSpec()
+    spec.option.gravity = links.gravity
+    spec.compiler.balanceinertia = True
+    bodies: list[Any] = []
+    for link, parent in enumerate(links.parent):
+        body = (bodies[parent] if parent >= 0 else spec.worldbody).add_body(name=f"link{link}")
+        body.pos, body.ipos = links.offset[link], links.centre[link] - links.anchor[link]
+        body.mass, body.explicitinertial = max(links.mass[link], TOKEN_MASS), True
+        inertia = links.inertia[link] + 1e-12 * np.eye(3)
+        body.fullinertia = inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+        slide, hinge = mujoco.mjtJoint.mjJNT_SLIDE, mujoco.mjtJoint.mjJNT_HINGE
+        body.add_joint(
+            type=slide if links.prismatic[link] else hinge,
+            axis=links.axis[link],
+            armature=np.broadcast_to(rotor_inertia, links.mass.shape)[link],
+        )
+        bodies.append(body)
+    return spec, bodies
+
+
 class RigidBodies:
     """A MuJoCo model of some links, with empty bodies named `tool` and `payload` at the tip."""
 
     def __init__(self, links: Links, rotor_inertia: np.ndarray | float = 0.0) -> None:
-        spec = mujoco.MjSpec()
-        spec.option.gravity = links.gravity
+        spec, bodies = link_spec(links, rotor_inertia)
         spec.option.disableflags = int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-        spec.compiler.balanceinertia = True
-        bodies: list[Any] = []
-        for link, parent in enumerate(links.parent):
-            body = (bodies[parent] if parent >= 0 else spec.worldbody).add_body(name=f"link{link}")
-            body.pos, body.ipos = links.offset[link], links.centre[link] - links.anchor[link]
-            body.mass, body.explicitinertial = max(links.mass[link], TOKEN_MASS), True
-            inertia = links.inertia[link] + 1e-12 * np.eye(3)
-            body.fullinertia = inertia[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
-            slide, hinge = mujoco.mjtJoint.mjJNT_SLIDE, mujoco.mjtJoint.mjJNT_HINGE
-            body.add_joint(
-                type=slide if links.prismatic[link] else hinge,
-                axis=links.axis[link],
-                armature=np.broadcast_to(rotor_inertia, links.mass.shape)[link],
-            )
-            bodies.append(body)
         tool = bodies[links.tool].add_body(name="tool", pos=links.tip - links.anchor[links.tool])
         for empty in (tool, tool.add_body(name="payload")):
             empty.ipos, empty.explicitinertial = np.zeros(3), True

@@ -7,11 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm.errors import InputError
-from edgeelm_sim.arm import Arm
+from edgeelm_sim.arm import Arm, per_joint
 from edgeelm_sim.controllers import ComputedTorque
-from edgeelm_sim.path import Path
+from edgeelm_sim.excitation import excitation_loops
+from edgeelm_sim.planning.clearance import Clearance, Surroundings
+from edgeelm_sim.planning.free_space import (
+    approach,
+    clear_paths,
+    free_bounds,
+    room,
+    sample,
+    through,
+)
 from edgeelm_sim.scenario_file import load_scenario
-from edgeelm_sim.settings import Motion, Scenario
+from edgeelm_sim.settings import PerJoint, Scenario
 from edgeelm_sim.simulation import Simulation, random_streams
 
 MAX_ROWS = 5_000_000
@@ -71,19 +80,29 @@ def simulate(
 
 
 def excite(
-    robot_or_scenario: str | os.PathLike[str] | Scenario, *, seconds: float = 20.0, seed: int = 0
+    robot_or_scenario: str | os.PathLike[str] | Scenario,
+    *,
+    seconds: float = 20.0,
+    seed: int = 0,
+    surroundings: Surroundings | None = None,
+    start: PerJoint = None,
 ) -> Recording:
     """Plan a trajectory for identification, within the scenario's limits and at its rate.
 
-    It starts and ends at rest in the middle of the limits. Nothing checks it for collisions.
+    It keeps clear of the arm itself and of its `surroundings`, by default the mounting plane. It
+    starts and ends at rest: at `start`, by a slow way there and back that adds to `seconds`, or
+    else in the middle of the range that it covers.
     """
     scenario = load_scenario(robot_or_scenario)
-    rows = _row_count(scenario, seconds)
-    stretch, arm = Motion("excitation", rows / scenario.rate), Arm(scenario)
-    t = np.arange(rows + 1) / scenario.rate
-    for_path = random_streams(seed)[0]
-    (q, qd, qdd), _ = Path(arm, [stretch, Motion("park", 1.0)], for_path).sample(t)
-    return Recording(t, q, qd, qdd, None, arm.names, ())
+    seconds, arm = _row_count(scenario, seconds) / scenario.rate, Arm(scenario)
+    rng, clearance = random_streams(seed)[0], Clearance(arm, surroundings)
+    bounds = free_bounds(clearance, arm.bounds, room(arm, scenario.limits))
+    moves = clear_paths(clearance, list(excitation_loops(seconds, arm, bounds, rng)), bounds.home)
+    if start is not None:
+        way = approach(clearance, per_joint("start", start, bounds.home), bounds.home)
+        moves = [*through(way, bounds), *moves, *through(way[::-1], bounds)]
+    t, (q, qd, qdd) = sample(moves, 1 / scenario.rate)
+    return Recording(t, q, qd, qdd, None, arm.names, tuple(clearance.notes))
 
 
 def _row_count(scenario: Scenario, seconds: float | None) -> int:
