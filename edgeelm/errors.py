@@ -17,6 +17,10 @@ class LogError(EdgeELMError, ValueError):
     """A log cannot be read, or lacks a signal that the job needs."""
 
 
+class MissingSignalError(LogError):
+    """A log has no column for a signal, which may be in another file."""
+
+
 class RobotError(EdgeELMError, ValueError):
     """A robot description cannot be read, or does not fit the data."""
 

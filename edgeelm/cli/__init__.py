@@ -12,6 +12,7 @@ from edgeelm.cli import (
     info,
     learn,
     predict,
+    ros2,
     simulate,
     stream,
     terminal,
@@ -41,6 +42,8 @@ for command in (
     bench.bench,
 ):
     app.command()(command)
+# What follows --ros-args is for rclpy, which reads it itself.
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(ros2.ros2)
 
 
 def main() -> None:

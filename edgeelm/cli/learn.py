@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from edgeelm.cli import export, options, terminal
-from edgeelm.errors import InputError
+from edgeelm.errors import InputError, LogError
 
 
 def learn(
@@ -31,6 +31,8 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Learn an arm's torques, or any plant's outputs, from logs."""
+    import numpy as np
+
     from edgeelm.models.base import load
     from edgeelm.models.scores import nmse, rmse
     from edgeelm.models.transfer import Transfer
@@ -57,7 +59,9 @@ def learn(
             model = arm.learn(logs, robot, columns, seed, advance)
         else:
             model = arm.learn_more(model, logs, columns, advance)
+    held_out = getattr(model, "held_out_nmse", None)
     if isinstance(model, Transfer):
+        held_out = np.array([model.errors.get(model.case, np.nan)])
         model, result = model.model, model.summary()
     if ram or instructions:
         from edgeelm_export import cost, shrink
@@ -67,9 +71,14 @@ def learn(
     model.save(output)
 
     result = {"samples": model.samples, "skipped": model.skipped, **result}
+    trial = None
     if test is not None:
         with terminal.progress("Testing"):
-            predicted, measured = (arm if is_arm else plant).test(model, test, columns)
+            if is_arm:
+                trial = arm.test(model, test, columns)
+                predicted, measured = trial.predicted, np.asarray(trial.log.tau)
+            else:
+                predicted, measured = plant.test(model, test, columns)
         names_out = [signal.name for signal in model.outputs]
         result["nmse"] = nmse(predicted, measured)
         result["rmse"] = dict(zip(names_out, rmse(predicted, measured).tolist(), strict=True))
@@ -77,4 +86,12 @@ def learn(
         with terminal.progress("Writing the report"):
             (arm if is_arm else plant).report(model, report, logs, test, columns, bool(start))
         result["report"] = str(report)
+    if is_arm:
+        verdict = arm.verdict(model, held_out, trial, logs, columns)
+    else:
+        verdict = plant.verdict(model, result.get("nmse"), held_out)
+    result |= {"verdict": verdict.text, "usable": verdict.usable} if as_json else {}
     terminal.show({**result, "model": str(output)}, as_json)
+    if verdict.failed:
+        raise LogError(f"Do not use {output}: {verdict.text.removeprefix('Warning: ')}")
+    terminal.note([verdict.text])

@@ -74,6 +74,9 @@ def stream(
         float | None, typer.Option(min=0, metavar="S", help="End after this long with no sample.")
     ] = None,
     baud: Annotated[int, typer.Option(min=1, metavar="N", help="Of a serial port.")] = 115200,
+    reset: Annotated[
+        bool, typer.Option(help="Whether opening the port may reset an Arduino.")
+    ] = True,
     reply: Annotated[
         bool, typer.Option("--reply", help="Answer each sample with the model's torque.")
     ] = False,
@@ -105,7 +108,7 @@ def stream(
     if replies_on_stdout and as_json:
         raise InputError("Replies to a pipe go to standard output, as --json does. Choose one.")
     # The link is opened first, and holds what comes while the model loads.
-    opened = source if is_log(source) else Link(source, baud)
+    opened = source if is_log(source) else Link(source, baud, reset)
 
     from edgeelm.cli.live_view import watching
     from edgeelm.streams import Stream

@@ -1,22 +1,30 @@
 """Read the log of an arm: motion and torque for each joint, in SI units."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.channels import Channel
-from edgeelm.logs.columns.clock import check_arm_time, read_time, stray_rows
+from edgeelm.logs.columns.clock import check_arm_time, read_time
+from edgeelm.logs.columns.encodings import decoded
 from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping
 from edgeelm.logs.columns.names import listed
-from edgeelm.logs.columns.unit_checks import Motion, check_units
+from edgeelm.logs.columns.registers import runs_of, with_encodings
+from edgeelm.logs.columns.unit_checks import check_measured, check_units
 from edgeelm.logs.columns.units import split_unit
-from edgeelm.logs.formats.detection import load_table, naming
+from edgeelm.logs.formats.detection import naming
+from edgeelm.logs.formats.name_lists import order_by_names
 from edgeelm.logs.formats.stacked import unstack
+from edgeelm.logs.joining import JOINED, join_by_time
 from edgeelm.logs.layout import WORDS, Layout, Matcher
+from edgeelm.logs.parts import Paths, as_paths, load_parts
 from edgeelm.logs.table import Table
+from edgeelm.models.motion.repairs import repaired
+from edgeelm.models.motion.stamps import stray_rows
+from edgeelm.models.motion.view import Motion, spread
 
 _ABSURD = 1e12
 _STILL = 1e-3  # [rad]; encoder noise on a parked arm stays below this
@@ -29,6 +37,9 @@ class JointLog:
     `t` is (rows,) in seconds and may restart. The other arrays are (rows, joints) in SI units,
     or None when the log lacks them. `prior` is a torque over which only the rest is learned.
     `torque_names` are the file's names for `tau`, marked with the new unit where we converted.
+    `repeats` marks the rows whose `q` is NaN only because it repeated the row before. `files` are
+    those that the log was put together from, if several. `position_unit` is empty unless the file
+    or the user stated one.
     """
 
     t: np.ndarray | None
@@ -41,46 +52,57 @@ class JointLog:
     torque_names: tuple[str, ...]
     torque_unit: str
     notes: tuple[str, ...]
+    repeats: np.ndarray | None = None
+    position_unit: str = ""
+    files: tuple[Path, ...] = ()
+
+    @property
+    def motion(self) -> Motion:
+        return Motion(self.t, self.q, self.qd, self.qdd, self.tau)
 
 
 def read_joints(
-    path: str | os.PathLike[str],
+    path: Paths,
     *,
     columns: Columns = None,
     joints: Sequence[str] | None = None,
     need_torque: bool = True,
     reach: np.ndarray | None = None,
+    whole: bool = True,
 ) -> JointLog:
     """Read an arm's log in any supported format, or raise a LogError that names the fix.
 
+    `path` may be several files that each hold some of the signals.
     `columns` is a mapping, inline or in a file. `joints` selects and orders the joints: by name,
     or by position when either side only numbers them. Without `need_torque`, the torque columns
     are not read and `tau` is None. `reach` is that of the model which the log is for, and
-    tells a joint that spins from one in unlabelled degrees.
+    tells a joint that spins from one in unlabelled degrees. What `write_joints` wrote comes back
+    `whole`; without that, its gripper is left out as any other log's is.
     """
-    mapping = parse_mapping(columns)
-    with naming(path):
-        table = load_table(path, mapping.topic)
-        log, layout = assemble(table, mapping, joints, need_torque)
-        check_units(layout, motion_of(log, reach))
-        return log
-
-
-def motion_of(log: JointLog, reach: np.ndarray | None = None) -> Motion:
-    return Motion(log.t, log.q, log.qd, log.qdd, log.tau, reach)
+    mapping, paths = parse_mapping(columns), as_paths(path)
+    with naming(" and ".join(map(str, paths))):
+        table, files = load_parts(paths, mapping)
+        log, layout = assemble(table, mapping, joints, need_torque, whole)
+        check_units(layout, log.motion, reach)
+        return replace(log, files=files) if files[1:] else log
 
 
 @np.errstate(all="ignore")
 def assemble(
-    table: Table, mapping: Mapping, joints: Sequence[str] | None, need_torque: bool
+    table: Table,
+    mapping: Mapping,
+    joints: Sequence[str] | None,
+    need_torque: bool,
+    whole: bool = False,
 ) -> tuple[JointLog, Layout]:
     """Build the log, and the layout that it used. Empties `table` unless it raises."""
     unstack(table)
-    matcher = Matcher(table.names, mapping, table.units)
+    order_by_names(table)
+    matcher = Matcher(table.names, mapping, table.units, table.joint_names)
     notes = list(table.notes)
     by_name = joints and not all(name.isdecimal() for name in joints)
     among = None if by_name or mapping.joints else _arm_joints(table, matcher, need_torque, notes)
-    layout = matcher.layout(joints, need_torque, among)
+    layout = matcher.layout(joints, need_torque, among, whole)
     notes += layout.notes
     torque_names = name_torques(layout)
     signals = layout.signals
@@ -101,19 +123,49 @@ def assemble(
         timed = np.isfinite(table.columns[signals["q"][0].index])
         check_arm_time(t[timed], clock, must_derive, notes)
 
-    blocks = {signal: _take(table, channels) for signal, channels in signals.items()}
+    runs = runs_of(t, table.rows)
+    signals |= with_encodings(signals, table.columns, runs, notes)
+
+    blocks = {signal: _take(table, signal, channels, runs) for signal, channels in signals.items()}
     table.columns.clear()
-    if table.of_messages and not (ours := ~np.isnan(blocks["q"]).all(axis=1) | np.isnan(t)).all():  # type: ignore[arg-type]
-        notes.append(f"{(~ours).sum()} messages about other joints were left out.")
-        blocks = {signal: block[ours] for signal, block in blocks.items()}
-        t = None if t is None else t[ours]
+    t = _one_row_a_sample(t, blocks, table.of_messages, notes)
     _blank_garbage(t, blocks, notes)
-    notes += remark_on(layout)
-    q, (qd, qdd, tau, prior) = blocks["q"], map(blocks.get, ("qd", "qdd", "tau", "prior"))
-    if len(q) > 1 and (np.fmax.reduce(q) - np.fmin.reduce(q) < _STILL).all():
+    motion, repairs = repaired(Motion(t, *map(blocks.get, Motion._fields[1:])))  # type: ignore[arg-type]
+    for signal in repairs.unused:
+        signals.pop(signal, None)
+    notes += [*repairs.notes.values(), *remark_on(layout)]
+    if len(motion.q) > 1 and (spread(motion.q) < _STILL).all():
         notes.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
-    names, unit = layout.joint_names, layout.torque_unit
-    return JointLog(t, q, qd, qdd, tau, prior, names, torque_names, unit, tuple(notes)), layout
+    labels = layout.joint_names, torque_names, layout.torque_unit
+    stated = next((c.unit or "scaled" for c in signals["q"] if c.stated), "")
+    log = JointLog(*motion, blocks.get("prior"), *labels, tuple(notes), repairs.repeats, stated)
+    return log, layout
+
+
+def _one_row_a_sample(
+    t: np.ndarray | None, blocks: dict[str, np.ndarray], of_messages: bool, notes: list[str]
+) -> np.ndarray | None:
+    """Bring signals on rows of their own to the positions' rows. Returns the rows' times."""
+    if t is None:
+        return None
+    placed = ~np.isnan(blocks["q"][:, 0])
+    joined = join_by_time(t, placed, (column for block in blocks.values() for column in block.T))
+    for signal, block in blocks.items():
+        there = ~np.isnan(block[:, 0])
+        if there.any() and placed.any() and not (there & placed).any():
+            raise LogError(
+                f"The positions and the {WORDS[signal]} share no time. Stamp them by one clock."
+            )
+    if joined:
+        notes.append(JOINED)
+    # A file's rows are kept where predictions have to line up with them.
+    if (of_messages or (joined and "tau" in blocks)) and not placed.all():
+        ours = (placed if joined else ~np.isnan(blocks["q"]).all(axis=1)) | np.isnan(t)
+        if not joined and not ours.all():
+            notes.append(f"{(~ours).sum()} messages about other joints were left out.")
+        blocks |= {signal: block[ours] for signal, block in blocks.items()}
+        t = t[ours]
+    return t
 
 
 def _arm_joints(table: Table, matcher: Matcher, need_torque: bool, notes: list[str]) -> list[str]:
@@ -132,6 +184,8 @@ def _arm_joints(table: Table, matcher: Matcher, need_torque: bool, notes: list[s
         patterns, counts = np.unique(present[present.any(axis=1)], axis=0, return_counts=True)
         sizes = np.where(20 * counts >= counts.max(), patterns.sum(axis=1), 0)
         best = patterns[np.lexsort((counts, sizes))[-1]]
+        if best.sum() == 1:  # each drive reports by itself
+            best = patterns[sizes > 0].any(axis=0)
         joints = [joint for joint, there in zip(every, best, strict=True) if there]
         if apart := [joint for joint in every if joint not in joints]:
             notes.append(f"Left out, as they are not recorded with the rest: {listed(apart)}.")
@@ -162,9 +216,6 @@ def _drop_unrecorded(
 ) -> None:
     """Forget derivatives that are only placeholders, and refuse other signals that are."""
 
-    def zero(signal: str) -> bool:
-        return not any((np.abs(table.columns[c.index]) > 0).any() for c in signals[signal])
-
     for signal, channels in list(signals.items()):
         empty = [
             channel.name
@@ -178,28 +229,15 @@ def _drop_unrecorded(
             continue
         for channel in channels:
             table.numbers(channel.index)
-    # ROS drivers fill what they do not measure with zeros. In our own log, zero means at rest.
-    if "qd" in signals and "velocity" in signals["qd"][0].name.lower() and zero("qd"):
-        positions = (table.columns[channel.index] for channel in signals["q"])
-        if any(np.nanmax(q) - np.nanmin(q) > _STILL for q in positions):
-            notes.append("Velocity is zero throughout though the arm moves, so it is not used.")
-            del signals["qd"]
-    if "tau" in signals and zero("tau"):
-        raise unmeasured(signals["tau"])
+    if torques := signals.get("tau"):
+        check_measured(torques, [table.columns[channel.index] for channel in torques])
 
 
-def unmeasured(torques: Sequence[Channel]) -> LogError:
-    return LogError(
-        f"The torque ({listed([channel.name for channel in torques], 2)}) is zero throughout, so "
-        'it was not measured. Record effort, or name other columns: --columns "tau=COLUMNS".'
-    )
-
-
-def _take(table: Table, channels: Sequence[Channel]) -> np.ndarray:
+def _take(table: Table, signal: str, channels: Sequence[Channel], runs: np.ndarray) -> np.ndarray:
     """Move columns out of the table, so that a large log is never held twice."""
     block = np.empty((table.rows, len(channels)), order="F")
     for place, channel in enumerate(channels):
-        block[:, place] = table.columns[channel.index]
+        block[:, place] = decoded(table.columns[channel.index], channel.encoding, signal, runs)
         table.columns[channel.index] = np.empty(0)
     if any(channel.scale != 1 or channel.offset for channel in channels):
         block *= [channel.scale for channel in channels]

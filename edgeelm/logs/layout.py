@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from edgeelm.errors import LogError
+from edgeelm.errors import LogError, MissingSignalError
 from edgeelm.logs.columns.channels import Channel, match_time, scale_to_si
+from edgeelm.logs.columns.families import read_names
 from edgeelm.logs.columns.grouping import Joints, Value, group_joints, pick, select
 from edgeelm.logs.columns.mapping import EXAMPLE, Mapping
-from edgeelm.logs.columns.names import PWM, RECEIVED, Meaning, by_number, fold, listed, read_name
+from edgeelm.logs.columns.names import PWM, RECEIVED, Meaning, by_number, fold, listed
 from edgeelm.logs.columns.units import scale_of, signal_of, split_unit
 
 WORDS = {
@@ -20,7 +21,7 @@ WORDS = {
     "current": "current",
     "prior": "prior torque",
 }
-_GRIPPER = re.compile(r"grip|finger|knuckle|jaw|claw|robotiq", re.IGNORECASE)
+GRIPPER = re.compile(r"grip|finger|knuckle|jaw|claw|robotiq", re.IGNORECASE)
 _ONE_JOINT = '--columns "t=1 t.unit=ms q=2 q.unit=deg tau=3"'
 
 
@@ -58,9 +59,18 @@ def match_columns(
 
 
 class Matcher:
-    """The joints that a list of names holds, from which a layout is drawn."""
+    """The joints that a list of names holds, from which a layout is drawn.
 
-    def __init__(self, names: Sequence[str], mapping: Mapping, units: Sequence[str] | None) -> None:
+    `joint_names` are what the file calls its numbered joints, if it says.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        mapping: Mapping,
+        units: Sequence[str] | None,
+        joint_names: Sequence[str] = (),
+    ) -> None:
         if unknown := [signal for signal in mapping.signals if signal not in WORDS]:
             raise LogError(
                 f"--columns: {unknown[0]!r} is no signal of an arm. Use {listed(list(WORDS))}, "
@@ -68,20 +78,20 @@ class Matcher:
             )
         if "tau" in mapping.sources and "current" in mapping.sources:
             raise LogError("--columns gives both tau and current. Keep the one to learn.")
+        if chosen := pick(joint_names, mapping.joints):
+            mapping = replace(mapping, joints=[str(joint_names.index(j) + 1) for j in chosen])
         self.names, self.mapping = names, mapping
         stated = units or [""] * len(names)
         self.units = [split_unit(name)[1] or stated[i] for i, name in enumerate(names)]
-        self.meanings: dict[int, Meaning] = {
-            index: meaning
-            for index, name in enumerate(names)
-            if (meaning := read_name(name, self.units[index]))
-        }
+        self.meanings: dict[int, Meaning] = read_names(names, stated)
         self.joints: Joints = group_joints(names, self.meanings, mapping)
         if not self.joints.every:
             raise self._missing("q", [])
         self.renamed = dict(zip(self.joints.kept, self.joints.kept, strict=True))
         if mapping.joints and not pick(self.joints.every, mapping.joints):
             self._rename()
+        elif self.joints.every == [str(number + 1) for number in range(len(joint_names))]:
+            self.renamed = {joint: joint_names[int(joint) - 1] for joint in self.joints.kept}
         found = self.joints.found
         wants_current = "current" in mapping.signals or "tau" not in found
         self.torque = "current" if "current" in found and wants_current else "tau"
@@ -97,14 +107,26 @@ class Matcher:
         self.renamed = dict(zip(every, names, strict=True))
 
     def layout(
-        self, wanted: Sequence[str] | None, need_torque: bool, among: Sequence[str] | None = None
+        self,
+        wanted: Sequence[str] | None,
+        need_torque: bool,
+        among: Sequence[str] | None = None,
+        whole: bool = False,
     ) -> Layout:
-        """The layout for the `wanted` joints, or for all. `among` narrows the log's joints."""
+        """The layout for the `wanted` joints, or for all. `among` narrows the log's joints.
+
+        With `whole`, a log of our own keeps its gripper, and the order of its joints.
+        """
         own = {self.renamed[joint]: joint for joint in among or self.joints.kept}
-        chosen, notes = self._choose(list(own), wanted)
+        whole = whole and not wanted and any(m.exact for m in self.meanings.values())
+        chosen, notes = (list(own), []) if whole else self._choose(list(own), wanted)
+        if others := self.joints.others:
+            notes.append(f"Left out, as named unlike the arm's joints: {listed(others)}.")
         joints = [own[name] for name in chosen]
         signals, torque_unit = {}, "Nm"
         for signal in ("q", "qd", "qdd", self.torque, "prior"):
+            if signal in self.mapping.unused:
+                continue
             columns = self.joints.found.get(signal, {})
             lacking = [joint for joint in joints if joint not in columns]
             needed = (
@@ -139,7 +161,7 @@ class Matcher:
         """A gripper would hide the arm's chain from the model, so it stays only if asked for."""
         notes = []
         if not self.mapping.joints:
-            arm = [joint for joint in have if not _GRIPPER.search(joint)]
+            arm = [joint for joint in have if not GRIPPER.search(joint)]
             asked = wanted and (len(wanted) == len(have) or pick(have, wanted))
             if not asked and 1 < len(arm) < len(have):
                 gripper = listed([joint for joint in have if joint not in arm])
@@ -171,6 +193,7 @@ class Matcher:
         units = self._setting(self.mapping.units, signal)
         gains = self._setting(self.mapping.gains, signal)
         offsets = self._setting(self.mapping.offsets, signal)
+        encodings = self._setting(self.mapping.encodings, signal)
         signs = self.joints.spread("sign", self.mapping.signs) if self.mapping.signs else {}
         channels = []
         for joint in joints:
@@ -191,7 +214,8 @@ class Matcher:
                 unit = unit or ("A" if "current" in (signal, said) else "")
                 scale = (scale_of(unit, "tau") or scale_of(unit, "current") or 1.0) * (gain or 1.0)
             sign = signs.get(joint, 1.0)
-            channels.append(Channel(index, name, unit, sign * scale, sign * offsets.get(joint, 0)))
+            line = sign * scale, sign * offsets.get(joint, 0)
+            channels.append(Channel(index, name, unit, *line, encodings.get(joint)))
         return tuple(channels)
 
     def _torque_unit(self, channels: Sequence[Channel]) -> str:
@@ -210,13 +234,13 @@ class Matcher:
         word = WORDS[signal]
         fix = f'--columns "{signal}=COLUMNS"'
         if lacking:
-            return LogError(
+            return MissingSignalError(
                 f"The log has no {word} for joint {listed(lacking)}. Name the columns with {fix}, "
                 'or keep the other joints with --columns "joints=A,B,..".'
             )
         if all(name in (f"column{i + 1}", RECEIVED) for i, name in enumerate(self.names)):
             example = EXAMPLE if len(self.names) > 6 else _ONE_JOINT
-            return LogError(
+            return MissingSignalError(
                 f"The log has no header, so its joint {word}s are unknown. Say which of its "
                 f"{len(self.names)} columns hold what, as in {example}."
             )
@@ -227,12 +251,12 @@ class Matcher:
         if signal == "q" and not {"tau", "current"} & set(self.joints.found):
             word = "positions and no joint torque"
         if commands:
-            return LogError(
+            return MissingSignalError(
                 f"The log has no measured joint {word}s, only commands such as "
                 f"{listed([self.names[index] for index in commands], 2)}. Record the joint "
                 f"states too, or name the columns to use with {fix}."
             )
-        return LogError(
+        return MissingSignalError(
             f"The log has no joint {word}s under a usual name; its columns are "
             f"{listed(self.names)}. Name them with {fix}, or use --inputs and --outputs for a "
             "plant that is not an arm."

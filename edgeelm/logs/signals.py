@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeelm.errors import LogError
-from edgeelm.logs.columns.channels import match_time
-from edgeelm.logs.columns.clock import read_time, stray_rows
+from edgeelm.logs.columns.channels import Channel, match_time
+from edgeelm.logs.columns.clock import read_time
+from edgeelm.logs.columns.encodings import Encoding, decoded
 from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping, resolve
 from edgeelm.logs.columns.names import find, listed
+from edgeelm.logs.columns.registers import Signals, runs_of, with_encodings
 from edgeelm.logs.columns.units import split_unit
 from edgeelm.logs.formats.detection import load_table, naming
+from edgeelm.logs.joining import JOINED, join_by_time
 from edgeelm.logs.table import Table
+from edgeelm.models.motion.stamps import stray_rows
 
 # Any unit is allowed here, so only values beyond every physical scale count as garbage.
 _ABSURD = 1e30
@@ -61,6 +65,8 @@ def read_signals(
             own_names[place] = table.names[index]
             units[place] = table.units[index] or split_unit(table.names[index])[1]
             column = table.columns[index] if name in optional else table.numbers(index)
+            if t is not None and not stated_encoding(mapping, name):
+                column = _decoded(table, index, name, runs_of(t, table.rows))
             too_large = np.abs(column) > _ABSURD
             values[:, place] = np.where(too_large, np.nan, column)
             if name not in optional:
@@ -70,9 +76,38 @@ def read_signals(
             stray = stray_rows(t, absurd) & absurd.any()
             values[stray], t[stray] = np.nan, np.nan
             absurd |= stray
+            values, t = _joined(values, t, table.notes)
     if absurd.any():
         table.notes.append(f"Rows with impossible values or times, not used: {absurd.sum()}.")
     return SignalLog(values, tuple(own_names), tuple(units), t, tuple(table.notes))
+
+
+def stated_encoding(mapping: Mapping, name: str) -> Encoding | None:
+    """The encoding that the mapping gives to `u`, or to `y2` as the second column of `y`."""
+    name, stem = name.lower(), name.lower().rstrip("0123456789")
+    if name in mapping.encodings or stem not in mapping.encodings:
+        return mapping.encodings.get(name, [None])[0]
+    stated = mapping.encodings[stem]
+    return stated[(int(name[len(stem) :]) - 1) % len(stated)]
+
+
+def _decoded(table: Table, index: int, name: str, runs: np.ndarray) -> np.ndarray:
+    signals: Signals = {name: (Channel(index, table.names[index], "any"),)}
+    encoding = with_encodings(signals, table.columns, runs, table.notes)[name][0].encoding
+    return decoded(table.columns[index], encoding, name, runs)
+
+
+def _joined(values: np.ndarray, t: np.ndarray, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """If no row holds every column, the rows of the sparsest one, with the others interpolated."""
+    there = np.isfinite(values)
+    there = there[:, there.any(axis=0)]
+    if there.all(axis=1).any():
+        return values, t
+    rows = there[:, there.sum(axis=0).argmin()]
+    if not join_by_time(t, rows, values.T):
+        return values, t
+    notes.append(JOINED)
+    return values[rows], t[rows]
 
 
 def optional_time(table: Table, mapping: Mapping) -> np.ndarray | None:
@@ -94,7 +129,7 @@ def apply_mapping(table: Table, mapping: Mapping) -> None:
     places = {key: resolve(mapping.sources.get(key, [key]), table.names) for key in mapping.signals}
     for key, indices in places.items():
         count = len(indices)
-        for setting in (mapping.units, mapping.gains, mapping.offsets):
+        for setting in (mapping.units, mapping.gains, mapping.offsets, mapping.encodings):
             if key in setting and len(setting[key]) not in (1, count):
                 raise LogError(f"--columns: give {key} one value, or one for each of its columns.")
         for place, index in enumerate(indices):
@@ -105,6 +140,9 @@ def apply_mapping(table: Table, mapping: Mapping) -> None:
                 for other in [i for i, old in enumerate(table.names) if old.lower() == name]:
                     table.names[other] = f"column{other + 1}"
                 table.names[index] = name
+            if key in mapping.encodings:
+                encoding, one_run = (mapping.encodings[key] * count)[place], np.zeros(table.rows)
+                table.columns[index] = decoded(table.columns[index], encoding, key, one_run)
             if key in mapping.gains or key in mapping.offsets:
                 gain = (mapping.gains.get(key, [1.0]) * count)[place]
                 offset = (mapping.offsets.get(key, [0.0]) * count)[place]

@@ -7,15 +7,16 @@ import numpy as np
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.channels import Channel
-from edgeelm.logs.columns.clock import steps_of, usual_step
 from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping
 from edgeelm.logs.columns.names import listed
 from edgeelm.logs.columns.unit_checks import check_units
-from edgeelm.logs.formats.detection import load_table, naming
-from edgeelm.logs.joints import JointLog, assemble, motion_of
+from edgeelm.logs.formats.detection import naming
+from edgeelm.logs.joints import JointLog, assemble
 from edgeelm.logs.layout import WORDS, Layout
+from edgeelm.logs.parts import as_paths, load_parts
 from edgeelm.logs.signals import apply_mapping, optional_time
 from edgeelm.logs.table import Table
+from edgeelm.models.motion.stamps import steps_of, usual_step
 
 _SI = {"t": "s", "q": "rad", "qd": "rad/s", "qdd": "rad/s^2", "tau": "Nm", "prior": "Nm"}
 
@@ -29,7 +30,7 @@ def describe(path: str | os.PathLike[str], *, columns: Columns = None) -> dict[s
     """
     mapping = parse_mapping(columns)
     with naming(path), np.errstate(all="ignore"):
-        table = load_table(path, mapping.topic)
+        table = load_parts(as_paths(path), mapping)[0]
         missing: list[str] = []
         for need_torque in (True, False):
             try:
@@ -38,7 +39,7 @@ def describe(path: str | os.PathLike[str], *, columns: Columns = None) -> dict[s
                 missing = list(dict.fromkeys([*missing, str(error)]))
                 continue
             try:
-                check_units(layout, motion_of(log))
+                check_units(layout, log.motion)
             except LogError as error:
                 missing.append(str(error))
             return _describe_arm(table, log, layout, missing)

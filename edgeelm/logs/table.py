@@ -22,7 +22,8 @@ class Table:
     `units` are those stated apart from the names. `unreadable` holds an example cell from each
     column that is text, or numbers in a form that we will not guess at. With `of_messages`, a
     row that says nothing of the chosen joints is another device's message, not a bad row.
-    A column of text that may name joints holds places in its `labels`.
+    A column of text that may name joints holds places in its `labels`. `joint_names` are
+    those that the file gives to its numbered joints.
     """
 
     format: str
@@ -33,6 +34,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     of_messages: bool = False
     labels: dict[int, list[str]] = field(default_factory=dict)
+    joint_names: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not self.columns or not len(self.columns[0]):

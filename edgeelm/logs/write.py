@@ -4,14 +4,17 @@ import csv
 import gzip
 import io
 import os
+import re
 from collections.abc import Sequence
 from contextlib import nullcontext
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.atomic import replacing
 from edgeelm.errors import InputError
+from edgeelm.logs.columns.families import read_names
 
 _CELLS_PER_WRITE = 500_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -64,18 +67,29 @@ def write_joints(
 ) -> None:
     """Write `t, q1.., qd1.., qdd1.., tau1..` in SI units, leaving out signals that are None.
 
-    With `joint_names`, the columns are `q_NAME` and so on.
+    With `joint_names`, the columns are `q_NAME` and so on. Names that would not read back from
+    that, such as `elbow` beside `elbow_target`, are percent-encoded: `q@NAME`.
     """
     time, shape = np.asarray(t, dtype=np.float64), np.shape(q)
     if len(shape) != 2 or time.shape != shape[:1]:
         raise InputError(f"t must be (rows,) and q (rows, joints); got {time.shape} and {shape}.")
-    names, blocks = ["t"], [time]
-    joints = [f"_{name}" for name in joint_names] if joint_names else range(1, shape[1] + 1)
-    for signal, values in {"q": q, "qd": qd, "qdd": qdd, "tau": tau}.items():
-        if values is None:
-            continue
-        if np.shape(values) != shape:
-            raise InputError(f"{signal} must have the shape of q, {shape}; got {np.shape(values)}.")
-        names += [f"{signal}{joint}" for joint in joints]
-        blocks.append(np.asarray(values, dtype=np.float64))
-    write_table(path, names, np.column_stack(blocks))
+    signals = {"q": q, "qd": qd, "qdd": qdd, "tau": tau}
+    blocks = {s: np.asarray(x, dtype=np.float64) for s, x in signals.items() if x is not None}
+    for signal, values in blocks.items():
+        if values.shape != shape:
+            raise InputError(f"{signal} must have the shape of q, {shape}; got {values.shape}.")
+    numbers = [str(number + 1) for number in range(shape[1])]
+    joints = numbers if joint_names is None or not len(joint_names) else list(map(str, joint_names))
+    if not len(set(joints)) == len(joints) == shape[1]:
+        raise InputError(f"joint_names must hold {shape[1]} different names, not {joints}.")
+    gap = "" if joints is numbers else "_"
+    names = ["t", *(f"{signal}{gap}{joint}" for signal in blocks for joint in joints)]
+    if joints != numbers and not _read_back(names):
+        names[1:] = [f"{signal}@{quote(joint)}" for signal in blocks for joint in joints]
+    write_table(path, names, np.column_stack([time, *blocks.values()]))
+
+
+def _read_back(names: list[str]) -> bool:
+    is_plain = all(re.fullmatch(r"[\w./ -]*\w", name) for name in names)
+    meanings = read_names(names, [""] * len(names))
+    return is_plain and sum(meaning.exact for meaning in meanings.values()) == len(names) - 1

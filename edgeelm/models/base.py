@@ -19,6 +19,8 @@ _MODULES = {
     "NARX": "narx.model",
 }
 
+_SIZES = frozenset({"n_joints", "n_inputs", "n_outputs"})
+
 
 class Signal(NamedTuple):
     """The name of an input or output, and its unit if known."""
@@ -39,6 +41,12 @@ class Model:
 
     inputs: tuple[Signal, ...]
     outputs: tuple[Signal, ...]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The kernels' buffers are sized by these, and are read without bounds checks.
+        if name in _SIZES and vars(self).get(name, value) != value:
+            raise AttributeError(f"{name} cannot be changed. Make a new {type(self).__name__}.")
+        super().__setattr__(name, value)
 
     def label(
         self: Self, inputs: Sequence[str | Sequence[str]], outputs: Sequence[str | Sequence[str]]

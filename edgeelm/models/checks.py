@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
@@ -40,8 +41,13 @@ def precision(dtype: Any) -> str:
 
 
 def floats(name: str, values: ArrayLike) -> np.ndarray:
-    """A numeric array, not copied or widened: callers convert it piece by piece."""
+    """A numeric array, not copied or widened: callers convert it piece by piece.
+
+    Masked values become NaN.
+    """
     try:
+        if isinstance(values, MaskedArray) and values.dtype.kind != "c":
+            return np.ma.filled(values.astype(float), np.nan) if values.mask.any() else values.data
         array = np.asarray(values)
         if array.dtype.kind == "c" or values is None:
             raise TypeError(f"got {type(values).__name__}")

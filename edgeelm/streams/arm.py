@@ -10,15 +10,17 @@ import numpy as np
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.channels import Channel, scale_to_si
-from edgeelm.logs.columns.clock import usual_step
 from edgeelm.logs.columns.mapping import Mapping
 from edgeelm.logs.columns.names import read_name
-from edgeelm.logs.columns.unit_checks import Motion, check_units
+from edgeelm.logs.columns.unit_checks import check_measured, check_units
 from edgeelm.logs.columns.units import split_unit
-from edgeelm.logs.formats.detection import load_table, naming
-from edgeelm.logs.joints import assemble, motion_of, name_torques, remark_on, unmeasured
+from edgeelm.logs.formats.detection import naming
+from edgeelm.logs.joints import assemble, name_torques, remark_on
 from edgeelm.logs.layout import WORDS, Layout, match_columns
+from edgeelm.logs.parts import load_parts
 from edgeelm.models.arm import ArmModel, refit_process
+from edgeelm.models.motion.stamps import usual_step
+from edgeelm.models.motion.view import Motion
 from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
 
 LATE = "growth_late"  # the column of a record that marks where a growth was put off
@@ -66,22 +68,22 @@ class ArmLearner(Adapter):
         parts = {signal: samples[:, place] for signal, place in self._places.items()}
         t, q = samples[:, 0], parts["q"]
         signals = {s: tuple(c[j] for j in self._order) for s, c in self._layout.signals.items()}
-        motion = Motion(t, q, parts.get("qd"), parts.get("qdd"), parts["tau"], self._reach)
-        check_units(replace(self._layout, signals=signals), motion)
+        motion = Motion(t, q, parts.get("qd"), parts.get("qdd"), parts["tau"])
+        check_units(replace(self._layout, signals=signals), motion, self._reach)
         if (np.abs(q[::16] - q[0]) > _MOVED).any():
             self._moved_at = min(self._moved_at, self.history.count)
         trusted = (self.history.count - self._moved_at) * (usual_step(t[:100]) or 0.0) > _TRIAL
-        if (trusted or final) and len(samples) > 1 and not parts["tau"].any():
-            raise unmeasured(signals["tau"])
+        if (trusted or final) and len(samples) > 1:
+            check_measured(signals["tau"], [parts["tau"]])
         return trusted
 
     def read_log(self, path: Path, mapping: Mapping, notes: list[str]) -> np.ndarray:
         with naming(path):
-            table = load_table(path, mapping.topic)
+            table = load_parts([path], mapping)[0]
             names = table.names.copy()
             flags = [table.columns[names.index(LATE)]] if LATE in names else []
             log, layout = assemble(table, mapping, self._joints, need_torque=True)
-            check_units(layout, motion_of(log, self._reach))
+            check_units(layout, log.motion, self._reach)
             order = self._adopt(layout, names)
         notes += log.notes
         t = np.arange(len(log.q)) / ASSUMED_RATE if log.t is None else log.t

@@ -41,6 +41,9 @@ class Clock:
         """Rows held back for a word from the next ones, which have not come."""
         return []
 
+    def stop_counting_loss(self) -> None:
+        """Say that the stamps are too uneven for their gaps to be lost samples."""
+
     def _count(self, gap: Gap) -> None:
         self._damaged += gap.damaged
         self._tally.garbled += gap.damaged + gap.text
@@ -97,6 +100,7 @@ class ColumnClock(Clock):
         self._first_steps: list[float] = []
         self._gaps = self._doubtful = 0  # in a row, and the samples that they seemed to lack
         self._held: Row | None = None
+        self._counts_loss = True
 
     def stamp(self, events: Events, arrival: float) -> list[Row]:
         rows: list[Row] = []
@@ -133,6 +137,9 @@ class ColumnClock(Clock):
         self._advance(held[-1])
         return [held]
 
+    def stop_counting_loss(self) -> None:
+        self._tally.lost, self._counts_loss = 0, False
+
     def _follows(self, before: float, t: float, periods: int = _JUMP) -> bool:
         return 0 <= t - before <= periods * self.period
 
@@ -150,7 +157,7 @@ class ColumnClock(Clock):
             self._tally.restarts += step < -2 * period
         elif period == math.inf:
             self._settle(step)
-        elif step > period + max(period / 2, 6 * self._jitter):
+        elif self._counts_loss and step > period + max(period / 2, 6 * self._jitter):
             self._count_gap(round(min(step / period, 1e12)) - 1 - damaged)
         else:
             if self._doubtful and step < period / 2:  # the sample before was only stamped late

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import chain
 
-from edgeelm.logs.formats.lines import columns, points
+from edgeelm.logs.formats.lines import columns, json_lines, points
 from edgeelm.logs.formats.lines.parser import Candidate, Events, Parser, unstamped
 from edgeelm.streams import binary
 from edgeelm.streams.frames import Splitter
@@ -110,7 +110,11 @@ class Decoder:
         skipped = max(len(held) - self._unsearched - _MOST_TEXT, 0)
         lines = _as_lines(held[skipped:]).split(b"\n")
         whole = unstamped(lines[:-1])
-        in_text = columns.candidates(whole, self._headers, final), points.candidates(whole, final)
+        in_text = (
+            json_lines.candidates(whole),
+            columns.candidates(whole, self._headers, final),
+            points.candidates(whole, final),
+        )
         if chosen := self._choose(merge(*in_text, key=lambda candidate: candidate.start)):
             self._stamped = whole != lines[:-1]
             return chosen.parser, b"\n".join(lines[chosen.start :])

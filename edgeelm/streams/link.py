@@ -17,6 +17,7 @@ class Link:
     Args:
         name: `-`, `udp://[HOST]:PORT`, a serial port or a pyserial URL.
         baud: Of a serial port.
+        reset: Let opening a serial port reset an Arduino.
 
     Attributes:
         received: Bytes so far.
@@ -26,11 +27,11 @@ class Link:
         gone_since: When the device went, on `time.monotonic`; None while it is there.
     """
 
-    def __init__(self, name: str, baud: int = 115200) -> None:
-        self.name, self.source = name, open_source(name, baud)
+    def __init__(self, name: str, baud: int = 115200, reset: bool = True) -> None:
+        self.name, self.source = name, open_source(name, baud, reset)
         self.received = self.backlog = self.unsent = self.reconnects = 0
         self.gone_since: float | None = None
-        self._waiting: deque[tuple[float, bytes | None]] = deque()
+        self._waiting: deque[tuple[float, bytes | None, object]] = deque()
         self._connected, self._ended, self._reading = True, False, False
         self._read_at = self._tried_at = 0.0
         self._unwritten = b""
@@ -48,12 +49,13 @@ class Link:
             self._reading = True
             with self._lock:
                 data = b"" if self._waiting or self._ended else self._poll(_QUIET)
+                self.source.asker = self.source.sender
             self._read_at, self._reading = time.monotonic(), False
             if data != b"":
                 return self._read_at, data
         if self._waiting:
             with self._lock:
-                arrival, data = self._waiting.popleft()
+                arrival, data, self.source.asker = self._waiting.popleft()
                 self.backlog -= len(data or b"") + _CHUNK_COST
             return arrival, data
         if self._ended:
@@ -62,6 +64,9 @@ class Link:
 
     def write(self, reply: bytes) -> None:
         """Send a reply whole, or not at all. Never waits for a device."""
+        if self.source.can_wait:  # meanwhile the input is drained, or its writer may never read
+            self.unsent += not self._send(reply)
+            return
         with self._lock:
             if self._unwritten:
                 self._unwritten = self._unwritten[self._send(self._unwritten) :]
@@ -112,7 +117,7 @@ class Link:
 
     def _queue(self, data: bytes | None) -> None:
         if data != b"":
-            self._waiting.append((time.monotonic(), data))
+            self._waiting.append((time.monotonic(), data, self.source.sender))
             self.backlog += len(data or b"") + _CHUNK_COST
 
     def _reconnect(self, timeout: float) -> None:

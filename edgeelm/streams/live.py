@@ -4,6 +4,7 @@ import struct
 import time
 from array import array
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -15,6 +16,9 @@ from edgeelm.logs.columns.clock import check_arm_time
 from edgeelm.logs.columns.mapping import Mapping
 from edgeelm.logs.columns.names import listed
 from edgeelm.logs.formats.lines.parser import Parser, Row
+from edgeelm.logs.formats.lines.points import PointParser
+from edgeelm.logs.layout import match_columns
+from edgeelm.models.arm import ArmModel
 from edgeelm.streams import frames
 from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
 from edgeelm.streams.binary import FrameParser
@@ -23,6 +27,7 @@ from edgeelm.streams.decoder import Batch, Decoder
 from edgeelm.streams.health import Health, unrecognised
 from edgeelm.streams.link import Link
 from edgeelm.streams.realtime import Latencies
+from edgeelm.streams.screen import Screen
 
 TRIAL = 16  # samples that are checked before any file is written
 BATCH = 1024  # most samples learned at once
@@ -43,6 +48,8 @@ class Live:
 
     Args:
         admit: Given how many samples are ready, returns how many of them to learn.
+        start_over: Returns a learner that has forgotten this stream. It is told whether every
+            sample so far will be given again.
     """
 
     def __init__(
@@ -53,9 +60,13 @@ class Live:
         reply: bool,
         note: Callable[[str], None],
         admit: Callable[[int], int],
+        start_over: Callable[[bool], Adapter],
     ) -> None:
         self._link, self._learner, self._mapping = link, learner, mapping
         self._replying, self._note, self._admit = reply, note, admit
+        self._start_over = start_over
+        self._match: Match = None, []
+        self._screen = Screen({}, False, note)
         self.tally, self.latencies = Tally(), Latencies()
         self._decoder = Decoder(self._fits)
         self._parser: Parser | None = None
@@ -65,7 +76,7 @@ class Live:
         self._misfit_since: float | None = None
         self._misfit_at = 0.0
         self._trial: list[np.ndarray] = []
-        self._rows, self._trusted = 0, False
+        self._rows, self._trusted, self._has_told = 0, False, False
         self._caught_up = False  # with what came while the model was loading
         self._checked_at = self.heard_at = time.monotonic()
         self._health = Health(link, note, self._checked_at)
@@ -95,7 +106,27 @@ class Live:
     def vet(self, final: bool = False) -> None:
         """Raise a Misread if the samples so far were taken for something that they are not."""
         if not self._trusted and self._parser is not None:
+            self._review()
             self._trusted = self._vouch(self._learner.history.stored, final)
+            if self._trusted:
+                self._screen.close()
+
+    def _review(self) -> None:
+        """If the samples so far need a repair, learn them afresh with it."""
+        try:
+            if self._parser is None or not self._screen.review():
+                return
+        except LogError as error:
+            raise Misread(_reworded(str(error))) from None
+        self._learner = self._start_over(self._screen.is_whole)
+        unused = [*self._mapping.unused, *self._screen.unused]
+        self._mapping = replace(self._mapping, unused=unused)
+        self._match = self._learner.match(self._parser.names, self._mapping, [])
+        self._connect(self._parser)
+        if self._screen.is_uneven:
+            self._clock.stop_counting_loss()
+        self._caught_up = False
+        self._learn_many(self._screen.again(), 0.0)
 
     def _vouch(self, samples: np.ndarray, final: bool = False) -> bool:
         try:
@@ -110,6 +141,9 @@ class Live:
         if self._misfit_since and self._misfit_at - self._misfit_since > _GRACE:
             raise self._failure()
         self.vet()
+        if self._link.source.ignored and not self._has_told:
+            self._note(f"A second sender, at {self._link.source.ignored[0]}, is ignored.")
+            self._has_told = True
         missing = self.tally.lost + self.tally.garbled
         if now - self._misfit_at > 1.0:  # or else the format is known, and an error is due
             self._health.check(now, self._rows, missing, self._decoder.held)
@@ -125,7 +159,7 @@ class Live:
         if parser.names not in self._misfits:
             try:
                 notes: list[str] = []
-                self._match: Match = self._learner.match(parser.names, self._mapping, notes)
+                self._match = self._learner.match(parser.names, self._mapping, notes)
                 self._notes += notes
                 return True
             except LogError as error:
@@ -140,8 +174,27 @@ class Live:
 
     def _begin(self, parser: Parser) -> None:
         self._learn(self._clock.release(False), time.monotonic())
-        self._parser, (self._time, channels) = parser, self._match
+        is_first, self._parser = self._parser is None, parser
+        self._connect(parser)
         self._clock = self._new_clock(parser)
+        channels, model = self._match[1], self._learner.model
+        if is_arm := isinstance(model, ArmModel):
+            signals = match_columns(parser.names, self._mapping, joints=model.joint_names).signals
+        else:
+            signals = {channel.name: (replace(channel, unit="any"),) for channel in channels}
+        self._screen = Screen(signals, is_arm, self._note)
+        if not is_first:  # what the firmware before gave is not to be forgotten
+            self._screen.close()
+        used = [channel.name for channel in (self._time, *channels) if channel]
+        self._note(f"Reading {parser.format}: {listed(used, 30)}.")
+        if self._replying:
+            self._note(f"Replying with {self._learner.replies_with}.")
+        self._caught_up = False
+
+    def _connect(self, parser: Parser) -> None:
+        """Prepare the way from a parser's rows to the learner's sample."""
+        clock, channels = self._match
+        self._time = None if isinstance(parser, FrameParser) else clock
         self._index = np.array([-1] + [channel.index for channel in channels])
         self._scale = np.array([1.0] + [channel.scale for channel in channels])
         self._offset = np.array([0.0] + [channel.offset for channel in channels])
@@ -153,18 +206,12 @@ class Live:
         self._encode = self._as_frame if isinstance(parser, FrameParser) else self._as_line
         self._reply: Any = self._learner.reply.data
         self._line = ",".join(["%.15g", *["%.7g"] * len(self._reply)]).encode() + b"\n"
-        used = [channel.name for channel in (self._time, *channels) if channel]
-        self._note(f"Reading {parser.format}: {listed(used, 30)}.")
-        if self._replying:
-            self._note(f"Replying with {self._learner.replies_with}.")
-        self._caught_up = False
 
     def _new_clock(self, parser: Parser) -> Clock:
         rate = self._mapping.rate
         if isinstance(parser, FrameParser):
             if rate or "t" in self._mapping.signals:
                 raise StreamError("Frames carry their own time. Leave t and rate out of --columns.")
-            self._time = None
             return FrameClock(self.tally, self._notes)
         if self._time is not None:
             return ColumnClock(self.tally, self._notes, self._time)
@@ -177,11 +224,14 @@ class Live:
                 self._begin(parser)
             if events:
                 self._misfit_since, self.heard_at = None, arrival
+                if not isinstance(parser, PointParser):  # whose names may have a sender each
+                    self._link.source.keep_sender()
                 self._learn(self._clock.stamp(events, arrival), arrival)
             while self._notes:
                 self._note(_reworded(self._notes.pop(0)))
 
     def _learn(self, rows: list[Row], arrival: float) -> None:
+        rows = self._screen.take(rows)
         if rows and self._rows < TRIAL:
             self._try_out(rows)
         self._rows += len(rows)
@@ -189,7 +239,10 @@ class Live:
             for row in rows:
                 if self._admit(1):
                     self._step(row, arrival)
-            return
+        else:
+            self._learn_many(rows, arrival)
+
+    def _learn_many(self, rows: list[Row], arrival: float) -> None:
         for start in range(0, len(rows), BATCH):
             if batch := rows[start : start + self._admit(min(len(rows) - start, BATCH))]:
                 self._learner.steps(self._convert(np.array(batch)[:, self._index]))

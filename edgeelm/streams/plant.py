@@ -12,7 +12,7 @@ from edgeelm.logs.columns.channels import Channel, match_time
 from edgeelm.logs.columns.mapping import Mapping
 from edgeelm.logs.columns.names import find, listed
 from edgeelm.logs.columns.units import split_unit
-from edgeelm.logs.signals import apply_mapping, read_signals
+from edgeelm.logs.signals import apply_mapping, read_signals, stated_encoding
 from edgeelm.logs.table import Table
 from edgeelm.models.narx.model import NARX
 from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
@@ -41,7 +41,8 @@ class PlantLearner(Adapter):
                 raise LogError(f"No channel is called {name!r}. Choose from {listed(table.names)}.")
             unit = table.units[index] or split_unit(table.names[index])[1]
             gain, offset = table.columns[index].item(), zeros.columns[index].item()
-            channels.append(Channel(index, table.names[index], unit, gain, offset))
+            encoding = stated_encoding(mapping, name)
+            channels.append(Channel(index, table.names[index], unit, gain, offset, encoding))
         self._adopt([(channel.name, channel.unit) for channel in channels])
         return match_time(names, [""] * len(names), mapping), channels
 

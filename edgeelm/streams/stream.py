@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import numpy as np
 from edgeelm.errors import InputError, StreamError
 from edgeelm.logs.columns.mapping import Columns, parse_mapping
 from edgeelm.models.arm import ArmModel
-from edgeelm.models.base import Model
+from edgeelm.models.base import Model, rebuild
 from edgeelm.streams.adapter import Adapter
 from edgeelm.streams.arm import ArmLearner
 from edgeelm.streams.link import Link
@@ -79,6 +80,7 @@ class Stream:
         record: A new CSV log, gzipped if it ends in .gz, which replays to the same model.
         columns: Names the channels, their units and their gains, as for a log.
         baud: Of a serial port.
+        reset: Let opening a serial port reset an Arduino, as a serial monitor does.
         reply: Answer each sample with the prediction, or with feed-forward for a target in it.
         every: Most seconds between checkpoints.
 
@@ -95,6 +97,7 @@ class Stream:
         record: _PathLike | None = None,
         columns: Columns = None,
         baud: int = 115200,
+        reset: bool = True,
         reply: bool = False,
         every: float = 30.0,
     ) -> None:
@@ -106,11 +109,9 @@ class Stream:
             raise InputError("A log takes no replies. Leave --reply out, or use `edgeelm predict`.")
         if output and record and Path(output).resolve() == Path(record).resolve():
             raise InputError("--record and --output name the same file. Choose two names.")
-        self._learner: Adapter = (
-            PlantLearner(model)
-            if isinstance(model, Model) and not isinstance(model, ArmModel)
-            else ArmLearner(model, reply, can_wait=is_log(name) or is_pipe(name))
-        )
+        self._given, self._can_wait = model, is_log(name) or is_pipe(name)
+        self._learner = self._new_learner()
+        self._record, self._reset = record, reset
         self.notes: deque[str] = deque(maxlen=200)
         self._recorder = None if record is None else Recorder(Path(record), self.notes.append)
         self._checkpoints = Checkpoints(Path(output), every, self.notes.append) if output else None
@@ -119,6 +120,30 @@ class Stream:
         self._stops, self._taken, self._limit = 0, 0, math.inf
         self._before = Status()
         self._before = self._of_the_model()
+
+    def _new_learner(self) -> Adapter:
+        model = self._given
+        if isinstance(model, Model) and not isinstance(model, ArmModel):
+            return PlantLearner(model)
+        return ArmLearner(model, self._reply, can_wait=self._can_wait)
+
+    def _start_over(self, start: dict[str, Any] | None, is_whole: bool) -> Adapter:
+        """Put the model back as it was at the `start`, and begin a new record."""
+        self._taken = 0
+        if start is not None:
+            vars(self._given).update(vars(rebuild(start)))
+        if self._checkpoints:
+            self._checkpoints.undo()
+        if self._recorder and self._record:
+            self._recorder.close()
+            if (path := Path(self._record)).is_file() and is_whole:
+                path.write_bytes(b"")
+            elif path.is_file():
+                kept = path.rename(path.with_name(f"unrepaired-{time.time_ns()}-{path.name}"))
+                self.notes.append(f"The record begins again. What it held is in {kept}.")
+            self._recorder = Recorder(path, self.notes.append)
+        self._learner = self._new_learner()
+        return self._learner
 
     @property
     def model(self) -> Any:
@@ -152,9 +177,7 @@ class Stream:
         """
         self._limit = math.inf if samples is None else samples
         with ExitStack() as stack:
-            for keeper in self._checkpoints, self._recorder:
-                if keeper is not None:
-                    stack.callback(keeper.close)
+            stack.callback(self._close_files)
             with self._stopping_on_signals():
                 try:
                     if self._log:
@@ -216,14 +239,18 @@ class Stream:
 
     def _listen(self, wait: float | None, priority: int | None, core: int | None) -> None:
         source = self._source
-        self._link = link = source if isinstance(source, Link) else Link(source, self._baud)
+        self._link = link = (
+            source if isinstance(source, Link) else Link(source, self._baud, self._reset)
+        )
         if wait is not None:
             link.source.patience = math.inf
         with closing(link):
             self._learner.prepare()
             with punctual(priority, core), suppress(EOFError):
                 note = self.notes.append
-                live = Live(link, self._learner, self._mapping, self._reply, note, self._admit)
+                start = self._given.snapshot() if isinstance(self._given, Model) else None
+                hooks = self._admit, partial(self._start_over, start)
+                live = Live(link, self._learner, self._mapping, self._reply, note, *hooks)
                 self._live = live
                 note(f"Listening to {link.source.name}.")
                 while self._taken < self._limit and self._stops < 2:
@@ -264,6 +291,11 @@ class Stream:
         # A stream that fails its first checks leaves no files in the way of the next try.
         if self._checkpoints and self._taken >= TRIAL:
             self._checkpoints.offer(self.model, now)
+
+    def _close_files(self) -> None:
+        for keeper in self._recorder, self._checkpoints:
+            if keeper is not None:
+                keeper.close()
 
     def _save(self) -> None:
         if self._recorder:

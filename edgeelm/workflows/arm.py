@@ -1,5 +1,6 @@
 """Learn, test and predict with an `ArmModel`, from log files."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,17 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.errors import LogError
+from edgeelm.errors import LogError, MissingSignalError
 from edgeelm.logs import JointLog, read_joints
+from edgeelm.logs.parts import signal_in_name
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.recording import Recording
+from edgeelm.models.motion.gravity import could_be_turns
+from edgeelm.models.motion.view import spread
 from edgeelm.models.transfer import Transfer, transfer
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_order import from_the_base
 from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm.workflows.notes import note
+from edgeelm.workflows.verdict import Trial, Verdict, judge
 
+_IN_TURNS = {"q": "q.unit=rev", "qd": "qd.unit=rev/s", "qdd": "qdd.unit=rev/s^2"}
 _ADJUSTED = (
     "The joints' zeros, directions or torque units are not as {}, so they were fitted too. "
     "The model takes and gives values as the log has them."
@@ -37,9 +43,12 @@ def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmMode
     return ArmModel(len(names), chain, joint_names=names, seed=seed)
 
 
-def _read(path: Path, columns: str | None, model: ArmModel | None, **options: Any) -> JointLog:
+def _read(
+    paths: Sequence[Path], columns: str | None, model: ArmModel | None, **options: Any
+) -> JointLog:
     joints, reach = (None, None) if model is None else (model.joint_names, model.reach)
-    log = read_joints(path, columns=columns, joints=joints, reach=reach, **options)
+    log = read_joints(paths, columns=columns, joints=joints, reach=reach, whole=False, **options)
+    path = paths[0]
     note(log.notes, about=path)
     if model is not None and log.tau is not None:
         units = {signal.unit.replace("Nm", "N") for signal in model.outputs}
@@ -49,6 +58,25 @@ def _read(path: Path, columns: str | None, model: ArmModel | None, **options: An
                 f"{model.outputs[0].unit}. Convert it with tau.gain in --columns."
             )
     return log
+
+
+def _logs(
+    paths: Sequence[Path], columns: str | None, model: Callable[[], ArmModel | None]
+) -> Iterator[tuple[Path, JointLog]]:
+    """Each log once, though it may be in several of the files. `model` gives the one so far."""
+    joined: set[Path] = set()
+    for path in sorted(paths, key=lambda path: signal_in_name(path)[0] not in ("", "q")):
+        if path.resolve() in joined:
+            continue
+        try:
+            held = [_read([path], columns, model())]
+        except MissingSignalError as error:
+            try:
+                held = [_read([path, *(p for p in paths if p != path)], columns, model())]
+            except MissingSignalError:
+                raise error from None
+        joined |= {file.resolve() for file in held[0].files}
+        yield path, held.pop()  # so that only one is in memory at a time
 
 
 def _prior(model: ArmModel, log: JointLog, path: Path) -> np.ndarray | None:
@@ -61,8 +89,9 @@ def _prior(model: ArmModel, log: JointLog, path: Path) -> np.ndarray | None:
 
 
 def _recording(log: JointLog, order: Any = slice(None)) -> Recording:
-    parts = [None if x is None else x[:, order] for x in (log.tau, log.qd, log.qdd, log.prior)]
-    return Recording(len(log.joint_names), log.t, log.q[:, order], *parts)
+    signals = log.q, log.tau, log.qd, log.qdd, log.prior
+    q, tau, qd, qdd, prior = (x if x is None else x[:, order] for x in signals)
+    return Recording(len(log.joint_names), log.t, q, tau, qd, qdd, prior, log.repeats)  # type: ignore[arg-type]
 
 
 def learn(
@@ -73,9 +102,12 @@ def learn(
     progress: Callable[[float], None],
 ) -> ArmModel:
     """A new model from all the logs."""
-    waiting = [_read(paths[0], columns, None)]
+    model = None
+    logs = _logs(paths, columns, lambda: model)
+    waiting = [next(logs)[1]]
     names, outputs, unit = waiting[0].joint_names, waiting[0].torque_names, waiting[0].torque_unit
     model = new_model(names, robot, seed)
+    doubted = waiting[0] if _may_be_in_turns(waiting[0]) else None
     robot_chain = model.dynamics.chain
     order = [names.index(name) for name in model.joint_names]
     units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
@@ -83,40 +115,74 @@ def learn(
 
     def recordings() -> Iterator[Recording]:  # one log in memory at a time
         yield _recording(waiting.pop(), slice(None) if order == sorted(order) else order)
-        for path in paths[1:]:
-            yield _recording(_read(path, columns, model))
+        yield from (_recording(log) for _, log in logs)
 
     found = model.fit_runs(recordings(), progress).dynamics
+    if doubted is not None:
+        _check_radians(model, doubted, order, robot, paths[0])
     if found.chain and Geometry(found.chain, found.gains).is_loose(robot_chain):
         note([_ADJUSTED.format("the robot file has" if robot else "is usual")])
     return model
+
+
+def _may_be_in_turns(log: JointLog) -> bool:
+    return not log.position_unit and could_be_turns(log.q) and spread(log.q).max() > 0.1
+
+
+def _check_radians(
+    model: ArmModel, log: JointLog, order: list[int], robot: str | None, path: Path
+) -> None:
+    """Let the physics decide: learn the log as turns too, and compare the held-out errors."""
+    turns = {s: x * math.tau for s in ("q", "qd", "qdd") if (x := getattr(log, s)) is not None}
+    rival = new_model(log.joint_names, robot).fit_runs([_recording(replace(log, **turns), order)])
+    ours, theirs = (getattr(one, "held_out_nmse", None) for one in (model, rival))
+    if ours is not None and theirs is not None and np.nanmean(np.log(theirs / ours)) < -0.2:
+        raise LogError(
+            f"{path}: The position has no unit, and is learned better as turns (rev) than as rad. "
+            f'State what is true, as in --columns "{" ".join(map(_IN_TURNS.__getitem__, turns))}".'
+        )
 
 
 def learn_more(
     model: ArmModel, paths: Sequence[Path], columns: str | None, progress: Callable[[float], None]
 ) -> Transfer:
     """The best way to go on from a model with these logs."""
-    return transfer(model, [_recording_for(model, path, columns) for path in paths], progress)
+    return transfer(model, _recordings(model, paths, columns), progress)
 
 
-def _recording_for(model: ArmModel, path: Path, columns: str | None) -> Recording:
-    log = _read(path, columns, model)
-    return _recording(replace(log, prior=_prior(model, log, path)))
+def _recordings(model: ArmModel, paths: Sequence[Path], columns: str | None) -> list[Recording]:
+    logs = _logs(paths, columns, lambda: model)
+    return [_recording(replace(log, prior=_prior(model, log, path))) for path, log in logs]
 
 
 def predict(model: ArmModel, path: Path, columns: str | None) -> np.ndarray:
     """Frozen torques for each row of a log, whose own torques are not read."""
-    return _predict(model, _read(path, columns, model, need_torque=False), path)
+    return _predict(model, _read([path], columns, model, need_torque=False), path)
 
 
-def test(model: ArmModel, path: Path, columns: str | None) -> tuple[np.ndarray, Any]:
-    """Predicted and measured torques."""
-    log = _read(path, columns, model)
-    return _predict(model, log, path), log.tau
+def test(model: ArmModel, path: Path, columns: str | None) -> Trial:
+    """A log with torques, and the frozen model's for it."""
+    log = _read([path], columns, model)
+    return Trial(log, _predict(model, log, path))
+
+
+def verdict(
+    model: ArmModel,
+    held_out: np.ndarray | None,
+    trial: Trial | None,
+    paths: Sequence[Path],
+    columns: str | None,
+) -> Verdict:
+    """How good the model is that was learned from `paths`."""
+
+    def learned() -> list[JointLog]:
+        return [log for _, log in _logs(paths, columns, lambda: model)]
+
+    return judge(model.joint_names, held_out, trial, learned)
 
 
 def _predict(model: ArmModel, log: JointLog, path: Path) -> np.ndarray:
-    return model.predict(log.t, log.q, log.qd, log.qdd, prior=_prior(model, log, path))
+    return model.predict_run(_recording(replace(log, tau=None, prior=_prior(model, log, path))))
 
 
 def report(
@@ -130,6 +196,6 @@ def report(
     """Write the HTML report."""
     from edgeelm.report.arm import write_arm_report
 
-    held = None if test is None else _recording_for(model, test, columns)
-    learned = [_recording_for(model, path, columns) for path in paths]
+    held = None if test is None else _recordings(model, [test], columns)[0]
+    learned = _recordings(model, paths, columns)
     write_arm_report(page, model, learned, held, continued)

@@ -1,6 +1,6 @@
 """Learn, test and predict with the model of any plant, from log files with named columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_error, held_out_outputs
 from edgeelm.models.transfer import transfer
 from edgeelm.workflows.notes import note
+from edgeelm.workflows.verdict import Verdict, graded
 
 Run = tuple[np.ndarray, np.ndarray]
 
@@ -113,19 +114,25 @@ def learn(
     model = learn_plant(runs, lags=lags, seed=seed, progress=progress)
     if isinstance(model, NARX):
         model.period = period
-    note(_verdict(model))
     return model.label(signals[:split], signals[split:])
 
 
-def _verdict(model: Any) -> Iterator[str]:
-    """How well the rows that were held out were predicted."""
-    if (error := held_out_error(model)) is None:
-        return
+def verdict(model: Any, tested: float | None, held_out: np.ndarray | None) -> Verdict:
+    """How good a model is, by its nMSE on a test log, or else on the rows that were held out."""
+    own = held_out_error(model) if held_out is None else float(held_out[0])
+    error, where = (own, "held-out rows") if tested is None else (tested, "the test log")
+    if error is None or not np.isfinite(error):
+        return Verdict("Nothing was scored: the rows are too few, or their outputs never change.")
+    score, cause = (
+        f"nMSE {error:.2g} on {where}",
+        "the outputs also depend on the past; add --lags auto",
+    )
     if isinstance(model, NARX):
-        yield f"With {model.lags} lags, a free run over held-out rows has an nMSE of {error:.2g}."
-    else:
-        hint = " If the outputs also depend on the past, add --lags auto." if error > 0.2 else ""
-        yield f"Held-out rows have an nMSE of {error:.2g}.{hint}"
+        score += f", in a free run with {model.lags} lags"
+        cause = "an input is missing, or the outputs drift; add the columns that drive them"
+    if tested is not None and own is not None and tested > 5 * own:
+        cause = "the test log goes beyond the inputs that were learned, or is in other units"
+    return graded(error, score, lambda: cause, explained=0.2)
 
 
 def predict(model: Any, path: Path, columns: str | None, start: int) -> np.ndarray:

@@ -34,7 +34,8 @@ def test_time_can_come_from_a_rate_or_be_done_without(arm, table):
     [
         (np.arange(40) * 10, "t.unit=ms"),
         (np.arange(40)[::-1] / 100, "runs backwards"),
-        (np.arange(40) // 10 / 10, "stands still"),
+        (np.arange(40) // 10, "stands still"),
+        (np.zeros(40), "stands still"),
     ],
 )
 def test_a_clock_that_would_give_wrong_derivatives_is_refused(arm, table, time, message):
@@ -70,10 +71,11 @@ def test_impossible_values_and_times_become_nan(arm, table):
 
 
 def test_placeholders_are_never_taken_for_signals(arm, table):
-    zeros, moving = np.zeros(40), arm.q[:, 0]
+    zeros, moving = np.zeros(40), np.sin(3 * arm.t)
     assert read_joints(table(t=arm.t, position=moving, velocity=zeros, effort=moving)).qd is None
     assert read_joints(table(t=arm.t, q1=moving, qd1=zeros * np.nan, tau1=moving)).qd is None
-    assert not read_joints(table(t=arm.t, q1=moving, qd1=zeros, tau1=moving)).qd.any()
+    poses = table(t=arm.t, q1=moving, qd1=zeros, qdd1=zeros)
+    assert not read_joints(poses, need_torque=False).qd.any()
     with pytest.raises(LogError, match="zero throughout"):
         read_joints(table(t=arm.t, q1=moving, tau1=zeros))
     with pytest.raises(LogError, match="'tau1' holds no numbers"):

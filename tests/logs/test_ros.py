@@ -1,7 +1,9 @@
 import shutil
 import sqlite3
+import struct
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,7 +149,7 @@ def test_messages_of_one_length_may_fill_different_fields(save_bag, kind):
         ("/js", k / 9, ["a"], [k / 9], *([[7], []] if k % 2 else [[], [5]])) for k in range(9)
     ]
     log = read_joints(save_bag(kind, states))
-    assert_array_equal(np.hstack([log.qd, log.tau])[4:6], [[np.nan, 5], [7, np.nan]])
+    assert_array_equal(np.hstack([log.qd, log.tau])[4:6], [[7, 5], [7, 5]])
 
 
 def test_a_bag_that_unpacks_without_end_is_refused(tmp_path):
@@ -155,3 +157,39 @@ def test_a_bag_that_unpacks_without_end_is_refused(tmp_path):
     (tmp_path / "run_0.db3.zstd").write_bytes(zstd.compress(bytes(1 << 24)) * 100)
     with pytest.raises(LogError, match="unpacks to over 500 times"):
         read_joints(tmp_path)
+
+
+def ros1_mcap(bag):
+    """The messages of a ROS 1 bag in one zstd chunk, by the MCAP specification, and cut off."""
+    from rosbags.rosbag1 import Reader
+
+    from edgeelm.logs.formats.bag_files import zstd
+
+    def record(opcode, *parts):
+        return struct.pack("<BQ", opcode, sum(map(len, parts))) + b"".join(parts)
+
+    def text(*words):
+        return b"".join(struct.pack("<I", len(word)) + word for word in words)
+
+    records = record(3, b"\1\0", text(b"sensor_msgs/JointState", b"ros1msg", b""))
+    records += record(4, b"\7\0\1\0", text(b"/joint_states", b"ros1", b""))
+    with Reader(bag) as reader:
+        for _, time, data in reader.messages():
+            records += record(5, struct.pack("<HIQQ", 7, 0, time, time), bytes(data))
+    packed = zstd.compress(records)
+    chunk = record(6, bytes(28), text(b"zstd"), struct.pack("<Q", len(packed)), packed)
+    return b"\x89MCAP0\r\n" + record(1, text(b"ros1", b"")) + chunk + chunk[:50]
+
+
+def test_ros1_messages_in_mcap(arm, save_bag, save):
+    log = read_joints(save(ros1_mcap(save_bag("bag", records(arm))), "run.mcap"))
+    assert_array_equal(np.hstack([log.q, log.tau]), np.hstack([arm.q, arm.tau]))
+
+
+def test_a_bag_under_any_name_needs_no_symbolic_link(arm, save_bag, monkeypatch, in_process):
+    def refuse(*_):
+        raise OSError(1314, "A required privilege is not held by the client")
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    [part] = save_bag("db3", records(arm)).glob("*.db3")
+    assert_array_equal(read_joints(part.rename(part.with_name("run#1"))).q, arm.q)

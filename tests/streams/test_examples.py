@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import edgeelm
+from edgeelm.cli import app
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -20,12 +21,13 @@ def test_the_pendulum_is_learned_over_udp(capsys):
 
 
 @pytest.mark.slow
-def test_the_ros_node_matches_joints_by_name(monkeypatch, tmp_path, pendulum):
+@pytest.mark.parametrize("as_command", [False, True])
+def test_the_ros_node_matches_joints_by_name(monkeypatch, tmp_path, pendulum, as_command):
     published, settings = [], {"model": str(tmp_path / "arm.elm"), "joints": ["elbow"]}
 
     class Node:
         def __init__(self, name):
-            self.declare_parameter = lambda name, default: Bag(value=settings[name])
+            self.declare_parameter = lambda name, default: Bag(value=settings.get(name, default))
             self.create_publisher = lambda *_: Bag(publish=published.append)
             self.create_subscription = lambda _, __, callback, ___: setattr(self, "take", callback)
 
@@ -45,7 +47,10 @@ def test_the_ros_node_matches_joints_by_name(monkeypatch, tmp_path, pendulum):
         "sensor_msgs.msg": Bag(JointState=Bag),
     }.items():
         monkeypatch.setitem(sys.modules, name, module)
-    runpy.run_path(EXAMPLES / "ros2_node.py", run_name="__main__")
+    if as_command:
+        app(["ros2", "--ros-args", "-p", "joints:=[elbow]"], standalone_mode=False)
+    else:
+        runpy.run_path(EXAMPLES / "ros2_node.py", run_name="__main__")
     assert len(published) == edgeelm.load(tmp_path / "arm.elm").samples == 600
     error = [message.effort[0] for message in published] - pendulum[:600, 4]
     assert np.std(error[300:]) < 0.2 * np.std(pendulum[:600, 4])

@@ -91,8 +91,10 @@ def test_a_garbled_first_row_is_counted(junk):
     assert decode(WIRES["csv"].replace(b"100.0", junk))[1:] == (ROWS[1:], 1)
 
 
-def test_an_empty_last_column_is_left_out():
-    assert decode(lines("{},{},{},\n", "t,q1,tau1,remark\n")) == (NAMES, ROWS, 0)
+def test_an_empty_last_column_is_nan():
+    names, rows, damaged = decode(lines("{},{},{},\n", "t,q1,tau1,remark\n"))
+    assert (names, [row[:3] for row in rows], damaged) == ((*NAMES, "remark"), ROWS, 0)
+    assert all(row[3] != row[3] for row in rows)
 
 
 def test_teleplot_times_and_units():

@@ -109,7 +109,7 @@ def _explain_away(supervisor: Supervisor) -> None:
 
 @routine
 def report_fault(arm: ArmCore, fault: int, dt: float) -> None:
-    """Enter or prolong a fault. One of a single sample costs no more than that sample."""
+    """Enter or prolong a fault. An unreadable sample costs no more than that sample."""
     supervisor = arm.supervisor
     if fault != UNREADABLE and supervisor.fault <= UNREADABLE:
         if not arm.frozen:
@@ -120,7 +120,8 @@ def report_fault(arm: ArmCore, fault: int, dt: float) -> None:
             _explain_away(supervisor)
     if fault != UNREADABLE or supervisor.fault == SOUND:
         supervisor.fault = fault
-    supervisor.recovery = min(supervisor.recovery + dt, _CALM) if fault == UNREADABLE else _CALM
+    if fault != UNREADABLE:  # sound rows may be a minority, among repeats or other topics' rows
+        supervisor.recovery = _CALM
     for j in range(arm.n):
         supervisor.external[j] = 0.0
     supervisor.state_code = next_state(supervisor)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgeelm.errors import LogError
+from edgeelm.logs.columns.encodings import Encoding
 from edgeelm.logs.columns.mapping import Mapping, resolve
 from edgeelm.logs.columns.names import read_name
 from edgeelm.logs.columns.units import scale_of, split_unit
@@ -11,13 +12,17 @@ from edgeelm.logs.columns.units import scale_of, split_unit
 
 @dataclass(frozen=True)
 class Channel:
-    """The signal is `column[index] * scale + offset`. `unit` is the one stated, or empty."""
+    """The signal is `column[index] * scale + offset`. `unit` is the one stated, or empty.
+
+    The column is decoded first. `encoding` is None where it is still to be found from the values.
+    """
 
     index: int
     name: str
     unit: str = ""
     scale: float = 1.0
     offset: float = 0.0
+    encoding: Encoding | None = None
 
     @property
     def stated(self) -> bool:

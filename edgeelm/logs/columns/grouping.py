@@ -30,6 +30,7 @@ class Joints:
     every: list[str]
     kept: list[str]
     found: Found
+    others: Sequence[str] = ()  # positions and efforts that are named in another style
 
     def spread(self, key: str, values: Sequence[Value]) -> dict[str, Value]:
         """Pair the mapping's `values` with the joints that they are meant for."""
@@ -45,8 +46,12 @@ class Joints:
 def group_joints(names: Sequence[str], meanings: dict[int, Meaning], mapping: Mapping) -> Joints:
     """Sort columns into signals and joints. The mapping overrules the names."""
     given = {key: resolve(tokens, names) for key, tokens in mapping.sources.items() if key != "t"}
-    settled = {m.signal for m in meanings.values() if not (m.is_last_resort or m.commanded)}
+    placed = {m.joint for m in meanings.values() if m.signal == "q"}  # unlike `torque_enable`
+    measured = {i: m for i, m in meanings.items() if not m.commanded and m.joint in placed}
+    settled = {m.signal for m in measured.values() if not m.is_last_resort}
     settled |= set(given)
+    if any(m.signal == "current" for m in measured.values()):
+        settled.add("tau")  # a servo's load is only a share of its PWM
     meanings = {i: m for i, m in meanings.items() if not (m.is_last_resort and m.signal in settled)}
     taken = [index for indices in given.values() for index in indices]
     if len(set(taken)) < len(taken):
@@ -61,27 +66,33 @@ def group_joints(names: Sequence[str], meanings: dict[int, Meaning], mapping: Ma
     }
     usable = {i: m for i, m in meanings.items() if i not in moved and m.signal != "t"}
     anchor = [usable[index] for index in given.get("q", ()) if index in usable]
-    found = _by_name({i: m for i, m in usable.items() if not m.commanded}, mapping.topic, anchor)
+    measured = {i: m for i, m in usable.items() if not m.commanded}
+    found, *styles = _by_name(measured, mapping.topic, anchor)
     if any(key in given for key in _TORQUES):
         found = {signal: columns for signal, columns in found.items() if signal not in _TORQUES}
     positions = given.pop("q", None)
     every = _place_positions(found, positions, meanings) if positions else _joints_of(found)
+    every = every if positions or any(m.exact for m in measured.values()) else by_number(every)
     if not every:
         return Joints([], [], found)
-    joints = Joints(every, pick(every, mapping.joints) or every, found)
+    others = [names[one["q"][j][0]] for one in styles for j in _driven(one) if not positions]
+    joints = Joints(every, pick(every, mapping.joints) or every, found, others)
     for signal, indices in given.items():
         in_order = len(mapping.sources[signal]) > 1 or mapping.sources[signal][0][:1].isdecimal()
-        placed = None if in_order else _place_by_name(every, indices, names)
-        found[signal] = {j: [i] for j, i in (placed or joints.spread(signal, indices)).items()}
+        paired = None if in_order else _place_by_name(every, indices, names)
+        found[signal] = {j: [i] for j, i in (paired or joints.spread(signal, indices)).items()}
     return joints
 
 
-def _by_name(meanings: dict[int, Meaning], topic: str | None, anchor: list[Meaning]) -> Found:
-    """The columns of one topic and one style of naming: numbered, named or a single axis."""
+def _by_name(meanings: dict[int, Meaning], topic: str | None, anchor: list[Meaning]) -> list[Found]:
+    """One topic's columns in each style of naming (numbered, named, a single axis), best first."""
     topics = sorted({m.topic for m in anchor or meanings.values() if m.signal == "q"})
     if any(topics):
         topic = choose_topic(topics, topic)
-        meanings = {index: m for index, m in meanings.items() if m.topic == topic}
+        own = {index: m for index, m in meanings.items() if m.topic == topic}
+        joints = {m.joint for m in own.values()}
+        efforts = {i: m for i, m in meanings.items() if m.signal in _TORQUES and m.joint in joints}
+        meanings = own if own.keys() & efforts.keys() else own | efforts  # on a topic of their own
     styles = [
         _collect({index: m for index, m in meanings.items() if isinstance(m.joint, style)})
         for style in (int, str, type(None))
@@ -89,10 +100,15 @@ def _by_name(meanings: dict[int, Meaning], topic: str | None, anchor: list[Meani
     ]
 
     def completeness(found: Found) -> tuple[int, bool]:
-        driven = {joint for signal in _TORQUES for joint in found.get(signal, ())}
-        return len(found.get("q", ())) * 2 + len(driven & set(found.get("q", ()))), bool(driven)
+        has_effort = any(signal in found for signal in _TORQUES)
+        return len(found.get("q", ())) * 2 + len(_driven(found)), has_effort
 
-    return max(styles, key=completeness)
+    return sorted(styles, key=completeness, reverse=True)
+
+
+def _driven(found: Found) -> list[str]:
+    """The joints that have both a position and an effort."""
+    return [j for j in found.get("q", ()) if any(j in found.get(s, ()) for s in _TORQUES)]
 
 
 def _collect(meanings: dict[int, Meaning]) -> Found:
@@ -101,7 +117,8 @@ def _collect(meanings: dict[int, Meaning]) -> Found:
     ranked: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, meaning in meanings.items():
         if isinstance(meaning.joint, str):
-            joint = spelling.setdefault(meaning.joint.casefold().replace(" ", "_"), meaning.joint)
+            key = meaning.joint if meaning.exact else meaning.joint.casefold().replace(" ", "_")
+            joint = spelling.setdefault(key, meaning.joint)
         else:
             joint = str(
                 1 if meaning.joint is None else meaning.joint + (meaning.signal in from_zero)
@@ -118,8 +135,8 @@ def _joints_of(found: Found) -> list[str]:
     joints = list(found.get("q", ()))
     if joints and all(joint.isdecimal() for joint in joints):
         # A numbered torque with no position is a lost column, not a smaller arm.
-        joints = list({*joints, *found.get("tau", ())})
-    return by_number(joints)
+        joints = list(dict.fromkeys([*joints, *found.get("tau", ())]))
+    return joints
 
 
 def _place_positions(found: Found, indices: list[int], meanings: dict[int, Meaning]) -> list[str]:

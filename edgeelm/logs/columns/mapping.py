@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgeelm.errors import LogError
+from edgeelm.logs.columns.encodings import Encoding, parse_encoding
 from edgeelm.logs.columns.names import find, fold, listed
 from edgeelm.logs.columns.units import split_unit
 
@@ -30,11 +31,13 @@ class Mapping:
     joints: Sequence[str] = ()
     rate: float | None = None
     topic: str | None = None
+    encodings: dict[str, list[Encoding]] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)
 
     @property
     def signals(self) -> list[str]:
         """Every signal that the mapping speaks of."""
-        return list({**self.sources, **self.units, **self.gains, **self.offsets})
+        return list({**self.sources, **self.units, **self.gains, **self.offsets, **self.encodings})
 
 
 Columns = str | os.PathLike[str] | Mapping | None
@@ -61,7 +64,9 @@ def parse_mapping(columns: Columns) -> Mapping:
         raise LogError("--columns: each sign is 1 or -1. Use q.gain or tau.gain for other factors.")
     for key, values in entries.items():
         signal, _, setting = key.rpartition(".")
-        if not signal:
+        if key in ("qd", "qdd", "prior") and values == ["none"]:
+            mapping.unused.append(key)
+        elif not signal:
             mapping.sources[key] = values
         elif setting == "unit":
             mapping.units[signal] = values
@@ -69,8 +74,10 @@ def parse_mapping(columns: Columns) -> Mapping:
             mapping.gains[signal] = _numbers(key, values)
         elif setting == "offset":
             mapping.offsets[signal] = _numbers(key, values)
+        elif setting == "encoding":
+            mapping.encodings[signal] = list(map(parse_encoding, values))
         else:
-            raise LogError(f"--columns: {key!r} must end in .unit, .gain or .offset.")
+            raise LogError(f"--columns: {key!r} must end in .unit, .gain, .offset or .encoding.")
     if any(0 in gains for gains in mapping.gains.values()):
         raise LogError("--columns: a gain of zero would erase the signal. Give its true gain.")
     return mapping
@@ -161,6 +168,8 @@ def _resolve(token: str, names: Sequence[str]) -> list[int]:
     else:
         stem = re.compile(re.escape(fold(token)) + r"\d+")
         found = [index for index, name in enumerate(bare) if stem.fullmatch(fold(name))]
+        whole = [index for index, name in enumerate(names) if stem.fullmatch(fold(name))]
+        found, bare = (whole, list(names)) if len(whole) > len(found) else (found, bare)
     if not found:
         raise LogError(f"--columns: no column is called {token!r}. The log has {listed(names)}.")
     if len({re.sub(r"\d+", "", bare[index]) for index in found}) == 1:

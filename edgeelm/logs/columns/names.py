@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from edgeelm.errors import LogError
-from edgeelm.logs.columns.units import signal_of, split_unit
+from edgeelm.logs.columns.units import EXACT, scale_of, signal_of, split_unit
 
 # Each signal's usual words, then those that yield to them (Franka logs both q and theta), then
 # those that count only where a name has no other (`encoder_speed` is a speed).
@@ -18,12 +19,12 @@ _VOCABULARY = {
     ),
     "qd": ("qd dq qdot vel velocity velocities qvel jointvel", "speed omega dtheta thetadot"),
     "qdd": ("qdd ddq qddot acc accel acceleration accelerations qacc", "ddtheta thetaddot"),
-    "tau": ("tau torque torques effort efforts trq", "moment eff"),
+    "tau": ("tau torque torques effort efforts trq", "moment eff", "load"),
     "current": ("current currents", "cur curr", "amps pwm duty"),
 }
 PWM = "PWM"
-_IMPLIED_UNITS = {"deg": "deg", "degrees": "deg", "pwm": PWM, "duty": PWM}
-_SIGNAL_WORDS = {
+_IMPLIED_UNITS = {"pwm": PWM, "duty": PWM}
+SIGNAL_WORDS = {
     word: (signal, rank)
     for signal, groups in _VOCABULARY.items()
     for rank, group in enumerate(groups)
@@ -31,10 +32,8 @@ _SIGNAL_WORDS = {
 }
 _MEASURED = re.compile(r"act(ual)?|meas(ured)?|msr|present|feedback|fb|real|current")
 _COMMANDED = re.compile(r"target|des(ired)?|d|cmd|command(s|ed)?|ref(erence)?|goal|set(point)?|sp")
-_NOT_A_JOINT = re.compile(
-    r"[xyz]|tcp|tool|ee|cartesian|imu|err(or)?|ext(ernal)?|limits?|max|min|gain|pred(icted)?"
-    r"|trajectory|points|deviation|std"
-)
+_DERIVED = re.compile(r"err(or)?|ext(ernal)?|limits?|max|min|gain|pred(icted)?|deviation|std")
+_NOT_A_JOINT = re.compile(rf"[xyz]|tcp|tool|ee|cartesian|imu|trajectory|points|{_DERIVED.pattern}")
 _FILLER = re.compile(r"joints?|jnt|j|axis|motor|link|field|data|states?|angular|count|val(ue)?")
 RECEIVED = "received"  # by a serial monitor
 _CLOCKS = (
@@ -44,12 +43,15 @@ _CLOCKS = (
 )
 _CLOCK_UNITS = {"seconds": "s"} | dict.fromkeys(("millis", "milliseconds", "ms"), "ms")
 _CLOCK_UNITS |= dict.fromkeys(("micros", "microseconds", "us"), "us")
-_WORD = re.compile(r"[A-Z]+(?=[A-Z][a-z]{2})|[A-Z][a-z]+|[A-Z]+|[^\W\d_A-Z]+|\d{1,9}")
+WORD = re.compile(r"[A-Z]+(?=[A-Z][a-z]{2})|[A-Z][a-z]+|[A-Z]+|[^\W\d_A-Z]+|\d{1,9}")
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """A name's reading. Of two columns for one signal of one joint, the lower `rank` is used."""
+    """A name's reading. Of two columns for one signal of one joint, the lower `rank` is used.
+
+    An `exact` joint is spelled as `write_joints` was given it, and is in the order given.
+    """
 
     signal: str
     joint: int | str | None = None
@@ -57,6 +59,7 @@ class Meaning:
     unit: str = ""
     topic: str = ""
     commanded: bool = False
+    exact: bool = False
 
     @property
     def is_last_resort(self) -> bool:
@@ -135,8 +138,19 @@ def choose_topic(topics: Sequence[str], wanted: str | None) -> str:
 
 def read_name(name: str, unit: str = "") -> Meaning | None:
     """The signal and joint that `name` stands for, or None. `unit` is one stated elsewhere."""
+    if exact := EXACT.fullmatch(name):
+        return Meaning(exact[1], unquote(exact[2]), 0, unit, exact=True)
+    # A matrix's columns are numbered after its name, unit and all: `vel_deg_per_s2` is a speed.
+    if numbered := re.fullmatch(r"(.{1,300}?)[_ .\[]?(\d{1,9})\]?", name):
+        bare, own_unit = split_unit(numbered[1])
+        meaning = _read_bare(f"{bare}_{numbered[2]}", own_unit) if own_unit else None
+        if meaning and meaning.signal != "prior" and scale_of(own_unit, meaning.signal):
+            return meaning
     bare, own_unit = split_unit(name)
-    unit = own_unit or unit
+    return _read_bare(bare, own_unit or unit)
+
+
+def _read_bare(bare: str, unit: str) -> Meaning | None:
     if (clock := fold(bare)) in _CLOCKS:
         return Meaning("t", None, _CLOCKS.index(clock), unit or _CLOCK_UNITS.get(clock, ""))
     if own := re.fullmatch(r"(q|qd|qdd|tau|prior)[_ .\[]?(\d{1,9})\]?", bare.lower()):
@@ -145,7 +159,18 @@ def read_name(name: str, unit: str = "") -> Meaning | None:
 
 
 def _words(text: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(text)]
+    return [word.lower() for word in WORD.findall(text)]
+
+
+def is_qualifier(word: str, measured: bool = True) -> bool:
+    """Whether a word marks a signal as a command or as worked out; or as `measured`."""
+    kinds = (_COMMANDED, _DERIVED, _MEASURED) if measured else (_COMMANDED, _DERIVED)
+    return any(kind.fullmatch(word) for kind in kinds)
+
+
+def names_no_joint(text: str) -> bool:
+    """Whether a part of a name shows that it is about a command, a tool or the like."""
+    return _is_command(text) or any(map(_NOT_A_JOINT.fullmatch, _words(text)))
 
 
 def _is_command(topic: str) -> bool:
@@ -156,11 +181,11 @@ def _read_path(path: str, unit: str) -> Meaning | None:
     """Read `elbow/position`, or `/topic/elbow/position` and its older forms."""
     *parents, before, last = path.split("/")
     for word, joint in ((last, before), (before, last)):
-        if _SIGNAL_WORDS.get(word.lower(), ("", 2))[1] < 2 and joint:
-            signal, rank = _SIGNAL_WORDS[word.lower()]
+        if SIGNAL_WORDS.get(word.lower(), ("", 2))[1] < 2 and joint:
+            signal, rank = SIGNAL_WORDS[word.lower()]
             if not path.startswith("/"):
                 return Meaning(signal, "/".join([*parents, joint]), rank, unit)
-            if joint in ("x", "y", "z"):
+            if last in ("x", "y", "z"):
                 return None
             topic = "/".join(parents)
             return Meaning(signal, joint, rank, unit, topic, _is_command(topic))
@@ -170,11 +195,12 @@ def _read_path(path: str, unit: str) -> Meaning | None:
 def _read_words(text: str, unit: str, topic: str) -> Meaning | None:
     text = re.sub(r"(?i)(q|theta)[_ ]?(d?dot)", lambda found: (found[1] + found[2]).lower(), text)
     words = _words(text)
-    said = [word for word in words if word in _SIGNAL_WORDS]
-    if len(said) > 1 and "current" in said:
-        said.remove("current")  # as in current_position
+    said = [word for word in words if word in SIGNAL_WORDS]
+    for word in ("load", "current"):  # as in load_speed and current_position
+        if len(said) > 1 and word in said:
+            said.remove(word)
     rest = [word for word in words if word not in said]
-    dropped, said = said, [word for word in said if _SIGNAL_WORDS[word][1] < 2] or said[-1:]
+    dropped, said = said, [word for word in said if SIGNAL_WORDS[word][1] < 2] or said[-1:]
     if len(said) > 1 or any(_NOT_A_JOINT.fullmatch(word) for word in rest):
         return None
     commanded = any(map(_COMMANDED.fullmatch, rest)) or _is_command(topic)
@@ -187,12 +213,14 @@ def _read_words(text: str, unit: str, topic: str) -> Meaning | None:
         if number is None or by_unit in (None, "t"):
             return None
         return Meaning(str(by_unit), number, 9, unit, topic, commanded)
-    signal, rank = _SIGNAL_WORDS[said[0]]
+    signal, rank = SIGNAL_WORDS[said[0]]
+    if signal in ("q", "qd", "qdd") and {"deg", "degrees"} & set(dropped):
+        unit = unit or {"q": "deg", "qd": "deg/s", "qdd": "deg/s^2"}[signal]
     rank, unit = 1 + 2 * rank + (not qualifiers), unit or _IMPLIED_UNITS.get(said[0], "")
     commanded = commanded and unit != PWM  # which is never measured
     if number is not None or not label:
         return Meaning(signal, number, rank, unit, topic, commanded)
     dropped += qualifiers
-    joint = _WORD.sub(lambda word: "" if word[0].lower() in dropped else word[0], text)
+    joint = WORD.sub(lambda word: "" if word[0].lower() in dropped else word[0], text)
     joint = re.sub(r"([_. -])[_. -]+", r"\1", joint).strip("_. -:")
     return Meaning(signal, joint, rank, unit, topic, commanded)

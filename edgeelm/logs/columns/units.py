@@ -47,6 +47,8 @@ _OTHER_UNIT = re.compile(r"(?i)%|m?v|counts?|ticks?|steps?|pulses?")
 _COUNTS = re.compile(r"([1-9]\d{0,11}(?:\.\d+)?) ?cpr(.*)", re.IGNORECASE)
 _GAP = re.compile(r"(?<=[^_ /])[_ /]+|(?<=[a-z])(?=[A-Z][a-z])")
 _LONGEST_NAME = 300
+# Our own spelling for a joint whose name would be misread: percent-encoded, and with no unit.
+EXACT = re.compile(r"(q|qd|qdd|tau|prior)@(\S*)")
 
 
 @lru_cache(maxsize=1024)
@@ -78,7 +80,7 @@ def is_unit(text: str) -> bool:
 def split_unit(name: str) -> tuple[str, str]:
     """Split `Torque 1 [Nm]`, `time_ms` or `angleDeg` into the bare name and the unit, if any."""
     name = name.strip()
-    if len(name) > _LONGEST_NAME:
+    if len(name) > _LONGEST_NAME or EXACT.fullmatch(name):
         return name, ""
     if found := _BRACKETED.fullmatch(name):
         unit = found[2].strip()

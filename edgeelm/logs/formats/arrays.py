@@ -18,7 +18,7 @@ _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 
 def read_npy(file: BinaryIO) -> Table:
     """Read one array: a table with no header, or a record array."""
-    return _tabulate("NPY", {"column": np.load(file, allow_pickle=False)}, [])
+    return tabulate_variables("NPY", {"column": np.load(file, allow_pickle=False)}, [])
 
 
 def read_npz(file: BinaryIO, size: int) -> Table:
@@ -40,7 +40,7 @@ def read_npz(file: BinaryIO, size: int) -> Table:
                 notes.append(f"{listed([name])} holds Python objects, which are never loaded.")
     if notes and not variables:
         raise LogError(f"{notes[0]} Save plain arrays: np.savez(path, t=t, q=q, tau=tau).")
-    return _tabulate("NPZ", variables, notes)
+    return tabulate_variables("NPZ", variables, notes)
 
 
 def read_mat(file: BinaryIO, size: int) -> Table:
@@ -54,7 +54,9 @@ def read_mat(file: BinaryIO, size: int) -> Table:
         _check_unpacked_size(file, "<" if header.endswith(b"IM") else ">", size)
     file.seek(0)
     variables = loadmat(file, simplify_cells=True)
-    return _tabulate("MAT", {k: v for k, v in variables.items() if not k.startswith("__")}, [])
+    return tabulate_variables(
+        "MAT", {k: v for k, v in variables.items() if not k.startswith("__")}, []
+    )
 
 
 def _check_unpacked_size(file: BinaryIO, byte_order: str, size: int) -> None:
@@ -77,11 +79,11 @@ def _flatten(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
         if isinstance(value, dict):
             alone = sum(1 for other in variables.values() if not np.isscalar(other)) == 1
             yield from _flatten(value, prefix if alone else f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray | int | float):
+        elif isinstance(value, np.ndarray | int | float | str):
             yield prefix + name, np.asarray(value)
 
 
-def _tabulate(format_name: str, variables: dict[str, Any], notes: list[str]) -> Table:
+def tabulate_variables(format_name: str, variables: dict[str, Any], notes: list[str]) -> Table:
     arrays = dict(_flatten(variables))
     numeric = {k: v.squeeze() for k, v in arrays.items() if v.dtype.kind in "fiub" and v.size}
     if scalars := [f"{name} = {value:g}" for name, value in numeric.items() if value.ndim == 0]:
@@ -106,9 +108,11 @@ def _tabulate(format_name: str, variables: dict[str, Any], notes: list[str]) -> 
         ),
         [],
     )
-    names = []
+    texts = {k: str(v.item()) for k, v in arrays.items() if v.dtype.kind == "U" and v.size == 1}
+    names, units = [], []
     for name, value in series.items():
         width = value.shape[1]
+        units += [stated_unit(name, texts)] * width
         if width == len(labels):
             names += labels if len(series) == 1 else [f"{label}/{name}" for label in labels]
         elif width == 1:
@@ -116,7 +120,13 @@ def _tabulate(format_name: str, variables: dict[str, Any], notes: list[str]) -> 
         else:
             names += [f"{name}{'_' * name[-1:].isdecimal()}{i + 1}" for i in range(width)]
     columns = [np.asarray(c, dtype=np.float64) for value in series.values() for c in value.T]
-    return Table(format_name, names, columns, notes=notes)
+    return Table(format_name, names, columns, units, notes=notes)
+
+
+def stated_unit(name: str, texts: dict[str, str]) -> str:
+    """The unit that a text beside a variable gives, as in `q_unit` or `units.q`."""
+    keys = f"{name}_unit", f"{name}_units", f"units.{name}", f"unit.{name}"
+    return next((texts[key] for key in keys if key in texts), "")
 
 
 def _count_rows(series: dict[str, np.ndarray]) -> int:

@@ -21,8 +21,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_ZSTD, _MCAP = b"\x28\xb5\x2f\xfd", b"\x89MCAP0\r\n"
-_RECORD = struct.Struct("<BQ")  # an MCAP record's opcode and length
+_ZSTD, MCAP = b"\x28\xb5\x2f\xfd", b"\x89MCAP0\r\n"
+RECORD = struct.Struct("<BQ")  # an MCAP record's opcode and length
 _FOOTER, _DATA_END = 0x02, 0x0F
 
 
@@ -52,9 +52,9 @@ def unpacked(message: bytes) -> bytes:
 def readable(part: Path, notes: list[str]) -> Iterator[Path]:
     """The file, or a mended copy of it, under a name that says its format."""
     with TemporaryDirectory() as folder:
-        if _start(part).startswith(_ZSTD):
+        if is_packed := _start(part).startswith(_ZSTD):
             part = _unpack(part, Path(folder, "unpacked"))
-        path = Path(folder, "bag.mcap" if _start(part) == _MCAP else "bag.db3")
+        path = Path(folder, "bag.mcap" if _start(part) == MCAP else "bag.db3")
         journal = Path(f"{part}-wal")
         if path.suffix == ".mcap" and not _is_closed(part):
             _close_mcap(shutil.copyfile(part, path))
@@ -63,10 +63,15 @@ def readable(part: Path, notes: list[str]) -> Iterator[Path]:
             shutil.copyfile(journal, f"{shutil.copyfile(part, path)}-wal")
             with closing(sqlite3.connect(path)) as database:
                 database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        elif is_packed:
+            part.rename(path)
         elif part.suffix == path.suffix and not re.search("[?#%]", str(part)):
             path = part
         else:  # rosbags goes by the suffix, and puts the path in a URI
-            path.symlink_to(part.resolve())
+            try:
+                path.symlink_to(part.resolve())
+            except OSError:  # Windows lets few users make one
+                shutil.copyfile(part, path)
         yield path
 
 
@@ -79,26 +84,26 @@ def _unpack(part: Path, target: Path) -> Path:
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(len(_MCAP))
+        return file.read(len(MCAP))
 
 
 def _is_closed(mcap: Path) -> bool:
     with mcap.open("rb") as file:
-        file.seek(-len(_MCAP), 2)
-        return file.read() == _MCAP and file.tell() > len(_MCAP)
+        file.seek(-len(MCAP), 2)
+        return file.read() == MCAP and file.tell() > len(MCAP)
 
 
 def _close_mcap(path: Path) -> None:
     """Drop the record that was cut, and add a footer which says that there is no index."""
-    size, end = path.stat().st_size, len(_MCAP)
+    size, end = path.stat().st_size, len(MCAP)
     with path.open("r+b") as file:
-        while end + _RECORD.size <= size:
+        while end + RECORD.size <= size:
             file.seek(end)
-            opcode, length = _RECORD.unpack(file.read(_RECORD.size))
-            if opcode in (0, _DATA_END) or end + _RECORD.size + length > size:
+            opcode, length = RECORD.unpack(file.read(RECORD.size))
+            if opcode in (0, _DATA_END) or end + RECORD.size + length > size:
                 break
-            end += _RECORD.size + length
+            end += RECORD.size + length
         file.truncate(file.seek(end))
-        if end == len(_MCAP):  # not even the header was written
-            file.write(_RECORD.pack(1, 12) + b"\4\0\0\0ros2\0\0\0\0")
-        file.write(_RECORD.pack(_FOOTER, 20) + bytes(20) + _MCAP)
+        if end == len(MCAP):  # not even the header was written
+            file.write(RECORD.pack(1, 12) + b"\4\0\0\0ros2\0\0\0\0")
+        file.write(RECORD.pack(_FOOTER, 20) + bytes(20) + MCAP)

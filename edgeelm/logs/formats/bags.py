@@ -1,22 +1,27 @@
 """Read the JointState messages of ROS 1 and ROS 2 bags, through rosbags."""
 
+import heapq
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
 from edgeelm.errors import LogError
-from edgeelm.logs.columns.names import choose_topic, listed
+from edgeelm.logs.columns.names import choose_topic, listed, names_no_joint
 from edgeelm.logs.formats.bag_files import readable, storage_files, unpacked
 from edgeelm.logs.formats.joint_states import UNREADABLE, Message, packed, tabulate
+from edgeelm.logs.formats.ros1_mcap import Ros1Mcap, holds_ros1
 from edgeelm.logs.table import Table
 
 _JOINT_STATE = "sensor_msgs/msg/JointState"
+_SAMPLED = 200  # messages that show what a topic holds
 _STAMP, _STAMP_END = struct.Struct("<4xiI"), 12  # after ROS 1's sequence, or CDR's byte order
 
 
@@ -26,6 +31,9 @@ def read_bag(path: Path, ros1: bool, topic: str | None) -> Table:
     with ExitStack() as stack:
         readers: list[Any] = [stack.enter_context(rosbag1.Reader(path))] if ros1 else []
         for part in () if ros1 else storage_files(path):
+            if holds_ros1(part):
+                readers.append(Ros1Mcap(part))
+                continue
             mended = stack.enter_context(readable(part, notes))
             readers.append(stack.enter_context(rosbag2.Reader(mended)))
         every = [connection for reader in readers for connection in reader.connections]
@@ -36,11 +44,45 @@ def read_bag(path: Path, ros1: bool, topic: str | None) -> Table:
                 f"{listed(sorted({c.topic for c in every})) or 'none'}. Record /joint_states too."
             )
         topic = choose_topic(topics, topic)
-        table = tabulate(_messages(readers, topic, ros1), "ROS 1 bag" if ros1 else "ROS 2 bag")
-    others = f", not {listed([t for t in topics if t != topic])}" if topics[1:] else ""
+        ros1 = ros1 or isinstance(readers[0], Ros1Mcap)
+        kind, rest = "ROS 1 bag" if ros1 else "ROS 2 bag", [t for t in topics if t != topic]
+        messages: Iterable[Message] = _messages(readers, topic, ros1)
+        if source := _source_of_effort(readers, topic, rest, ros1):
+            efforts = map(_only_effort, _messages(readers, source, ros1))
+            motion = [(*m[:3], m[3][: 16 * len(m[2])] + packed(m[2], [()])) for m in messages]
+            messages = heapq.merge(motion, efforts, key=lambda message: message[0])
+            notes.append(f"The effort comes from the topic {listed([source])}.")
+            rest.remove(source)
+        table = tabulate(messages, kind)
+    others = f", not {listed(rest)}" if rest else ""
     table.notes[:0] = [*notes, f"Joint states come from the topic {listed([topic])}{others}."]
     table.of_messages = True
     return table
+
+
+def _source_of_effort(readers: list[Any], topic: str, rest: list[str], ros1: bool) -> str | None:
+    """The one other topic that has the efforts of this one's joints, if this one has none."""
+
+    def joints(name: str, field: int) -> set[str]:
+        return {
+            joint
+            for *_, names, values in islice(_messages(readers, name, ros1), _SAMPLED)
+            for joint, value in zip(
+                names, np.frombuffer(values)[field * len(names) :], strict=False
+            )
+            if np.isfinite(value) and (value or field == 0)
+        }
+
+    if not rest or joints(topic, 2):
+        return None
+    arm = joints(topic, 0)
+    found = [other for other in rest if not names_no_joint(other) and arm & joints(other, 2)]
+    return found[0] if len(found) == 1 else None
+
+
+def _only_effort(message: Message) -> Message:
+    received, stamp, names, values = message
+    return received, stamp, names, packed(names, [(), ()]) + values[16 * len(names) :]
 
 
 def _messages(readers: list[Any], topic: str, ros1: bool) -> Iterator[Message]:

@@ -11,12 +11,12 @@ import numpy as np
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.names import RECEIVED, read_name
 from edgeelm.logs.columns.units import scale_of
-from edgeelm.logs.formats.lines import columns, points
+from edgeelm.logs.formats.lines import columns, json_lines, points
 from edgeelm.logs.formats.lines.parser import MONITOR_STAMP, Candidate, Events, Gap, unstamped
 from edgeelm.logs.table import Table, check_shape
+from edgeelm.models.motion.stamps import evened
 
 _DAY = 86400.0
-_PAUSE, _SMOOTHING = 0.5, 2.0  # [s]
 _MOST_CANDIDATES = 8
 
 
@@ -30,7 +30,8 @@ def recognise(first_lines: list[str]) -> Candidate | None:
 
     def found() -> list[Candidate]:
         tables = columns.candidates(bare, {}, final=True) if stamped else ()
-        return [*points.candidates(bare, final=True), *islice(tables, _MOST_CANDIDATES)]
+        named = [*json_lines.candidates(bare), *points.candidates(bare, final=True)]
+        return [*named, *islice(tables, _MOST_CANDIDATES)]
 
     # A banner can look like data, but it gives fewer values. Trying a parser uses it up.
     yields = []
@@ -70,8 +71,9 @@ def read_capture(lines: Iterable[str], candidate: Candidate) -> Table:
     keep()
     *series, received = np.frombuffer(values).reshape(-1, width).T
     table = Table(f"Serial capture, {parser.format}", list(parser.names), series)
-    if np.isfinite(received).any():
-        _add_clock(table, _evened(received))
+    if (stamped := np.isfinite(received)).any():
+        received[stamped] = np.unwrap(received[stamped], period=_DAY)
+        _add_clock(table, evened(received))
     return table
 
 
@@ -87,21 +89,3 @@ def _add_clock(table: Table, received: np.ndarray) -> None:
     table.names.append(RECEIVED)
     table.columns.append(received)
     table.units.append("s")
-
-
-def _evened(stamps: np.ndarray) -> np.ndarray:
-    """A monitor stamps lines in bursts. Spread them evenly, between the device's pauses."""
-    evened, rows = np.full(len(stamps), np.nan), np.flatnonzero(np.isfinite(stamps))
-    t = np.unwrap(stamps[rows], period=_DAY)
-    steps = np.diff(t)
-    pause = max(_PAUSE, 5 * float(np.median(steps))) if len(steps) else _PAUSE
-    pauses = np.flatnonzero(np.abs(steps) > pause) + 1
-    for run, times in zip(np.split(rows, pauses), np.split(t, pauses), strict=True):
-        if len(run) < 4:
-            evened[run] = times
-            continue
-        parts = min(max(int(np.ptp(times) / _SMOOTHING), 2), len(run))
-        x, y = ([part.mean() for part in np.array_split(v, parts)] for v in (run, times))
-        trend = (y[-1] - y[0]) / (x[-1] - x[0])
-        evened[run] = trend * run + np.interp(run, x, np.subtract(y, trend * np.array(x)))
-    return evened

@@ -28,7 +28,7 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except LogError as error:
-        raise LogError(f"{os.fspath(path)}: {error}") from error.__cause__
+        raise type(error)(f"{os.fspath(path)}: {error}") from error.__cause__
 
 
 def load_table(path: str | os.PathLike[str], topic: str | None = None) -> Table:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.units import is_unit
+from edgeelm.logs.formats.name_lists import split_names
 from edgeelm.logs.table import check_shape
 
 DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?"
@@ -39,12 +40,13 @@ class Dialect:
     decimal_comma: bool
     clocks: dict[int, str]
     unreadable: dict[int, str]
+    joint_names: list[str]
 
 
 def sniff(lines: list[str]) -> Dialect:
     """Read the dialect off a file's first `lines`."""
-    separator = _separator(lines)
-    rows = {number: _cells(line, separator) for number, line in enumerate(lines)}
+    separator = separator_of(lines)
+    rows = {number: cells_of(line, separator) for number, line in enumerate(lines)}
     rows = {number: cells for number, cells in rows.items() if any(cells)}
     comments = {
         number
@@ -66,7 +68,7 @@ def sniff(lines: list[str]) -> Dialect:
     header, below = _header(above, width)
     if header is None:
         for number in sorted(number for number in comments if number < data[0]):
-            cells = _cells(lines[number].strip().lstrip("#%/ "), separator)
+            cells = cells_of(lines[number].strip().lstrip("#%/ "), separator)
             if len(cells) == width and not _count_values(cells) and not _are_units(cells):
                 header, rows[number] = number, cells
     if header is None and width > 4 and rows[data[0]][-4:] == _counting(width, rows[data[0]]):
@@ -84,7 +86,8 @@ def sniff(lines: list[str]) -> Dialect:
     check_shape(1, len(names))
     columns = [[row[i] for row in body if i < len(row)] for i in range(len(names))]
     decimal_comma = separator != "," and _has_decimal_commas([c for row in body for c in row])
-    units = [cell.strip("[]()- ") for cell in rows[below]] if below else []
+    units = rows[below] if below else cells_of(_remark(lines[:start], "units?"), separator)
+    units = [cell.strip("[]()- ") for cell in units] if below or len(units) == len(names) else []
     return Dialect(
         separator=separator,
         names=[re.sub(r"^'(?=\s*[-=+@])", "", n) or f"column{i + 1}" for i, n in enumerate(names)],
@@ -99,10 +102,17 @@ def sniff(lines: list[str]) -> Dialect:
             for i, cells in enumerate(columns)
             if (cell := _unreadable(cells, separator, decimal_comma))
         },
+        joint_names=split_names(_remark(lines[:start], "joints|joint.?(?:names?|order)|names")),
     )
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _remark(lines: list[str], label: str) -> str:
+    """What follows the label in a line above the data, such as `# units: s, deg, Nm`."""
+    remarks = (re.match(rf'(?i)[#%/" ]*(?:{label}) *[:=] *(.*)', line) for line in lines)
+    return next((found[1] for found in remarks if found), "")
+
+
+def cells_of(line: str, separator: str) -> list[str]:
     if separator == " ":
         # A unit in brackets belongs to the name before it.
         cells = re.findall(r'"[^"]*"|[^\s\[(]+ [\[(][^\s\d][^\s]*[\])]|\S+', line)
@@ -128,13 +138,13 @@ def _counting(width: int, cells: list[str]) -> list[str]:
     return numbers[-4:] if [cell for cell in cells if cell] == numbers else []
 
 
-def _separator(lines: list[str]) -> str:
+def separator_of(lines: list[str]) -> str:
     """The separator that leaves the most characters inside numbers."""
     filled = [line for line in lines if line.strip()]
     sample = filled[-300:][:: -max(1, min(len(filled), 300) // 30)]
 
     def score(separator: str) -> float:
-        rows = [cells for line in sample if len(cells := _cells(line, separator)) > 1]
+        rows = [cells for line in sample if len(cells := cells_of(line, separator)) > 1]
         total = sum(len(cell) for cells in rows for cell in cells if _VALUE.fullmatch(cell))
         # Spaces also split text cells, so they must win clearly.
         return total / 1.5 if separator == " " else total

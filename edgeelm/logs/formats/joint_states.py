@@ -22,6 +22,11 @@ def packed(names: Sequence[str], fields: Iterable[Sequence[float]]) -> bytes:
     return np.array(wholes, dtype=np.float64).tobytes()
 
 
+def column_names(joints: Iterable[str]) -> list[str]:
+    """For the values of a `packed` message."""
+    return [f"{joint.lstrip('/')}/{field}" for field in FIELDS for joint in joints]
+
+
 def tabulate(messages: Iterable[Message], format_name: str) -> Table:
     """One row a message. Joints are matched by name in each, since ROS promises no order."""
     clocks = array("q")
@@ -59,7 +64,7 @@ def tabulate(messages: Iterable[Message], format_name: str) -> Table:
             for number, field_name in enumerate(FIELDS if joint in joints else ()):
                 columns[joint, field_name][np.asarray(rows)] = block[:, number, place]
     time, note = _seconds(*np.asarray(clocks).reshape(-1, 2).T)
-    labels = [f"{joint.lstrip('/')}/{field}" for joint, field in columns]
+    labels = column_names(joints)
     units = ["s"] + [""] * len(labels)
     series = [time, *columns.values()]
     return Table(format_name, ["time", *labels], series, units, notes=[note])

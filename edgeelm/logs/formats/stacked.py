@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgeelm.logs.columns.names import Meaning, fold, read_name
+from edgeelm.logs.formats.name_lists import NAME_LIST
 from edgeelm.logs.table import Table, check_shape
 
 _MOST_JOINTS = 200
@@ -24,7 +25,8 @@ class _Places(NamedTuple):
 
 
 def may_name_joints(name: str) -> bool:
-    return bool(_JOINT_COLUMN.fullmatch(fold(name)))
+    """Whether a column of text may hold a joint's name, or a list of them."""
+    return bool(_JOINT_COLUMN.fullmatch(fold(name)) or NAME_LIST.fullmatch(fold(name)))
 
 
 def as_codes(cells: Any, labels: list[str]) -> np.ndarray:
@@ -43,7 +45,9 @@ def unstack(table: Table) -> None:
     clocks = [c for c, m in zip(table.columns, meanings, strict=True) if m and m.signal == "t"]
     times = np.nan_to_num(clocks[0]) if clocks else np.zeros(table.rows)
     for key, name in enumerate(table.names):
-        if may_name_joints(name) and (places := _place_rows(table.columns[key], name, times)):
+        if _JOINT_COLUMN.fullmatch(fold(name)) and (
+            places := _place_rows(table.columns[key], name, times)
+        ):
             return _spread(table, key, meanings, places)
 
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.names import read_name
-from edgeelm.logs.formats import capture, rostopic
+from edgeelm.logs.formats import capture, cell_lists, records, rostopic
 from edgeelm.logs.formats.dialect import COMMENT, DATE, ERROR_CELL, Dialect, sniff
 from edgeelm.logs.formats.stacked import as_codes, may_name_joints
 from edgeelm.logs.table import Table, check_shape, check_size
@@ -57,13 +57,17 @@ def read_text(file: io.BufferedReader, size: int) -> Table:
     numbers = re.search(r'\d[" ]{0,40}[,;\t| ][" ]{0,40}-?\d', head[: _CHUNK // 8])
     preamble = min(head.count("\n", 0, numbers.start()) if numbers else 0, _LONGEST_PREAMBLE)
     first = head.split("\n", preamble + _SNIFFED_LINES)
-    if header := rostopic.ROS1_HEADER.search(head, 0, 20_000):
+    if records.is_json(head):
+        table = records.read_json(itertools.chain([head], chunks))
+    elif header := rostopic.ROS1_HEADER.search(head, 0, 20_000):
         table = rostopic.read_rostopic(lines, header[1])
     elif rostopic.is_ros2_echo(head):
         table = rostopic.read_ros2_echo(lines)
     elif printed := capture.recognise(first[: preamble + _SNIFFED_LINES]):
         table = capture.read_capture(lines, printed)
     else:
+        if spread := cell_lists.spreader(first[: preamble + _SNIFFED_LINES]):
+            first, chunks = spread(head).split("\n", preamble + _SNIFFED_LINES), map(spread, chunks)
         dialect = sniff(first[: preamble + _SNIFFED_LINES])
         table = _parse(itertools.chain(["\n".join(first[dialect.start :])], chunks), dialect)
     if raw.cut:
@@ -74,12 +78,14 @@ def read_text(file: io.BufferedReader, size: int) -> Table:
 def _chunks(raw: _Limited) -> Iterator[str]:
     """Yield runs of whole lines."""
     text = io.TextIOWrapper(io.BufferedReader(raw, 1 << 18), "utf-8-sig", "replace")
+    is_document = None  # JSON, which may be all on one line
     while chunk := text.read(_CHUNK):
+        is_document = records.is_json(chunk) if is_document is None else is_document
         rest = text.readline(MAX_LINE)
-        if len(rest) == MAX_LINE:
+        if len(rest) == MAX_LINE and not is_document:
             raise LogError(f"A line is over {MAX_LINE:,} characters. Save one sample on each line.")
         chunk += rest
-        if '"' in chunk:
+        if '"' in chunk and not is_document:
             chunk = _join_quoted_lines(chunk, text)
         # Whatever line a cut file ends in may have lost digits.
         yield chunk.rpartition("\n")[0] + "\nnan" if raw.cut and chunk[-1] != "\n" else chunk
@@ -180,7 +186,9 @@ def _parse(chunks: Iterable[str], dialect: Dialect) -> Table:
         if meaning is None or meaning.signal == "t":
             units[index] = "s"
     names, unreadable = dialect.names, dialect.unreadable
-    return Table(_format(names), names, columns, units, unreadable, notes, labels=labels)
+    table = Table(_format(names), names, columns, units, unreadable, notes, labels=labels)
+    table.joint_names = dialect.joint_names
+    return table
 
 
 def _append(store: np.ndarray, used: int, values: np.ndarray) -> np.ndarray:

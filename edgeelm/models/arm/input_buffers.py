@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.models import checks
+from edgeelm.models.arm.recording import FEWEST_STAMPS, check_seconds
 
 
 def stage(name: str, target: np.ndarray, values: Any) -> None:
     """Copy exactly one value for each place in `target`, whatever holds them."""
     try:
-        if len(values) != len(target):
+        if len(values) != len(target) or type(values) is MaskedArray:
             raise ValueError
         target[...] = values
     except (TypeError, ValueError):
@@ -41,6 +43,7 @@ class InputBuffers:
         self._wanted = tuple(core.wanted[:-1].reshape(5, core.n))
         self._given: tuple[bool, bool, bool] | None = None
         self.uses_prior: bool | None = None
+        self._first_times: list[float] | None = []
 
     def expect(self, has_speed: bool, has_acceleration: bool, has_prior: bool) -> None:
         """Note which signals come with the samples; a change starts the derivatives afresh."""
@@ -65,6 +68,8 @@ class InputBuffers:
         if given != self._given:
             self.expect(*given)
         stage_time(self._time, t)
+        if self._first_times is not None:
+            self._check_time(self._first_times, qd is None or qdd is None)
         stage("q", self._q, q)
         stage("tau", self._tau, tau)
         if qd is not None:
@@ -73,6 +78,14 @@ class InputBuffers:
             stage("qdd", self._qdd, qdd)
         if prior is not None:
             stage("prior", self._prior, prior)
+
+    def _check_time(self, times: list[float], must_derive: bool) -> None:
+        """A wrong unit is a mistake of set-up, so only the first samples can stop a loop."""
+        times.append(self._time[0])
+        if len(times) in (1, FEWEST_STAMPS):
+            self._first_times = []  # the next try starts afresh
+            check_seconds(np.array(times), must_derive)
+            self._first_times = times if len(times) == 1 else None
 
     def desired(self, q: Any, qd: Any, qdd: Any, prior: Any) -> None:
         if (prior is not None) != self.uses_prior:

@@ -158,7 +158,7 @@ class ArmModel(ArmStatus):
         Missing derivatives come from a window centred on each row. `t` may be None if none are
         missing.
         """
-        return self.predict_run(Recording(self.n_joints, t, q, None, qd, qdd, prior))
+        return self.predict_run(Recording(self.n_joints, t, q, None, qd, qdd, prior).screened())
 
     def predict_run(self, log: Recording) -> np.ndarray:
         """`predict` on a checked log, whose torques are not read."""
@@ -184,7 +184,8 @@ class ArmModel(ArmStatus):
 
         `progress` is called with the share done.
         """
-        return self.fit_runs([Recording(self.n_joints, t, q, tau, qd, qdd, prior)], progress)
+        log = Recording(self.n_joints, t, q, tau, qd, qdd, prior)
+        return self.fit_runs([log.screened()], progress)
 
     def fit_runs(self, logs: Iterable[Recording], progress: Progress = None) -> "ArmModel":
         """`fit` on several logs, which are taken one at a time."""
@@ -217,6 +218,8 @@ class ArmModel(ArmStatus):
         if self.frozen:
             raise InputError("this model is frozen; call unfreeze() before partial_fit()")
         log = Recording(self.n_joints, t, q, tau, qd, qdd, prior)
+        if not self.samples:
+            log.check_time()
         if out is not None:
             checks.deliver(np.broadcast_to(0.0, (len(log), self.n_joints)), out)
         self._feed(log, online=True, progress=progress, out=out)

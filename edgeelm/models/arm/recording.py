@@ -1,6 +1,7 @@
 """An arm's log as the user's arrays, handed to the kernels a bounded piece at a time."""
 
 import copy
+import logging
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -11,31 +12,49 @@ from numpy.typing import ArrayLike
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.savitzky_golay import Window, derive_rows
 from edgeelm.models import checks
+from edgeelm.models.motion.gravity import is_in_turns
+from edgeelm.models.motion.repairs import is_unmeasured, repaired
+from edgeelm.models.motion.stamps import epoch_unit, likely_unit, usual_step
+from edgeelm.models.motion.velocity import off_scale
+from edgeelm.models.motion.view import Motion, View
 
 _PIECE = 16384
 _ASSUMED_PERIOD = 0.01  # for a log with no clock, which then only sets what "recent" means
 _CHECKED_ROWS = 20_000
+FEWEST_STAMPS = 20  # whose steps show a clock's unit
 
 
+@np.errstate(all="ignore")
 def check_speeds(t: np.ndarray, q: np.ndarray, qd: np.ndarray) -> None:
-    """Refuse speeds that follow the positions of consecutive rows, but on quite another scale."""
-    with np.errstate(all="ignore"):
-        steps = np.diff(q.astype(float), axis=0) / np.diff(t.astype(float))[:, None]
-        ratios = steps / (qd[1:] + qd[:-1]) * 2
-    ratios = ratios[np.abs(qd[1:]) >= 0.5 * np.abs(qd).max(initial=0, where=np.isfinite(qd))]
-    ratios = ratios[np.isfinite(ratios)]
-    if len(ratios) < 20:
-        return
-    low, middle, high = np.quantile(ratios, [0.1, 0.5, 0.9])
-    if 0 < high < 2 * low and not 0.2 < middle < 5:
+    """Refuse speeds that follow the positions, but on quite another scale."""
+    found = off_scale(View(Motion(t.astype(float), q, qd)), qd)
+    if len(found := found[np.isfinite(found)]):
         raise InputError(
-            f"q changes {middle:.2g} times as fast as qd says. Give t in seconds, q in radians or "
-            "metres, and qd in those per second."
+            f"q changes {1 / found[0]:.2g} times as fast as qd says. Give t in seconds, q in "
+            "radians or metres, and qd in those per second."
+        )
+
+
+def check_seconds(t: np.ndarray, must_derive: bool, online: bool = True) -> None:
+    """Refuse a time that cannot be in seconds. With nothing to derive, it may count rows."""
+    t = t[:_CHECKED_ROWS].astype(float)
+    if not len(t := t[np.isfinite(t)]):
+        return
+    step = (usual_step(t) or 0.0) if len(t) >= FEWEST_STAMPS else 0.0
+    unit = epoch_unit(float(np.median(t))) or likely_unit(step)
+    if unit and (must_derive or (online and step != 1) or abs(t[-1]) > 1e15):
+        raise InputError(
+            f"t looks like {unit}: it reads {t[-1]:.6g}"
+            f"{f', and steps by {step:.3g}' if step else ''}. Give t in seconds: multiply it by "
+            f"{ {'ms': '1e-3', 'us': '1e-6', 'ns': '1e-9'}[unit] }."
         )
 
 
 class Recording:
-    """Checked columns. `given` says whether qd, qdd and a prior are among them."""
+    """Checked columns. `given` says whether qd, qdd and a prior are among them.
+
+    `repeats` marks rows with no positions of their own, which are predicted as the row before.
+    """
 
     def __init__(
         self,
@@ -46,7 +65,9 @@ class Recording:
         qd: ArrayLike | None = None,
         qdd: ArrayLike | None = None,
         prior: ArrayLike | None = None,
+        repeats: np.ndarray | None = None,
     ) -> None:
+        self._repeats, self._timed = repeats, t is not None
         self._n, rows = n_joints, len(checks.table("q", q, n_joints))
         named = {"q": q, "qd": qd, "qdd": qdd, "tau": tau, "prior": prior}
         self._columns = [
@@ -65,7 +86,26 @@ class Recording:
     def __getitem__(self, rows: slice) -> "Recording":
         part = copy.copy(self)
         part._t, part._columns = self._t[rows], [c if c is None else c[rows] for c in self._columns]
+        part._repeats = None if self._repeats is None else self._repeats[rows]
         return part
+
+    @np.errstate(all="ignore")
+    def screened(self) -> "Recording":
+        """A user's arrays, checked and repaired as a log's are. Repairs are logged as warnings."""
+        q, qd, qdd, tau, prior = self._columns
+        self.check_time(online=False)
+        motion, repairs = repaired(Motion(self._t if self._timed else None, q, qd, qdd, tau))  # type: ignore[arg-type]
+        if tau is not None and len(tau) and is_unmeasured(tau):
+            raise InputError("tau is zero throughout, or all but zero, so it was not measured.")
+        if tau is not None and is_in_turns(View(motion)):
+            raise InputError("q looks like turns, since gravity repeats every 1. Give radians.")
+        for text in repairs.notes.values():
+            logging.getLogger("edgeelm").warning(text)
+        t, q, qd, qdd, tau = motion
+        return Recording(self._n, t, q, tau, qd, qdd, prior, repairs.repeats)
+
+    def check_time(self, online: bool = True) -> None:
+        check_seconds(self._t, not all(self.given[:2]), online)
 
     def check_speeds(self) -> None:
         """Compare qd with q and t, where acceleration has to be derived from them."""
@@ -79,11 +119,9 @@ class Recording:
 
     @cached_property
     def period(self) -> float:
-        """The median time between rows."""
-        with np.errstate(invalid="ignore"):
-            steps = np.diff(self._t.astype(float))
-        steps = steps[(steps > 0) & np.isfinite(steps)]
-        return float(np.median(steps)) if len(steps) else _ASSUMED_PERIOD
+        """The median time between the rows that have positions."""
+        placed = np.isfinite(self.positions_and_torques[0][:, 0])
+        return usual_step(self._t[placed].astype(float)) or _ASSUMED_PERIOD
 
     def pieces(self, margin: int = 0) -> Iterator[tuple[slice, np.ndarray, slice]]:
         """For each stretch: its place, kernel rows with a margin, and its place among those."""
@@ -105,7 +143,12 @@ class Recording:
         if window.has_speed == learned.has_speed:
             window.smoothing = learned.smoothing
         deriving = not all(self.given[:2])
-        for where, rows, wanted in self.pieces(margin=512 * deriving):
+        for where, rows, wanted in self.pieces(
+            margin=512 * (deriving or self._repeats is not None)
+        ):
             if deriving:
                 derive_rows(window, rows, self.period, np.empty(len(rows), np.int64))
+            if self._repeats is not None:
+                fresh = ~self._repeats[where.start - wanted.start :][: len(rows)]
+                rows = rows[np.maximum.accumulate(np.arange(len(rows)) * fresh)]
             yield where, rows[wanted]

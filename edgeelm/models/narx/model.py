@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
@@ -64,7 +65,7 @@ class NARX(Model):
         self.n_outputs = checks.count("n_outputs", n_outputs, MAX_REGRESSORS // 10)
         most = (MAX_REGRESSORS - self.n_inputs) // (self.n_inputs + self.n_outputs)
         self._given = None if lags == "auto" else checks.count('lags, if not "auto",', lags, most)
-        self.lags = self._given or _UNFITTED_LAGS
+        self._lags = self._given or _UNFITTED_LAGS
         width = n_regressors(self.n_inputs, self.n_outputs, self.lags)
         self.inner = BELM(width, n_outputs, 64, memory=memory, dtype=dtype, seed=seed)
         self._seed = int(seed)
@@ -143,7 +144,7 @@ class NARX(Model):
     def _start_from(self, recording: LaggedRuns, frame: PlantScaling, weights: Weights) -> None:
         """Take up `weights`, knowing no rows but the recording's."""
         sound = recording.rows(0)
-        self._frame, self.lags, self._curvature = frame, frame.lags, None
+        self._frame, self._lags, self._curvature = frame, frame.lags, None
         signals = table_scaling.gather((recording.U, recording.Y), sound)
         self.start, self._widths = signals[0].copy(), np.ptp(signals, axis=0)
         network = frame.network(weights, ridge=1e-6 * len(sound))
@@ -200,6 +201,8 @@ class NARX(Model):
         try:
             if len(u) != self.n_inputs or len(y) != self.n_outputs:
                 raise ValueError
+            if type(u) is MaskedArray or type(y) is MaskedArray:
+                raise TypeError
             self._u[...] = u
             self._y[...] = y
         except (TypeError, ValueError):
@@ -242,6 +245,11 @@ class NARX(Model):
         """Learn again."""
         self.inner.unfreeze()
         return self
+
+    @property
+    def lags(self) -> int:
+        """How many past inputs and outputs the model reads."""
+        return self._lags
 
     @property
     def frozen(self) -> bool:
@@ -288,7 +296,7 @@ class NARX(Model):
     def _restore(self, content: dict[str, Any]) -> None:
         self.n_inputs, self.n_outputs = len(content["inputs"]), len(content["outputs"])
         self.inputs, self.outputs = content["inputs"], content["outputs"]
-        self.lags = checks.count("lags", content["lags"], MAX_REGRESSORS)
+        self._lags = checks.count("lags", content["lags"], MAX_REGRESSORS)
         self._given, self._seed = None if content["auto"] else self.lags, int(content["seed"])
         self.inner, self.curve = rebuild(content["inner"]), dict(content["curve"])
         self.start, self._widths = content["signals"].reshape(2, self.n_inputs + self.n_outputs)

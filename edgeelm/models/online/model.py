@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
@@ -85,6 +86,8 @@ class OnlineModel(Model):
         try:
             if len(x) != self.n_inputs or len(y) != self.n_outputs:
                 raise ValueError
+            if type(x) is MaskedArray or type(y) is MaskedArray:
+                raise TypeError
             self._x[...] = x
             self._y[...] = y
             self._weight[0] = weight

@@ -5,7 +5,7 @@ from typing import Tuple
 
 import numpy as np
 
-from edgeelm.logs.columns.clock import stray_rows, usual_step
+from edgeelm.models.motion.stamps import stray_rows, usual_step
 from edgeelm_export.board.motion import derive, reach_for, run_starts, unwrapped
 from edgeelm_export.board.runtime import Mistake, Model
 from edgeelm_export.board.tables import CONVERT, Facts, Log

@@ -8,7 +8,8 @@ from edgeelm.logs.columns.names import fold, read_name
 from edgeelm.logs.columns.units import signal_of, split_unit
 from edgeelm.logs.formats.lines.parser import LONGEST_LINE, Candidate, Events, Parser, Row
 
-_SEPARATORS = (b";", b"\t", b",", b"|", None)  # None is any run of spaces, tabs and commas
+_SEPARATORS = (b";", b"\t", b",", b"|", None)  # None is any run of those and spaces
+_TO_SPACES = bytes.maketrans(b",;|", b"   ")
 _NO_READING = (b"", b"ovf")  # Arduino prints ovf for a number that is too large
 _NUMBER = re.compile(rb"\d+(?:\.\d*)?")
 _IN_NUMBERS = b"0123456789+-.eE,;|\t "
@@ -20,7 +21,7 @@ def _cells(line: bytes, separator: bytes | None) -> list[bytes]:
     if separator == b",":
         return line.rstrip(b", ").split(b",")
     if separator is None:
-        return line.replace(b",", b" ").split()
+        return line.translate(_TO_SPACES).split()
     return line.replace(b",", b".").rstrip(separator + b" ").split(separator)
 
 
@@ -51,7 +52,7 @@ def _is_mostly_numbers(line: bytes) -> bool:
 def _names(line: bytes, width: int) -> tuple[str, ...] | None:
     """The line as a header of `width` names, if it can be one."""
     text = line.decode("utf-8-sig", "replace").lstrip("#% ").rstrip(",;\t| ")
-    for pattern in (";", "\t", ",", r"\|", r"(?<![, \t])[, \t]+(?![, \t\[(])"):
+    for pattern in (";", "\t", ",", r"\|", r"(?<![,;| \t])[,;| \t]+(?![,;| \t\[(])"):
         names = tuple(name.strip(" \t\"':") for name in re.split(pattern, text))
         if len(names) == width and all(number(name.encode()) is None for name in names if name):
             return names
@@ -94,6 +95,12 @@ class ColumnParser(Parser):
             if not line:
                 continue
             cells, row = _cells(line, separator), None
+            if (
+                len(cells) < width
+                and cells != [b""]
+                and line.count(separator or b"\n") == width - 1
+            ):
+                cells += [b""] * (width - len(cells))
             if len(cells) == width and len(line) <= LONGEST_LINE:
                 try:
                     row = self._carefully(cells) if b"_" in line else list(map(float, cells))
@@ -163,8 +170,10 @@ def candidates(
         if not (header and all(shape[1])) and not (agrees and (final or len(run) == _AGREEING)):
             continue
         if header:
-            headers[width], index = header[:width], after_text
+            headers[width], index = header, after_text
         elif index == 0 and _is_cut(run, shape[0]):
             index += 1
         offered = shape
-        yield Candidate(ColumnParser(headers.get(width, _unnamed(width)), *shape), index)
+        names = headers.get(width, _unnamed(width))[:padded]
+        numeric = shape[1] + (False,) * (len(names) - width)
+        yield Candidate(ColumnParser(names, shape[0], numeric), index)

@@ -4,7 +4,7 @@ Nothing marks the end of a sample, so a row is complete when each name has come 
 """
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -22,6 +22,7 @@ _TELEPLOT = re.compile(rb">|[^:=]*:[^:,|\s]*(?::|\|[a-z,]*$|\xc2\xa7)")
 _TO_SPACES = bytes.maketrans(b":=,;|", b"     ")
 _PLAIN = rb"[-+.0-9eE]{1,40}"
 _STAMP = "time [ms]"
+_MOST_WAITING = 4096  # points of one name
 
 
 class _Points(NamedTuple):
@@ -37,7 +38,9 @@ def _teleplot(line: bytes) -> list[_Points]:
     line, _, unit = line.partition("§".encode())
     name, _, series = line.partition(b":")
     try:
-        points = [list(map(float, point.split(b":"))) for point in series.split(b";")]
+        points = [
+            list(map(float, point.split(b":"))) for point in series.removesuffix(b";").split(b";")
+        ]
     except ValueError:
         return []
     sizes = set(map(len, points))
@@ -211,6 +214,50 @@ class TeleplotParser(PointParser):
         self._lines.clear()
 
 
+class SeriesParser(PointParser):
+    """Teleplot series that are each flushed by themselves, or come at different rates.
+
+    A sample is one point of each name, the nearest in time to the slowest name's.
+    """
+
+    format = "Teleplot series"
+
+    def __init__(self, labels: list[bytes]) -> None:
+        super().__init__(labels, stamped=True)
+        self._queues = {label: deque[tuple[float, float]](maxlen=_MOST_WAITING) for label in labels}
+        self._near = 0.0  # points this close in time need no look at the next ones [ms]
+
+    def parse(self, pieces: list[bytes], events: Events) -> int:
+        used = 0
+        for index, line in enumerate(pieces):
+            for points in self._find(line):
+                queue = self._queues[points.name]
+                if queue and points.stamps and points.stamps[0] < queue[-1][0]:  # a restart
+                    for other in self._queues.values():
+                        other.clear()
+                queue.extend(zip(points.stamps, points.values, strict=False))
+                used = index + 1
+                while all(self._queues.values()) and self._pair(events):
+                    pass
+        return used
+
+    def _pair(self, events: Events) -> bool:
+        """Give a row, or drop a point that has no partner. False if more must come first."""
+        queues = self._queues.values()
+        latest = max(queue[0][0] for queue in queues)
+        for queue in queues:
+            if not latest - queue[0][0] <= self._near:
+                if len(queue) < 2:
+                    return False
+                if not abs(queue[1][0] - latest) > latest - queue[0][0]:
+                    queue.popleft()
+                    return True
+                self._near = (queue[1][0] - queue[0][0]) / 4
+        stamps, values = zip(*(queue.popleft() for queue in queues), strict=True)
+        events.append([*values, stamps[0]] if self._stamped else list(values))
+        return True
+
+
 def _from_its_start(cycle: list[_Points]) -> list[bytes]:
     """Turn one round of names, joined at any point, to begin where the device's sample does."""
     labels = list(dict.fromkeys(points.name for points in cycle))
@@ -220,6 +267,21 @@ def _from_its_start(cycle: list[_Points]) -> list[bytes]:
         steps = [b.stamps[0] - a.stamps[0] for a, b in pairwise(cycle[: len(labels) + 1])]
         start = (steps.index(max(steps)) + 1) % len(labels) if max(steps, default=0) > 0 else 0
     return labels[start:] + labels[:start]
+
+
+def _as_series(every: list[_Points]) -> list[bytes]:
+    """The names to join by time, if those with times do not simply come in rounds."""
+    counts = Counter[bytes]()
+    for points in every:
+        counts[points.name] += len(points.stamps)
+    most = max(counts.values())
+    signals = {name for name in counts if read_name(name.decode(errors="replace"))}
+    # An arm's signal may be slower than the rest, but not as slow as a battery's current.
+    names = [n for n, count in counts.items() if (10 if n in signals else 2) * count > most]
+    is_uneven = any(len(points.stamps) > 1 for points in every) or any(
+        1 < counts[name] < 0.6 * most - 1 for name in names
+    )
+    return names if is_uneven and len(names) > 1 else []
 
 
 def candidates(lines: list[bytes], final: bool) -> Iterator[Candidate]:
@@ -232,6 +294,8 @@ def candidates(lines: list[bytes], final: bool) -> Iterator[Candidate]:
     rounds = counts[lately.most_common(1)[0][0]]
     if rounds < (2 if final else 3):
         return
+    if series := _as_series([points for _, found in read for points in found]):
+        yield Candidate(SeriesParser(series), read[0][0])
     wanted = {name for name in lately if 2 * counts[name] > rounds}
     # A first line that was cut begins with a name that begins no other line.
     leading = Counter(found[0].name for _, found in read)

@@ -1,0 +1,55 @@
+"""Tell the unit of an angle by gravity, whose torque repeats with every turn."""
+
+import math
+
+import numpy as np
+
+from edgeelm.models.motion.view import FEWEST_PLACES, View
+
+_LEAST_DURATION = 10.0  # [s]; less can be fitted by waves of any length
+_BLOCK = 8  # rows that are averaged, so that noise hides no difference
+
+
+def misfit_ratio(view: View, joint: int, radians: float) -> float:
+    """A joint's unexplained torque if a unit of position is this many radians, over that if 1.
+
+    Beside inertia and friction, it is fitted by the sine and cosine of its own angle, and of the
+    sum or difference with one neighbour's: the gravity of two links with parallel axes.
+    """
+    if view.motion.tau is None:
+        return 1.0
+    near = slice(max(joint - 1, 0), joint + 2)
+    speed, tau = view.speed[:, joint], view.motion.tau[view.rows, joint]
+    others = np.column_stack([speed**0, speed, np.sign(speed), view.acceleration[:, near]])
+    usable = np.isfinite(others).all(axis=1) & np.isfinite(tau)
+    if usable.sum() < FEWEST_PLACES or not np.ptp(tau[usable]):
+        return 1.0
+    own, tau, basis = view.q[usable, joint], tau[usable], np.linalg.qr(others[usable])[0]
+    seconds = [own + sign * other for other in view.q[usable, near].T for sign in (1, -1)]
+    left = tau - basis @ (basis.T @ tau)
+
+    def unexplained(scale: float, second: np.ndarray) -> float:
+        angles = scale * np.column_stack([own, second])
+        waves = np.hstack([np.sin(angles), np.cos(angles)])
+        waves -= basis @ (basis.T @ waves)
+        error = left - waves @ np.linalg.lstsq(waves, left, rcond=1e-9)[0]
+        return float(error[len(error) % _BLOCK :].reshape(-1, _BLOCK).mean(axis=1).var())
+
+    seconds = [own, *(s for s in seconds if s.any() and not np.array_equal(s, 2 * own))]
+    theirs, ours = (min(unexplained(scale, s) for s in seconds) for scale in (radians, 1.0))
+    theirs, ours = (error / tau.var() + 0.002 for error in (theirs, ours))
+    return float(theirs / ours) if min(theirs, ours) < 0.2 else 1.0
+
+
+def could_be_turns(q: np.ndarray) -> bool:
+    """Whether three or more joints all stay within 1, as they seldom do in radians."""
+    return q.shape[1] >= 3 and bool(np.fmax.reduce(np.abs(q), None, initial=0) <= 1)
+
+
+def is_in_turns(view: View) -> bool:
+    """Whether gravity shows the positions to be in turns. That takes a swing of about a radian."""
+    if not view.duration >= _LEAST_DURATION or not np.abs(view.q).max() <= 2:
+        return False
+    swings = np.flatnonzero(np.ptp(view.q, axis=0) > 0.8 / math.tau).tolist()
+    ratios = [misfit_ratio(view, joint, math.tau) for joint in swings]
+    return math.prod(ratios) < (0.6 if could_be_turns(view.q) else 0.2) and max(ratios) < 1.5
