@@ -1,43 +1,36 @@
-"""Closed-loop tracking, payloads, contacts, parking and speed, on the built-in arms.
+"""Closed-loop tracking beside tuned rivals, on every plant; and faults, payloads and hand-guiding.
 
-A model learns from nothing for a minute in the loop. Each test then gives a copy of it a path that
-it has never seen. Name parts to run only those; all of them take about 25 minutes of CPU time.
-The `real` part needs EDGEELM_DATA.
+Every controller has the same PD gains and the same minute to learn, and is then scored on new
+paths. Name parts to run only those; all of them take about 12 minutes of CPU time. The second
+plant needs EDGEELM_DATA.
 """
 
 import argparse
 import copy
+import itertools
 import os
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from mujoco_plant import MujocoPlant, MujocoTrueModel
 
 import edgeelm
 import edgeelm_sim as sim
-from edgeelm.logs import read_joints
 from edgeelm.models.arm import refit, refit_process
 
-ARMS = ("arm2", "arm6", "arm7")
-CLASSICAL = (sim.GravityPD, sim.ComputedTorque, sim.SlotineLi, sim.TrueModel)
-LEARNING, SETTLING, UNSEEN = 60, 3, 1000  # seconds, seconds, and added to the seed of a new path
-HOUR = 3600
-WANDER = [sim.Motion("wander", 60.0)]
+LEARNING, TEST = 60, 15  # seconds of each, the test once smooth and once stop-and-go
+MOTION = [
+    *[sim.Motion("wander", 20.0), sim.Motion("point_to_point", 10.0)] * 2,
+    *(sim.Motion("wander", TEST), sim.Motion("point_to_point", TEST)),
+]
+INTEGRAL = 0.5  # edgeelm's, where it has one
+SEED, TUNING_SEED = 1, 0
+VENDOR_FILES = {"UR10e": "ur10e/vendor.xml", "TX40": "tx40/robot.urdf"}
 
-
-class Run(NamedTuple):
-    """One arm, seed and learner. Errors are RMS [mrad]."""
-
-    worst_second: float  # error over that of GravityPD, while learning from nothing
-    speed: float  # simulated over CPU time, for that minute
-    frozen: float
-    online: float
-    recovery: float
-    latencies: list[float]
-    false_alarms: int
+Build = Callable[[sim.Simulation], sim.Controller]
 
 
 def grow_here(job: refit_process.RefitJob | None, finish=bool) -> Future:
@@ -47,182 +40,157 @@ def grow_here(job: refit_process.RefitJob | None, finish=bool) -> Future:
     return future
 
 
-def each_second(simulation: sim.Simulation, controller: sim.Controller, seconds: int) -> np.ndarray:
-    return np.array([1e3 * trace.rms_error() for trace in simulation.chunks(controller, seconds)])
-
-
-def rms(errors: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
-
-
-def restart(
-    model: edgeelm.ArmModel, scenario: sim.Scenario, seed: int
-) -> tuple[sim.Simulation, sim.Learning]:
-    """A copy of the model on a new path, once its compensator has faded in."""
-    simulation = sim.Simulation(scenario, seed=UNSEEN + seed)
-    controller = sim.Learning(simulation, copy.deepcopy(model))
-    simulation.run(controller, SETTLING)
-    return simulation, controller
-
-
-def classical(robot: str, kind: type, seed: int) -> float:
-    """The adaptive controller has the same minute to learn, and goes on adapting."""
-    simulation = sim.Simulation(robot, seed=UNSEEN + seed)
-    controller = kind(simulation)
-    if kind is sim.SlotineLi:
-        sim.Simulation(robot, seed=seed).run(controller, LEARNING)
-    return rms(each_second(simulation, controller, 30)[SETTLING:])
-
-
-def recovery(model: edgeelm.ArmModel | None, robot: str, seed: int) -> float:
-    """Error from 2 s to 4 s after picking up 2 kg, over that of the 10 s before."""
-    scenario = sim.Scenario(robot, motion=WANDER, events=[sim.Payload(at=SETTLING + 10, kg=2)])
-    if model is None:
-        simulation = sim.Simulation(scenario, seed=UNSEEN + seed)
-        errors = each_second(simulation, sim.TrueModel(simulation), SETTLING + 14)[SETTLING:]
-    else:
-        errors = each_second(*restart(model, scenario, seed), 14)
-    return rms(errors[12:]) / rms(errors[:10])
-
-
-def latencies(model: edgeelm.ArmModel, robot: str, seed: int) -> list[float]:
-    """Seconds from each 10 N push, in a random direction, to a new contact; infinite for none."""
-    simulation, controller = restart(model, sim.Scenario(robot), seed)
-    model, found = controller.model, []
-    for _ in range(27):
-        start, before = simulation.desired.t + simulation.period, model.contacts
-        simulation.schedule(sim.Push(at=start, force=10))
-        found.append(np.inf)
-        for _ in range(round(1 / simulation.period)):
-            torque = controller(simulation.measured, simulation.desired)
-            if model.contacts > before and found[-1] == np.inf:
-                found[-1] = simulation.desired.t - start
-            simulation.step(torque)
-    return found
-
-
-def from_nothing(robot: str, has_file: bool, seed: int) -> tuple[sim.Simulation, sim.Learning]:
-    simulation = sim.Simulation(robot, seed=seed)
-    model = edgeelm.ArmModel(len(simulation.arm.names), simulation.arm.path if has_file else None)
-    return simulation, sim.Learning(simulation, model)
-
-
-def learn(robot: str, has_file: bool, seed: int, plain: np.ndarray) -> Run:
-    simulation, controller = from_nothing(robot, has_file, seed)
-    model, start = controller.model, time.process_time()
-    worst = (each_second(simulation, controller, LEARNING) / plain).max()
-    speed = LEARNING / (time.process_time() - start)
-    errors = []
-    for tested in copy.deepcopy(model).freeze(), model:
-        simulation, controller = restart(tested, sim.Scenario(robot), seed)
-        errors.append(rms(each_second(simulation, controller, 30 - SETTLING)))
-    alarms = controller.model.contacts
-    tests = recovery(model, robot, seed), latencies(model, robot, seed)
-    return Run(worst, speed, *errors, *tests, alarms)
-
-
-def work(model: edgeelm.ArmModel, robot: str, seconds: int) -> tuple[int, float, float]:
-    """False alarms, the share of seconds that were watched, and speed, on ever new paths."""
-    simulation, controller = restart(model, sim.Scenario(robot), 100)
-    start = time.process_time()
-    watched = np.mean([controller.model.watching for _ in simulation.chunks(controller, seconds)])
-    speed = seconds / (time.process_time() - start)
-    return controller.model.contacts - model.contacts, float(watched), speed
-
-
-def park(model: edgeelm.ArmModel, robot: str, seconds: int) -> tuple[float, int]:
-    """Error of a move after parking over that of the same move before, and false alarms."""
-    move = sim.Motion("wander", 5.0, seed=7)
-    motion = [sim.Motion("wander", 10.0), move, sim.Motion("park", seconds), move]
-    simulation, controller = restart(model, sim.Scenario(robot, motion=motion), 0)
-    errors = each_second(simulation, controller, 20 + seconds - SETTLING)
-    before = errors[10 - SETTLING :][:5]
-    return rms(errors[-5:]) / rms(before), controller.model.contacts - model.contacts
-
-
-def real_logs() -> None:
-    header("false alarms", ["minutes", "with the robot file", "without"])
-    for robot in sorted(Path(os.environ["EDGEELM_DATA"]).glob("*/robot.urdf")):
-        logs = [read_joints(robot.with_name(f"{part}.csv.gz")) for part in ("train", "test")]
-        counts = []
-        for file in robot, None:
-            model = edgeelm.ArmModel(len(logs[0].joint_names), file)
-            for log in logs:
-                model.partial_fit(log.t, log.q, log.tau, log.qd)
-            counts.append(model.contacts)
-        row(robot.parent.name, [f"{model.core.elapsed / 60:.1f}", *counts])
-
-
 def header(title: str, columns: Sequence[str]) -> None:
     print(f"\n| {title} | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
 
 
 def row(name: str, cells: Iterable[object]) -> None:
-    texts = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print(f"| {name} | {' | '.join(texts)} |", flush=True)
+    def text(cell: object) -> str:
+        if isinstance(cell, str | int):
+            return str(cell)
+        return ", ".join(f"{x:.{3 if x < 0.3 else 2}f}" for x in np.atleast_1d(cell))
+
+    print(f"| {name} | {' | '.join(map(text, cells))} |", flush=True)
 
 
-def short_tests() -> None:
-    seeds = range(5)
-    runs = {(robot, has_file): [] for robot in ARMS for has_file in (True, False)}
-    for robot in ARMS:
-        for seed in seeds:
-            simulation = sim.Simulation(robot, seed=seed)
-            plain = each_second(simulation, sim.GravityPD(simulation), LEARNING)
-            for has_file in True, False:
-                runs[robot, has_file].append(learn(robot, has_file, seed, plain))
+def score(start: Callable[[], sim.Simulation], build: Build) -> np.ndarray:
+    """RMS errors [mrad]: the motors', then the links'; each smooth, then stop-and-go."""
+    simulation = start()
+    trace = simulation.run(build(simulation))
+    tests = (LEARNING, LEARNING + TEST), (LEARNING + TEST, np.inf)
+    return 1e3 * np.array([[trace.rms_error(*t, motor=m) for t in tests] for m in (True, False)])
 
-    header("RMS error [mrad]", ARMS)
-    for kind in CLASSICAL:
-        errors = [np.mean([classical(robot, kind, seed) for seed in seeds]) for robot in ARMS]
-        row(f"`{kind.__name__}`", errors)
-    header("payload", ARMS)
-    row("`TrueModel`", [np.mean([recovery(None, robot, s) for s in seeds]) for robot in ARMS])
-    measures = {
-        "learning on": lambda r: np.mean(r.online),
-        "frozen": lambda r: np.mean(r.frozen),
-        "worst second from nothing, over `GravityPD`": lambda r: max(r.worst_second),
-        "payload, mean": lambda r: np.mean(r.recovery),
-        "payload, worst": lambda r: max(r.recovery),
-        "pushes flagged within 30 ms": lambda r: f"{np.mean(np.array(r.latencies) < 0.0305):.1%}",
-        "median delay [ms]": lambda r: round(1e3 * np.median(r.latencies)),
-        "false alarms in the first 90 s": lambda r: sum(r.false_alarms),
-        "times real time, first minute": lambda r: f"{np.median(r.speed):.0f}",
+
+def log_of(start: Callable[[], sim.Simulation]) -> sim.Trace:
+    simulation = start()
+    return simulation.run(sim.ComputedTorque(simulation), LEARNING)
+
+
+def plants() -> Iterator[tuple[str, Callable[[], sim.Simulation], Build]]:
+    """Each plant's name, how to start it, and its own model."""
+    scenarios = {robot: sim.Scenario(robot, motion=MOTION) for robot in ("arm2", "arm6", "arm7")}
+    scenarios |= {name: sim.variant(scenarios["arm6"], name) for name in sim.VARIANTS}
+    for name, scenario in scenarios.items():
+        yield name, partial(sim.Simulation, scenario, seed=SEED), sim.TrueModel
+    for name, file in VENDOR_FILES.items() if "EDGEELM_DATA" in os.environ else ():
+        scenario = sim.Scenario(str(Path(os.environ["EDGEELM_DATA"], file)), motion=MOTION)
+        yield name, partial(sim.Simulation, scenario, seed=SEED, plant=MujocoPlant), MujocoTrueModel
+
+
+def tracking(only: Sequence[str]) -> None:
+    names = ["PID, gravity", "least squares", "with PID", "Slotine-Li", "with PID", "own model"]
+    ratios = ["over own model", "over best rival", "the same at the links"]
+    header("RMS error [mrad]: smooth, stop-and-go", [*names, "edgeelm", "with PID", *ratios])
+    for name, start, own_model in plants():
+        if only and name not in only:
+            continue
+        rivals = [score(start, build) for build in sim.tuned_rivals(log_of(start)).values()]
+        own = score(start, own_model)
+        ours = [score(start, partial(sim.Learning, integral=i)) for i in (0.0, INTEGRAL)]
+        over_best = np.min(ours, axis=0) / np.min(rivals, axis=0)
+        row(name, [*(each[0] for each in (*rivals, own, *ours)), ours[0][0] / own[0], *over_best])
+
+
+def tuning(_: Sequence[str]) -> None:
+    start = partial(sim.Simulation, sim.Scenario("arm6", motion=MOTION), seed=TUNING_SEED)
+    least_squares = partial(sim.LeastSquares, log=log_of(start))
+    grids = [
+        ("PID", sim.GravityPD, {"integral": (0.5, 1.0, 1.3)}),
+        ("least squares", least_squares, {"friction_speed": (5e-4, 0.002, 0.01)}),
+        ("least squares", least_squares, {"integral": (0.25, 0.5, 1.0)}),
+        (
+            "Slotine-Li",
+            partial(sim.SlotineLi, friction_speed=0.002),
+            {"rate": (10, 20, 30), "integral": (0.0, 0.25, 0.5)},
+        ),
+        ("edgeelm", sim.Learning, {"integral": (0.25, 0.5, 1.0)}),
+    ]
+    header("controller", ["settings", "RMS error [mrad]: smooth, stop-and-go"])
+    for name, build, grid in grids:
+        for values in itertools.product(*grid.values()):
+            settings = dict(zip(grid, values, strict=True))
+            row(name, [str(settings), score(start, partial(build, **settings))[0]])
+
+
+def trained(scenario: sim.Scenario, has_file: bool = True) -> sim.Learning:
+    simulation = sim.Simulation(scenario, seed=SEED)
+    model = edgeelm.ArmModel(len(simulation.arm.names), simulation.arm.path if has_file else None)
+    controller = sim.Learning(simulation, model)
+    simulation.run(controller, LEARNING)
+    return controller
+
+
+def resumed(learned: sim.Learning, simulation: sim.Simulation) -> sim.Learning:
+    """A copy of a controller's model and compensator, on another run."""
+    controller = sim.Learning(simulation, learned.model)
+    controller.model, controller.compensator = copy.deepcopy((learned.model, learned.compensator))
+    return controller
+
+
+def mishaps(at: float, seconds: float) -> dict[str, sim.settings.Event]:
+    """The faults reach the feedback too, and the brakes close while the path goes on."""
+    fault = partial(sim.Fault, at=at, seconds=seconds)
+    return {
+        "one torque stuck": fault(kind="stuck", joint=2),
+        "one torque an error code": fault(kind="value", joint=3, size=32767),
+        "all torques zero": fault(kind="value", size=0),
+        "one torque clipped": fault(kind="clipped", joint=2, size=20),
+        "one torque drifting by 1 Nm/s": fault(kind="drifting", joint=2, size=1),
+        "all torques drifting by 0.2 Nm/s": fault(kind="drifting", size=0.2),
+        "all torques off by 3 Nm": fault(kind="offset", size=3),
+        "one position stuck": fault(kind="stuck", signal="q", joint=5),
+        "one position drifting by 10 mrad/s": fault(
+            kind="drifting", signal="q", joint=2, size=0.01
+        ),
+        "one encoder re-homed by 0.1 rad": fault(kind="offset", signal="q", joint=3, size=0.1),
+        "one speed zero": fault(kind="value", signal="qd", joint=1, size=0),
+        "all speeds clipped": fault(kind="clipped", signal="qd", size=0.5),
+        "all positions NaN": fault(kind="nan", signal="q"),
+        "no samples": fault(kind="dropout"),
+        "brakes": sim.Brake(at=at, seconds=seconds),
+        "a hard stop": sim.HardStop(at=at, seconds=seconds, joint=2),
     }
+
+
+def faults(_: Sequence[str]) -> None:
+    """Two lengths of each fault, with and without the robot file; the worst of the four."""
+    learners = [trained(sim.Scenario("arm6"), has_file) for has_file in (True, False)]
+    ratios: dict[str, list[list[float]]] = {}
+    for seed, (learned, seconds) in enumerate(itertools.product(learners, (0.5, 8.0)), 100):
+        for name, event in mishaps(2.0, seconds).items():
+            errors, end = [], 2.0 + seconds
+            for build in partial(resumed, learned), sim.GravityPD:
+                simulation = sim.Simulation(sim.Scenario("arm6", events=[event]), seed=seed)
+                trace = simulation.run(build(simulation), end + 5)
+                spans = (2.0, end), (end, end + 2), (end + 2, end + 5)
+                errors.append([trace.rms_error(*span) for span in spans])
+            ratios.setdefault(name, []).append(np.divide(*errors))
+    header("error over that with no model", ["during", "the 2 s after", "the next 3 s"])
+    for name, each in ratios.items():
+        row(name, np.max(each, axis=0))
+
+
+def payloads(_: Sequence[str]) -> None:
+    header("error 2 to 4 s after picking up 2 kg, over that before", ["worst of three", "mean"])
+    scenario = sim.Scenario("arm6", motion=MOTION, events=[sim.Payload(at=10, kg=2)])
     for has_file in True, False:
-        header("with the robot file" if has_file else "without", ARMS)
-        for name, measure in measures.items():
-            row(name, [measure(Run(*zip(*runs[robot, has_file], strict=True))) for robot in ARMS])
-
-
-def trained() -> Iterable[tuple[str, edgeelm.ArmModel, str]]:
-    for robot, has_file in zip(ARMS, (True, False, True), strict=True):
-        simulation, controller = from_nothing(robot, has_file, 0)
-        simulation.run(controller, LEARNING)
-        yield f"`{robot}` with{'' if has_file else 'out'} the file", controller.model, robot
-
-
-def hours_at_work() -> None:
-    header("an hour at work", ["false alarms", "watched", "times real time"])
-    for name, model, robot in trained():
-        alarms, watched, speed = work(model, robot, HOUR)
-        row(name, [alarms, f"{watched:.1%}", f"{speed:.0f}"])
-
-
-def hours_parked() -> None:
-    header("an hour parked", ["error after, over before", "false alarms"])
-    for name, model, robot in trained():
-        row(name, park(model, robot, HOUR))
+        learned, ratios = trained(sim.Scenario("arm6"), has_file), []
+        for seed in range(100, 103):
+            simulation = sim.Simulation(scenario, seed=seed)
+            trace = simulation.run(resumed(learned, simulation), 14)
+            ratios.append(trace.rms_error(12, motor=True) / trace.rms_error(2, 10, motor=True))
+        row("with the robot file" if has_file else "without", [max(ratios), np.mean(ratios)])
 
 
 def main() -> None:
-    parts = {"short": short_tests, "work": hours_at_work, "park": hours_parked, "real": real_logs}
+    parts = {"tracking": tracking, "tuning": tuning, "faults": faults, "payloads": payloads}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts)
-    default = [name for name in parts if name != "real" or "EDGEELM_DATA" in os.environ]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--plants", nargs="+", default=(), help="only these, by name")
+    arguments = parser.parse_args()
     refit_process.submit = grow_here
-    for name in parser.parse_args().parts or default:
-        parts[name]()
+    for name in arguments.parts:
+        parts[name](arguments.plants)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,14 @@ from edgeelm.errors import InputError
 
 _FRAME = 0.16  # simulated seconds in each frame of the animation
 _COMPARED = 8.0  # the errors are compared over this long before the payload [s]
+_INTEGRAL = 0.5  # see `edgeelm_sim.Feedback`
 _INTRODUCTION = (
-    "A simulated 6-joint arm follows a random path under PD feedback at 1 kHz. edgeelm is given "
-    "the arm's kinematics and nothing else. It learns the torques from the noisy samples, and its "
+    "A simulated 6-joint arm follows a random path under PID feedback at 1 kHz. edgeelm is given "
+    "the arm's robot file and nothing else. It learns the torques from the noisy samples, and its "
     "feed-forward fades in as it earns trust. The arm then picks up a load, is pushed, and puts "
-    "the load down. Grey is the same path and gains with the robot file's gravity alone."
+    "the load down. Grey is the same path and PD gains with the best of five rivals: PID with "
+    "gravity, and least-squares identification and Slotine-Li adaptive control, each with and "
+    "without an integrator. Least squares is given its log of the first 16 s in advance."
 )
 _MONITOR = (
     "A new load and a push both begin as a contact, during which nothing is learned. The push "
@@ -25,14 +28,19 @@ _MONITOR = (
 
 
 def _run(progress: Callable[[float], None]) -> tuple[Any, Any, dict[str, str]]:
-    """Close the loop with and without the learner. Returns the model, its story and the figures."""
+    """Run the learner and its rivals. Returns the model, its story and the figures."""
     import numpy as np
 
     import edgeelm_sim as sim
     from edgeelm.report.loop import Story
 
-    simulation, plain = sim.Simulation("demo"), sim.Simulation("demo")
-    learning, pd, plant = sim.Learning(simulation), sim.GravityPD(plain), simulation.plant
+    simulation, logged = sim.Simulation("demo"), sim.Simulation("demo")
+    load = next(event for event in simulation.scenario.events if isinstance(event, sim.Payload))
+    push = next(event for event in simulation.scenario.events if isinstance(event, sim.Push))
+    builders = sim.tuned_rivals(logged.run(sim.ComputedTorque(logged), load.at - _COMPARED))
+    twins = [sim.Simulation("demo") for _ in builders]
+    rivals = [(twin, build(twin)) for twin, build in zip(twins, builders.values(), strict=True)]
+    learning, plant = sim.Learning(simulation, integral=_INTEGRAL), simulation.plant
     model: Any = learning.model
     frames, flagged = [], []
 
@@ -44,25 +52,32 @@ def _run(progress: Callable[[float], None]) -> tuple[Any, Any, dict[str, str]]:
 
     count = round(simulation.scenario.ticks() * simulation.period / _FRAME)
     for frame in range(count):
-        errors = simulation.run(watched, _FRAME).rms_error(), plain.run(pd, _FRAME).rms_error()
+        error = 1e3 * simulation.run(watched, _FRAME).rms_error(motor=True)
+        others = [1e3 * twin.run(rival, _FRAME).rms_error(motor=True) for twin, rival in rivals]
         frames.append(
             (
-                *(simulation.desired.t, plant.bodies.skeleton(plant.q), *np.multiply(errors, 1e3)),
+                *(simulation.desired.t, plant.bodies.skeleton(plant.q), error, others),
                 *(learning.compensator.trust, plant.payload_kg, model.payload.mass),
                 *(plant.push.copy(), model.contact is not None),
             )
         )
         progress((frame + 1) / count)
-    story = Story(*map(np.array, zip(*frames, strict=True)))
+    t, skeleton, errors, rival_errors, *rest = map(np.array, zip(*frames, strict=True))
 
-    load = next(event for event in simulation.scenario.events if isinstance(event, sim.Payload))
-    push = next(event for event in simulation.scenario.events if isinstance(event, sim.Push))
-    before = (load.at - _COMPARED < story.t) & (story.t < load.at)
-    ours, theirs = (np.sqrt(np.mean(e[before] ** 2)) for e in (story.error, story.plain_error))
+    before, after = (t > load.at - _COMPARED) & (t < load.at), t > load.at
+    results = {}
+    for name, rows in ("tracking", before), ("disturbed", after):
+        ours, theirs = (np.sqrt(np.mean(e[rows] ** 2, axis=0)) for e in (errors, rival_errors))
+        best = int(theirs.argmin())
+        results[name] = (
+            f"{ours:.2f} mrad RMS, {ours / theirs[best]:.2f}x the error of the best rival "
+            f"({list(builders)[best]})"
+        )
+    best = int((rival_errors[before] ** 2).sum(axis=0).argmin())
+    story = Story(list(builders)[best], t, skeleton, errors, rival_errors[:, best], *rest)
     weighed = story.weighed_kg[np.searchsorted(story.t, load.at + 2)]
     delays = [1e3 * (t - push.at) for t in flagged if 0 <= t - push.at < push.seconds]
-    results = {
-        "tracking": f"{ours:.2f} mrad RMS, {theirs / ours:.0f}x lower than PD and gravity alone",
+    results |= {
         "payload": f"{weighed:.2f} kg weighed, 2 s after picking up {load.kg:g} kg",
         "push": f"flagged after {delays[0]:.0f} ms" if delays else "not flagged",
     }

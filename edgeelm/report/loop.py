@@ -30,19 +30,21 @@ class Story:
     """A run, with a row for each frame of the animation.
 
     Attributes:
+        rival: The name of the controller that the learner is compared with.
         t: The end of each frame [s].
         skeleton: (frames, points, 3) the joints and the tool [m].
-        error, plain_error: RMS tracking error over the frame, with the learner and without [mrad].
+        error, rival_error: RMS tracking error over the frame [mrad].
         trust: (frames, joints) the compensator's.
         payload_kg, weighed_kg: What the tool holds, and what the model believes.
         push: (frames, 3) force on the tool [N].
         contact: Whether the model flags one.
     """
 
+    rival: str
     t: np.ndarray
     skeleton: np.ndarray
     error: np.ndarray
-    plain_error: np.ndarray
+    rival_error: np.ndarray
     trust: np.ndarray
     payload_kg: np.ndarray
     weighed_kg: np.ndarray
@@ -51,7 +53,7 @@ class Story:
 
 
 def _plot_errors(ax: Axes, story: Story) -> None:
-    ax.semilogy(story.t, story.plain_error, color=figures.MEASURED, label="PD and gravity")
+    ax.semilogy(story.t, story.rival_error, color=figures.MEASURED, label=story.rival)
     ax.semilogy(story.t, story.error, color=figures.PREDICTED, label="with edgeelm")
     events = [(row, "push") for row in np.flatnonzero(np.diff(1 * story.push.any(axis=1)) > 0)]
     for row in np.flatnonzero(change := np.diff(story.payload_kg)):
@@ -59,7 +61,8 @@ def _plot_errors(ax: Axes, story: Story) -> None:
     for row, name in events:
         ax.text(story.t[row], 0.96, name, transform=ax.get_xaxis_transform(), ha="center", size=9)
     ax.set_xlim(0, story.t[-1])
-    ax.set_ylim(0.3 * story.error[1:-1].min(), 2.5 * story.plain_error.max())
+    both = np.array([story.error, story.rival_error])
+    ax.set_ylim(0.3 * both[:, 1:-1].min(), 2.5 * both.max())
     ax.yaxis.set_major_formatter("{x:g}")
     ax.legend(loc="lower left", ncols=2, frameon=False, fontsize=9)
 

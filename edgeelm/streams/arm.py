@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import LogError
+from edgeelm.kernels.arm.residual_statistics import EXPERIENCED
+from edgeelm.kernels.arm.supervisor_state import UNREADABLE
 from edgeelm.logs.columns.channels import Channel, scale_to_si
 from edgeelm.logs.columns.mapping import Mapping
 from edgeelm.logs.columns.names import read_name
@@ -43,6 +45,7 @@ class ArmLearner(Adapter):
         self._make: Any = model
         self._reach = None if self.model is None else self.model.reach
         self._replying, self._can_wait, self._flagged = reply, can_wait, False
+        self._ready = False  # to send feed-forward
         self._moved_at = np.inf  # a count of samples
         self._signals: list[str] = []  # of `sample`, after the time
 
@@ -126,10 +129,11 @@ class ArmLearner(Adapter):
         self._arguments = [self._parts.get(signal) for signal in ("q", "tau", "qd", "qdd")]
         self._prior, self.measured = self._parts.get("prior"), self._places["tau"]
         self._target = [self._parts[f"target {s}"] for s in _MOTION if f"target {s}" in signals]
+        self.reply = np.zeros(n)
         if self._target:
-            self.reply, self.replies_with = np.zeros(n), "the feed-forward torque for the target"
-            self.may_reply = bool(model.samples)
-            self.replies_with += "" if self.may_reply else ", once the new model has learned"
+            self.replies_with = "the feed-forward torque for the target"
+            self._ready = bool(model.samples)
+            self.replies_with += "" if self._ready else ", once the new model has learned"
         self.columns = ["t", *(self._column(s, j) for s in signals for j in range(n))]
         self._keep_torque_names()
         self._flag = len(self.sample)
@@ -166,9 +170,19 @@ class ArmLearner(Adapter):
         model.step(row[0], q, tau, qd, qdd, prior=self._prior, out=self.prediction)
         if self._target:
             model.torque(*self._target, prior=self._prior, out=self.reply)
-            self.may_reply = self.may_reply or model.watching
+            self._ready = self._ready or model.core.supervisor.statistics.experience >= EXPERIENCED
+        if self._replying:
+            self._bound_reply()
         self.history.add(row)
         row[self._flag] = 0.0
+
+    def _bound_reply(self) -> None:
+        """A reply may drive a motor, so it stays within what the arm has needed."""
+        supervisor = self.model.core.supervisor
+        peak = supervisor.statistics.peak_torque
+        np.minimum(self.reply if self._target else self.prediction, peak, out=self.reply)
+        np.maximum(self.reply, -peak, out=self.reply)
+        self.may_reply = not self._target or (self._ready and supervisor.fault <= UNREADABLE)
 
     def steps(self, samples: np.ndarray) -> None:
         if self._target or self.model.frozen:

@@ -1,9 +1,10 @@
 """A manipulator simulator to test the learners on."""
 
-from edgeelm_sim.controllers import ComputedTorque, Feedback, GravityPD, SlotineLi, TrueModel
+from edgeelm_sim.controllers import ComputedTorque, Feedback, GravityPD, TrueModel
 from edgeelm_sim.learning import Learning
 from edgeelm_sim.planning.clearance import Surroundings
 from edgeelm_sim.recording import Recording, excite, simulate
+from edgeelm_sim.rivals import LeastSquares, SlotineLi, tuned_rivals
 from edgeelm_sim.scenario_file import load_scenario, robot_path
 from edgeelm_sim.sensors import Measurement
 from edgeelm_sim.settings import (
@@ -34,6 +35,7 @@ __all__ = [
     "GravityPD",
     "HardStop",
     "Learning",
+    "LeastSquares",
     "Limits",
     "Measurement",
     "Motion",
@@ -52,5 +54,6 @@ __all__ = [
     "load_scenario",
     "robot_path",
     "simulate",
+    "tuned_rivals",
     "variant",
 ]

@@ -18,11 +18,14 @@ class Learning(GravityPD):
         model, compensator: The correction is limited to half of each drive's torque limit.
     """
 
-    def __init__(self, simulation: Simulation, model: ArmModel | None = None) -> None:
-        super().__init__(simulation)
+    def __init__(
+        self, simulation: Simulation, model: ArmModel | None = None, *, integral: float = 0.0
+    ) -> None:
+        super().__init__(simulation, integral=integral)
         arm = simulation.arm
         self.model = model or ArmModel(len(arm.names), arm.path, joint_names=arm.names)
-        self.compensator = Compensator(self.model, arm.torque_limit / 2)
+        self.compensator = Compensator(self.model, arm.torque_limit / 2, self.firmware_adds_gravity)
+        self._senses_links = simulation.scenario.sensing.torque_side == "link"
         self._out = np.empty(len(arm.names))
 
     def __call__(self, measured: Measurement, desired: Desired) -> np.ndarray:
@@ -30,5 +33,7 @@ class Learning(GravityPD):
             self.model.step(measured.t, measured.q, measured.tau, measured.qd, out=self._out)
         torque = self.feedback(measured, desired)
         gravity = None if self.firmware_adds_gravity else self.nominal.torque(self.feedback.q)
-        torque += self.compensator.torque(*desired, prior=gravity, out=self._out)
-        return torque
+        feedback = torque if self._senses_links else None
+        return torque + self.compensator.torque(
+            *desired, prior=gravity, feedback=feedback, out=self._out
+        )

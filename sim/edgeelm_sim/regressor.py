@@ -42,12 +42,16 @@ class Regressor:
         )
         self.nominal = np.concatenate([bodies.ravel(), arm.rotor_inertia, np.zeros(2 * len(own))])
 
-    def __call__(self, motion: np.ndarray) -> np.ndarray:
-        """(rows, n, 13 n) for `motion` (3, rows, n): position, velocity and acceleration."""
+    def __call__(self, motion: np.ndarray, sliding: np.ndarray | None = None) -> np.ndarray:
+        """(rows, n, 13 n) for `motion` (3, rows, n): position, velocity and acceleration.
+
+        Coulomb friction takes its sign from the speeds `sliding`, if they are given.
+        """
         _, qd, qdd = motion
         n = qd.shape[1]
         out, joints = np.zeros((len(qd), n, 13 * n)), np.arange(n)
         regressor_rows(self._links, np.concatenate(motion, axis=1), out)
-        for kind, values in enumerate((qdd, qd, np.tanh(qd / self._friction_speed)), start=10):
+        sign = np.tanh((qd if sliding is None else sliding) / self._friction_speed)
+        for kind, values in enumerate((qdd, qd, sign), start=10):
             out[:, joints, kind * n + joints] = values
         return out

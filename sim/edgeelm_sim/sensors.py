@@ -74,7 +74,7 @@ class Sensors:
         motion = (plant.q, plant.qd) if on_link else (plant.motor_q, plant.motor_qd)
         torque = plant.link_torque if sensing.torque_side == "link" else plant.motor_torque
         self._signals = *motion, torque, encoder_step
-        self._faults: list[tuple[Fault, np.ndarray, np.ndarray]] = []
+        self._faults: list[tuple[Fault, np.ndarray, np.ndarray, float]] = []
         self._delay = round(sensing.delay / period)
         self._rows = np.zeros((self._delay + _BLOCK, 1 + 3 * n))
         self._refill()
@@ -92,23 +92,29 @@ class Sensors:
         self._next += 1
         _sample(t, *self._signals, self._rows[index + self._delay])
         row, measured.fresh = self._rows[index], not self._lost[index]
-        for fault, columns, before in self._faults:
+        for fault, columns, before, began in self._faults:
             if fault.kind == "dropout":
                 measured.fresh = False
             elif fault.kind == "offset":
                 row[columns] += fault.size
+            elif fault.kind == "drifting":
+                row[columns] += fault.size * (t - began)
+            elif fault.kind == "clipped":
+                row[columns] = row[columns].clip(-abs(fault.size), abs(fault.size))
+            elif fault.kind == "value":
+                row[columns] = fault.size
             else:
                 row[columns] = before if fault.kind == "stuck" else np.nan
         if measured.fresh:
             measured.row[:] = row
 
-    def start(self, fault: Fault) -> None:
-        """Spoil the samples delivered from now until `stop`."""
+    def start(self, fault: Fault, t: float) -> None:
+        """Spoil the samples delivered from the time `t` until `stop`."""
         by_signal = np.arange(1, len(self._noise)).reshape(3, -1)
         columns = by_signal[("q", "qd", "tau").index(fault.signal)]
         if fault.joint is not None:
             columns = columns[fault.joint - 1 : fault.joint]
-        self._faults.append((fault, columns, self.measured.row[columns]))
+        self._faults.append((fault, columns, self.measured.row[columns], t))
 
     def stop(self, fault: Fault) -> None:
         """End a fault that `start` began."""

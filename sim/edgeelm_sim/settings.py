@@ -217,10 +217,13 @@ class Fault(Event):
     """A sensor fault, for `seconds` and at least one sample.
 
     A `dropout` loses whole samples. The other kinds make one `signal` of one `joint` (from 1; all
-    if left out) read `nan`, stay `stuck`, or carry an `offset` of `size`.
+    if left out) read `nan`, stay `stuck`, read the `value` `size`, be `clipped` to +-`size`, carry
+    an `offset` of `size`, or be `drifting` by `size` each second.
     """
 
-    kind: str = _choice(MISSING, "dropout", "nan", "stuck", "offset")
+    kind: str = _choice(
+        MISSING, "dropout", "nan", "stuck", "value", "clipped", "offset", "drifting"
+    )
     seconds: float = _number(0.0, 0, FOREVER)
     signal: str = _choice("tau", "q", "qd", "tau")
     joint: int | None = _whole(None, 1)

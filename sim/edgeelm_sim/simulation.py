@@ -18,7 +18,17 @@ from edgeelm_sim.path import Path
 from edgeelm_sim.plant import Plant
 from edgeelm_sim.scenario_file import load_scenario
 from edgeelm_sim.sensors import Measurement, Sensors
-from edgeelm_sim.settings import Brake, Drift, Event, Fault, HardStop, Payload, Push, Scenario
+from edgeelm_sim.settings import (
+    Brake,
+    Drift,
+    Event,
+    Fault,
+    HardStop,
+    Payload,
+    Physics,
+    Push,
+    Scenario,
+)
 
 _PLANNED_TICKS = 1000
 
@@ -80,6 +90,8 @@ def random_streams(seed: int) -> list[np.random.Generator]:
 class Simulation:
     """One run of a scenario. `seed` picks the path, the noise and the pushes, never the arm.
 
+    `plant` builds the true arm. Give a class with `Plant`'s interface to try physics of your own.
+
     Attributes:
         arm: The nominal arm, which is all that a fair controller may use.
         plant: The true arm.
@@ -87,11 +99,17 @@ class Simulation:
         measured, desired: What a controller is given on this tick.
     """
 
-    def __init__(self, scenario: str | os.PathLike[str] | Scenario, *, seed: int = 0) -> None:
+    def __init__(
+        self,
+        scenario: str | os.PathLike[str] | Scenario,
+        *,
+        seed: int = 0,
+        plant: Callable[[Arm, Physics, float], Plant] = Plant,
+    ) -> None:
         self.scenario = scenario = load_scenario(scenario)
         self.period = 1 / scenario.rate
         self.arm = Arm(scenario)
-        self.plant = Plant(self.arm, scenario.physics, self.period)
+        self.plant = plant(self.arm, scenario.physics, self.period)
         for_path, for_noise, self._rng = random_streams(seed)
         self._sensors = Sensors(self.arm, self.plant, scenario.sensing, self.period, for_noise)
         self.measured = self._sensors.measured
@@ -183,7 +201,7 @@ class Simulation:
             switch(joints, True)
             self._at(t + event.seconds, partial(switch, joints, False), self._tick + 1)
         elif isinstance(event, Fault):
-            self._sensors.start(event)
+            self._sensors.start(event, t)
             # The first sample is already delivered when events at time zero begin.
             earliest = max(self._tick, 1) + 1
             self._at(t + event.seconds, partial(self._sensors.stop, event), earliest)

@@ -1,127 +1,198 @@
 """Turn an arm's feed-forward into a bounded correction to the user's prior.
 
-Both are scored against the torque that the arm turns out to need. Trust grows while the model is
-clearly the better, falls while it is clearly the worse, and otherwise stays, as it must at rest.
+torque = prior + share * limited(model + friction trim - firmware's gravity - prior)
 """
 
 import numpy as np
 
-from edgeelm.kernels.arm.core import ArmCore
-from edgeelm.kernels.arm.rows import tau_of
+from edgeelm.kernels.arm.core import ArmCore, Track
+from edgeelm.kernels.arm.firmware_gravity import Firmware, expect_gravity, learn_gravity, observe
+from edgeelm.kernels.arm.friction_hysteresis import wrapped
+from edgeelm.kernels.arm.friction_trim import MOVING, RELAXING, Trim, follow, learn_trim, relax
+from edgeelm.kernels.arm.rows import qd_of, qdd_of, tau_of
 from edgeelm.kernels.arm.savitzky_golay import is_plausible
 from edgeelm.kernels.arm.step import torque
+from edgeelm.kernels.arm.supervisor_state import CHECKING, CONTACT, FAULT, UNREADABLE
+from edgeelm.kernels.arm.trust import Trust, does_harm, fade, pause, score_torque, score_tracking
 from edgeelm.kernels.rls.learner import deviations
+from edgeelm.kernels.rls.small_regression import forget, predict
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import shift
-from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
+from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros
 
-_SCORING = 0.1  # time over which errors are averaged [s]
-_BETTER, _WORSE = 0.5, 1.5  # the model's squared error over the prior's
-_PROBATION, _FADE_IN, _FADE_OUT = 0.5, 1.0, 0.1  # [s]
-_HABIT = 10.0  # progress over which the prior's usual error is averaged
-_RELAXING, _FRICTION_PLAYS = 5.0, 3  # [s], and the hysteresis scales that stand for friction
-_LONGEST_TICK = 0.05  # a caller that stalled gets no larger a step than this allows [s]
+_STILL = 1e-4  # a desired speed below this means standing [rad/s or m/s]
+_BREAKAWAY = MOVING / 2  # and one above this gets the whole friction of a moving joint
+_FRICTION_PLAYS = 3  # the model's hysteresis scales that stand for friction
+LONGEST_TICK = 0.05  # a caller that stalled gets no larger a step than this allows [s]
+
+
+class JointBlend(Struct):
+    """One joint's part of a `Blend`."""
+
+    limit: float
+    rate: float
+    trust: Trust
+    trim: Trim
+    prior: float  # the last usable one
+    offered: float  # the model's whole correction to it
+    correction: float  # as applied
+    unfelt: float  # commanded torque that the sensor misses, as old as the sample being learned
+    speed: float  # the desired one
+
+    saved = ("trust", "trim", "prior", "offered", "correction", "unfelt")
 
 
 class Blend(Struct):
-    """Arrays have a value for each joint."""
+    """A compensator's whole state. The caller fills `given`, and reads `torque`."""
 
-    limit: Doubles
-    rate: Doubles
+    joints: list[JointBlend]
     timeout: float
-    given: Doubles  # the caller's prior, then their time
-    prior: Doubles  # the last usable one
-    time: float
+    adds_gravity: bool
+    has_feedback: bool
+    firmware: Firmware
+    given: Doubles  # the caller's prior, their feedback, and the seconds since their last call
     age: float  # of the model's last good sample
     samples: int
-    travelled: float  # the monitor's progress when last seen, and how much has been scored
-    scored: float
-    model_error: Doubles  # recent mean squares
-    prior_error: Doubles
-    usual_prior_error: Doubles
+    excitation: float  # the model's, when last seen
+    undos: int  # likewise
+    turn: int  # the joint that learns from this sample
     deviation: Doubles
-    credit: Doubles  # seconds of having been the better, up to probation and fade-in
-    share: Doubles  # of the model in the output
-    correction: Doubles
     torque: Doubles
 
-    def __init__(self, arm: ArmCore, limit: np.ndarray, rate: np.ndarray, timeout: float) -> None:
-        super().__init__(limit=aligned(limit), rate=aligned(rate), timeout=timeout, time=np.nan)
-        self.given, self.age, self.scored = zeros(arm.n + 1), np.inf, 1e-9
+    saved = ("joints", "firmware", "age", "samples", "excitation", "undos", "turn", "torque")
+
+    def __init__(
+        self, arm: ArmCore, limit: np.ndarray, rate: np.ndarray, timeout: float, adds_gravity: bool
+    ) -> None:
+        super().__init__(timeout=timeout, adds_gravity=adds_gravity, age=np.inf)
+        self.joints = [
+            JointBlend(limit=most, rate=fastest, trust=Trust(), trim=Trim())
+            for most, fastest in zip(limit, rate, strict=True)
+        ]
+        self.firmware, self.given = Firmware(arm.n), zeros(2 * arm.n + 1)
         self.samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
-        self.travelled = arm.supervisor.excitation
-        self.model_error, self.prior_error, self.usual_prior_error = zeros((3, arm.n))
-        self.prior, self.deviation, self.credit, self.share = zeros((4, arm.n))
-        self.correction, self.torque = zeros((2, arm.n))
+        self.excitation, self.undos = arm.supervisor.excitation, arm.supervisor.undos
+        self.deviation, self.torque = zeros((2, arm.n))
+
+
+@routine(forceinline=True)
+def within(value: float, bound: float) -> float:
+    """Clip to +-`bound`."""
+    return min(max(value, -bound), bound)
+
+
+@routine(forceinline=True)
+def _network_part(arm: ArmCore, track: Track, j: int) -> float:
+    return track.torque[j] - track.signals[arm.n_signals - arm.n + j]
 
 
 @routine
-def _score(blend: Blend, arm: ArmCore, dt: float) -> None:
-    moved = min(max(arm.supervisor.excitation - blend.travelled, 0.0), _HABIT)
-    blend.travelled, blend.scored = arm.supervisor.excitation, min(blend.scored + moved, _HABIT)
-    if arm.supervisor.contact.touching:  # says nothing about either
-        return
-    recent = dt / (dt + _SCORING)
-    for j in range(arm.n):
-        needed, largest = tau_of(arm.measured.row, arm.n)[j], 3.0 * blend.limit[j]
-        needed = min(max(needed - blend.prior[j], -largest), largest)
-        offered = arm.desired.torque[j] - arm.desired.offset[j] - blend.prior[j]
-        offered = min(max(offered, -largest), largest)
-        if np.isnan(needed - offered):
+def _is_sliding(arm: ArmCore, j: int) -> bool:
+    """Whether joint j went the desired way all through the window of the sample just learned."""
+    qd, qdd = qd_of(arm.delayed.row, arm.n)[j], qdd_of(arm.delayed.row, arm.n)[j]
+    slowest = abs(qd) - abs(qdd) * arm.window.reach * arm.window.period
+    return slowest > MOVING and qd * qd_of(arm.wanted, arm.n)[j] > 0.0
+
+
+@routine
+def _take_sample(blend: Blend, arm: ArmCore, dt: float) -> None:
+    """Score the model's newest sample, which came `dt` after the last, and learn from it."""
+    n, measured, delayed = arm.n, arm.measured.row, arm.delayed.row
+    supervisor, state = arm.supervisor, arm.supervisor.state_code
+    excitation = max(supervisor.excitation - blend.excitation, 0.0)
+    undone = supervisor.undos != blend.undos  # the trim has learned the same false samples
+    blend.excitation, blend.undos = supervisor.excitation, supervisor.undos
+    learns = state != CHECKING and not arm.frozen
+    blend.turn = blend.turn + 1 if blend.turn + 1 < n else 0
+    for j in range(n):
+        joint, firmware = blend.joints[j], blend.firmware.joints[j]
+        trust = joint.trust
+        tau, error = tau_of(measured, n)[j], wrapped(arm.wanted[j] - measured[j])
+        if blend.adds_gravity:
+            observe(firmware, arm, j, tau, blend.torque[j], error, dt)
+            if j == blend.turn:
+                learn_gravity(firmware, n * dt)
+        qd, network = qd_of(delayed, n)[j], _network_part(arm, arm.delayed, j)
+        follow(joint.trim.measured, qd, qdd_of(delayed, n)[j], network, qd * dt)
+        felt = tau - firmware.gravity - joint.prior
+        needed = joint.correction + blend.given[n + j] if blend.has_feedback else felt
+        if state == CONTACT:  # which is not the model's fault, so it costs no credit
+            if does_harm(trust, error, joint.correction, dt):
+                pause(trust)
             continue
-        blend.model_error[j] += recent * ((needed - offered) ** 2 + 1e-30 - blend.model_error[j])
-        blend.prior_error[j] += recent * (needed**2 + 1e-30 - blend.prior_error[j])
-        usual = blend.usual_prior_error[j]
-        blend.usual_prior_error[j] += (needed**2 - usual) * moved / blend.scored
-        if blend.model_error[j] < _BETTER * blend.prior_error[j]:
-            blend.credit[j] = min(blend.credit[j] + dt, _PROBATION + _FADE_IN)
-        # Being worse by a trifle, as at rest, costs nothing.
-        elif blend.model_error[j] > _WORSE * blend.prior_error[j] + 0.25 * usual:
-            blend.credit[j] = max(blend.credit[j] - dt * _FADE_IN / _FADE_OUT, 0.0)
+        if not np.isfinite(needed - joint.offered):
+            continue
+        joint.unfelt += (needed - felt + 1e-30 - joint.unfelt) / (arm.window.reach + 2.0)
+        if j == blend.turn and learns and _is_sliding(arm, j):
+            learn_trim(joint.trim, within(arm.residual[j] + joint.unfelt, joint.limit), n * dt)
+        needed, offered = within(needed, 3 * joint.limit), within(joint.offered, 3 * joint.limit)
+        score_torque(trust, needed, offered, dt, excitation)
+        if score_tracking(trust, error, joint.correction, dt, excitation) or undone:
+            forget(joint.trim.fit)
 
 
 @routine
-def _relax(arm: ArmCore, dt: float) -> None:
+def _relax_model(arm: ArmCore, dt: float) -> None:
     """Stop pushing against the friction of axes that should stand still, or they would creep."""
     n, signals = arm.n, arm.desired.signals
     n_axes = 3 * n - 2
     for axis in range(n_axes):
-        if abs(signals[axis + (n if axis < n else 2 * n)]) < 1e-4:
+        if abs(signals[axis + (n if axis < n else 2 * n)]) < _STILL:
             for scale in range(_FRICTION_PLAYS):
                 state = shift(signals, 2 * n + (1 + scale) * n_axes + axis)
-                state[0] = state[0] * (1.0 - dt / _RELAXING) if abs(state[0]) > 1e-6 else 0.0
+                state[0] = state[0] * (1.0 - dt / RELAXING) if abs(state[0]) > 1e-6 else 0.0
+
+
+@routine
+def _offer(blend: Blend, arm: ArmCore, dt: float) -> None:
+    """Work out each joint's whole correction for the desired motion."""
+    n, qd, qdd = arm.n, qd_of(arm.wanted, arm.n), qdd_of(arm.wanted, arm.n)
+    for j in range(n):
+        # A joint that is to move at all needs its whole friction, which shows only from MOVING on.
+        blend.joints[j].speed = qd[j]
+        if abs(qd[j]) < MOVING:
+            qd[j] = MOVING * within(qd[j] / _BREAKAWAY, 1.0)
+    torque(arm)
+    deviations(arm.dynamics.learner, arm.dynamics.learner.work, blend.deviation)
+    _relax_model(arm, dt)
+    if blend.adds_gravity:
+        expect_gravity(blend.firmware, arm, arm.wanted)
+    for j in range(n):
+        joint, terms = blend.joints[j], blend.joints[j].trim.desired
+        follow(terms, qd[j], qdd[j], _network_part(arm, arm.desired, j), joint.speed * dt)
+        if abs(qd[j]) < _STILL:
+            relax(terms, dt)
+        qd[j] = joint.speed
+        trim = within(predict(joint.trim.fit, terms), 2.0 * np.sqrt(joint.trust.usual_prior_error))
+        model = arm.desired.torque[j] - blend.firmware.joints[j].gravity
+        joint.offered = model + trim - joint.prior
 
 
 @kernel(_nrt=False)
 def compensate(blend: Blend, arm: ArmCore) -> None:
     """Leave in `blend.torque` what to apply for the desired motion in `arm.wanted`."""
-    n, now = arm.n, blend.given[arm.n]
-    dt = now - blend.time if now >= blend.time else arm.window.period  # also for NaN
-    blend.time, blend.age = now, blend.age + dt
-    usable = is_plausible(arm.wanted, n)
+    n = arm.n
+    dt = blend.given[2 * n] if blend.given[2 * n] >= 0.0 else arm.window.period  # also for NaN
+    blend.age += dt
+    dt = min(dt, LONGEST_TICK)
     for j in range(n):
         if abs(blend.given[j]) < 1e9:
-            blend.prior[j] = blend.given[j]
-    torque(arm)
-    deviations(arm.dynamics.learner, arm.dynamics.learner.work, blend.deviation)
+            blend.joints[j].prior = blend.given[j]
+    usable = is_plausible(arm.wanted, n)
+    if usable:
+        _offer(blend, arm, dt)
     samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
-    if samples > blend.samples:
-        if usable and blend.age < np.inf:
-            _score(blend, arm, min(blend.age, _LONGEST_TICK))
+    if samples > blend.samples and arm.supervisor.state_code != FAULT:
+        if usable and 0.0 < blend.age < np.inf:
+            _take_sample(blend, arm, min(blend.age, LONGEST_TICK))
         blend.age = 0.0
     blend.samples = samples
+    usable &= arm.supervisor.fault <= UNREADABLE  # lone bad samples are left to the timeout
     usable &= blend.age <= max(blend.timeout, 3.0 * min(arm.window.period, 1.0))
-    dt = min(dt, _LONGEST_TICK)
-    _relax(arm, dt)
     for j in range(n):
-        # Sure while the model expects under half of the prior's usual error; unsure from all of it.
-        sure = 2.0 - 2.0 * blend.deviation[j] / np.sqrt(blend.usual_prior_error[j])
-        goal = min((blend.credit[j] - _PROBATION) / _FADE_IN, sure) if usable and sure > 0 else 0.0
-        share = blend.share[j]
-        share = min(max(goal, share - dt / _FADE_OUT, 0.0), share + dt / _FADE_IN, 1.0)
-        wanted = arm.desired.torque[j] - blend.prior[j]
-        wanted = share * min(max(wanted, -blend.limit[j]), blend.limit[j])
-        most = blend.rate[j] * dt
+        joint = blend.joints[j]
+        fade(joint.trust, blend.deviation[j], usable, dt)
+        wanted = joint.trust.share * within(joint.offered, joint.limit)
         if not np.isnan(wanted):
-            blend.correction[j] += min(max(wanted - blend.correction[j], -most), most)
-        blend.share[j], blend.torque[j] = share, blend.prior[j] + blend.correction[j]
+            joint.correction += within(wanted - joint.correction, joint.rate * dt)
+        blend.torque[j] = joint.prior + joint.correction

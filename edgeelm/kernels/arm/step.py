@@ -39,6 +39,7 @@ from edgeelm.kernels.runtime.simd import copy, pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles
 
 _FADE = 0.2  # time constant with which a new network takes over the output [s]
+_HEADROOM = 2.0  # the largest feed-forward, over the largest torque that the joint has needed
 
 
 @routine
@@ -223,6 +224,12 @@ def torque(arm: ArmCore) -> None:
         _follow(arm, arm.desired, arm.wanted)
         _fade(arm, arm.desired)
         arm.desired_at = arm.rows_seen
+        for j in range(arm.n if arm.supervisor.armed else 0):
+            prior = prior_of(arm.wanted, arm.n)[j]
+            most = _HEADROOM * arm.supervisor.statistics.peak_torque[j]
+            arm.desired.torque[j] = min(
+                max(arm.desired.torque[j], min(-most, prior)), max(most, prior)
+            )
 
 
 @kernel(_nrt=False)

@@ -1,5 +1,6 @@
 """A learned feed-forward that is fit to add to a real controller."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ class Compensator:
     Args:
         model: Keep calling its `step` with each measurement, even if it is frozen.
         limit: The largest correction, as one number or one for each joint [Nm or N].
+        adds_gravity: Whether the arm's own firmware adds gravity to your command, as Franka's and
+            UR's do. The result then leaves that out. Measured torque must still include it.
         rate: The fastest that it may change [Nm/s or N/s]; by default, `limit` in 50 ms.
         timeout: Seconds without a good sample, and at least three periods, before it fades out.
     """
@@ -33,6 +36,7 @@ class Compensator:
         self,
         model: ArmModel,
         limit: ArrayLike,
+        adds_gravity: bool = False,
         *,
         rate: ArrayLike | None = None,
         timeout: float = 0.05,
@@ -43,15 +47,44 @@ class Compensator:
         self._limit = _per_joint("limit", limit, n)
         self._rate = _LIMITS_A_SECOND * self._limit if rate is None else _per_joint("rate", rate, n)
         self._timeout = checks.positive("timeout", timeout)
-        self._start(np.zeros(n))
+        if not isinstance(adds_gravity, bool | np.bool_):
+            raise InputError(f"adds_gravity must be True or False, not {adds_gravity!r}")
+        self._adds_gravity, self._last_time = bool(adds_gravity), math.nan
+        self._start()
 
-    def _start(self, correction: np.ndarray) -> None:
+    def _start(self) -> None:
         self._core = core = self._model.core
-        self._blend = blend = Blend(core, self._limit, self._rate, self._timeout)
-        blend.correction[...] = correction
-        self._prior = blend.given[:-1]
+        self._blend = blend = Blend(
+            core, self._limit, self._rate, self._timeout, self._adds_gravity
+        )
+        self._prior, self._feedback = blend.given[:-1].reshape(2, -1)
         self._time: Any = blend.given[-1:].data
         self._compensate = bind(compensate, blend, core)
+
+    def _follow_reset(self) -> None:
+        """The model was reset, and has to earn trust again. The output stays smooth."""
+        before = self._blend.joints
+        self._start()
+        for old, new in zip(before, self._blend.joints, strict=True):
+            new.correction = old.correction
+
+    def _tick(self, t: float) -> None:
+        """Give the kernels the time since the last call."""
+        stage_time(self._time, t)
+        self._time[0], self._last_time = self._time[0] - self._last_time, self._time[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Copies and pickles must not share the pointers that the kernels use.
+        if self._model.core is not self._core:
+            self._follow_reset()
+        kept = "_model", "_limit", "_rate", "_timeout", "_adds_gravity", "_last_time"
+        return {name: getattr(self, name) for name in kept} | {"blend": self._blend.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        blend = state.pop("blend")
+        vars(self).update(state)
+        self._start()
+        self._blend.restore(blend)
 
     def torque(
         self,
@@ -61,6 +94,7 @@ class Compensator:
         qdd: Any,
         *,
         prior: Any = None,
+        feedback: Any = None,
         out: np.ndarray | None = None,
     ) -> np.ndarray:
         """The feed-forward to add to your feedback. Call it once a tick; it never blocks.
@@ -73,24 +107,30 @@ class Compensator:
             q, qd, qdd: The desired motion.
             prior: The feed-forward that you would use without a model, such as gravity. It is
                 part of the result. Leave it out if there is none.
+            feedback: Your feedback torque on this tick. It is no part of the result. Give it if
+                torque is measured after the gears, where the motors' friction does not show.
             out: Receives the result. Without it, a new array is returned.
         """
         model = self._model
-        if model.core is not self._core:  # the model was reset, and has to earn trust again
-            self._start(self._blend.correction)
+        if model.core is not self._core:
+            self._follow_reset()
         model._input_buffers.desired(q, qd, qdd, prior if model._input_buffers.uses_prior else None)
         if prior is None:
             self._prior[...] = 0.0
         else:
             stage("prior", self._prior, prior)
-        stage_time(self._time, t)
+        if feedback is not None:
+            stage("feedback", self._feedback, feedback)
+        if self._blend.has_feedback != (feedback is not None):
+            self._blend.has_feedback = feedback is not None
+        self._tick(t)
         self._compensate()
         return checks.deliver(self._blend.torque, out)
 
     @property
     def trust(self) -> np.ndarray:
         """The share of the model's correction now applied on each joint, from 0 to 1."""
-        return self._blend.share.copy()
+        return np.array([joint.trust.share for joint in self._blend.joints])
 
 
 def _per_joint(name: str, value: ArrayLike, n: int) -> np.ndarray:

@@ -136,6 +136,9 @@ class ArmModel(ArmStatus):
         Call it along the path in order: friction depends on how a pose was reached. That state
         is apart from `step`'s. For non-finite motion the last torque is returned again. Tables
         of (rows, n_joints) are passed on to `predict`.
+
+        The result goes no further than twice the largest torque that each joint has been seen to
+        need, or than `prior`. `predict` has no such bound.
         """
         if getattr(q, "ndim", 1) == 2:
             torques = self.predict(None, q, qd, qdd, prior=prior)

@@ -1,6 +1,7 @@
 """The compensator on an arm of two independent joints, whose torque is known in closed form."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -25,13 +26,13 @@ def needed(q, qd, qdd):
     return gravity(q) + 0.8 * qdd + qd + 2 * np.tanh(qd / 0.03)
 
 
-def drive(model, compensator, start, end, measure=needed, prior=gravity, hybrid=False):
+def drive(model, compensator, start, end, measure=needed, prior=gravity, hybrid=False, noise=0.02):
     """Corrections to the prior, and the perfect ones. With no `measure`, no samples come."""
     rng, rows = np.random.default_rng(0), []
     for t in np.arange(round(start / DT), round(end / DT)) * DT:
         q, qd, qdd = motion(t)
         if measure is not None:
-            tau = measure(q, qd, qdd) + rng.normal(0, 0.02, 2)
+            tau = measure(q, qd, qdd) + rng.normal(0, noise, 2)
             model.step(t, q, tau, qd, qdd, prior=prior(q) if hybrid else None)
         torque = compensator.torque(t, q, qd, qdd, prior=prior(q))
         rows.append([torque - prior(q), needed(q, qd, qdd) - prior(q)])
@@ -135,8 +136,42 @@ def test_a_reset_model_has_to_earn_trust_again(trusted):
         ({"limit": [1, 2, 3]}, "limit must hold 2 values"),
         ({"limit": 1, "rate": np.nan}, "rate must be positive"),
         ({"limit": 1, "timeout": 0}, "timeout must be a positive"),
+        ({"limit": 1, "adds_gravity": 50}, "adds_gravity must be True or False"),
     ],
 )
 def test_bad_settings_are_named(learned, options, message):
     with pytest.raises(InputError, match=message):
         edgeelm.Compensator(learned, **options)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_goes_on_exactly_as_the_original(trusted, duplicate):
+    model, compensator = duplicate(trusted)
+    assert model is not trusted[0]
+    expected, _ = drive(*trusted, 10, 11)
+    np.testing.assert_array_equal(drive(model, compensator, 10, 11)[0], expected)
+
+
+def test_a_shallow_copy_shares_the_model_but_not_the_trust(trusted):
+    model, compensator = trusted
+    twin = copy.copy(compensator)
+    drive(model, twin, 10, 10.5, measure=None)
+    assert not twin.trust.any()
+    assert compensator.trust.all()
+    drive(model, twin, 10.5, 12)
+    assert twin.trust.all()
+
+
+def test_a_wild_acceleration_gives_no_wild_torque(learned):
+    peak = np.abs([needed(*motion(t)) for t in np.arange(0, 8, DT)]).max(axis=0)
+    for sign in 1, -1:
+        torque = copy.deepcopy(learned).torque([0, 0], [0, 0], [sign * 1e4] * 2)
+        np.testing.assert_allclose(torque, sign * 2 * peak, rtol=0.05)
+
+
+def test_trust_falls_during_a_fault_and_returns_after_it(trusted):
+    given, _ = drive(*trusted, 10, 11, measure=lambda *x: [32767.0, needed(*x)[1]], noise=0)
+    assert not trusted[1].trust.any()
+    np.testing.assert_allclose(given[100:], 0, atol=1e-12)
+    given, perfect = drive(*trusted, 11, 13)
+    np.testing.assert_allclose(given[-100:], perfect[-100:], atol=0.2)
