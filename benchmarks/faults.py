@@ -24,7 +24,7 @@ from edgeelm_sim.mishaps import Mishap, Rows
 SIMULATED = "arm2", "arm6", "arm7", "arm6/sticking", "arm6/worn"
 REAL = "ur10e", "wam", "baxter"
 RATE = 500  # [Hz]
-LONGEST, AFTER, AFTER_REHOMING = 60, 5, 30  # [s]
+LONGEST, AFTER = 60, 5  # [s]
 PAYLOADS = (20, 1.5), (44, 0.0), (70, 1.5), (90, 0.0)  # [s] and [kg]
 BOUND = 1.2
 
@@ -94,7 +94,7 @@ class Setting:
         rng, stream = np.random.default_rng(seed), self.logs.stream
         mishap = Mishap.drawn(rng, stream.q.shape[1], LONGEST * self.second)
         rows = 0 if mishap.kind in ("brake", "rehoming") else mishap.rows
-        rows += self.second * (AFTER_REHOMING if mishap.kind == "rehoming" else AFTER)
+        rows += self.second * AFTER
         ends = np.arange(-(-rows // self.second), len(self.clean))
         # A load that has only just come or gone would be judged, and not the fault.
         ends = [e for e in ends if not any(at < e <= at + AFTER for at, _ in self.logs.payloads)]

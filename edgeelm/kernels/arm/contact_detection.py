@@ -7,7 +7,7 @@ arm stays near. Any other is judged by `residual_statistics`.
 import numpy as np
 
 from edgeelm.kernels.arm.core import ArmCore
-from edgeelm.kernels.arm.residual_statistics import BRIEF, WARM_UP, level_of, row_of
+from edgeelm.kernels.arm.residual_statistics import BRIEF, EXPERIENCED, WARM_UP, level_of, row_of
 from edgeelm.kernels.arm.rest_contact import (
     SETTLING,
     RestContact,
@@ -30,6 +30,9 @@ _LEFT_OVER = 0.3  # share of a contact's peak that friction may keep after it
 _SUDDEN = 0.1  # the longest that a contact takes to stand out [s]
 _PEAK_MEMORY = 1.0  # short, as a force's level changes with the pose [s]
 _KEENEST = 0.4  # share of the threshold below which even a sensitivity flags nothing
+_TAIL_MARGIN, _MOST_MARGIN = 1.5, 3.0  # the threshold over free motion's peaks, and over its least
+_STRETCH, _TAIL_MEMORY = 0.5, 600.0  # [s]
+_JOLT = 0.04  # a contact this brief is taken for one of those peaks [s]
 _EXTERNAL_SMOOTHING = 0.02  # [s]
 
 
@@ -63,16 +66,28 @@ def _levels(arm: ArmCore, at_rest: bool, dt: float) -> tuple[float, float, float
 
 
 @routine
-def _sensitivity_factor(arm: ArmCore, row: Doubles, level: float) -> float:
+def _sensitivity_factor(arm: ArmCore, level: float) -> float:
     """What makes a level 1 at the force that was asked for."""
     contact, wrench = arm.supervisor.contact, arm.supervisor.wrench
     if contact.sensitivity == 0.0 or not arm.dynamics.has_chain or level < 0.5 * _KEENEST:
         return 1.0
-    take_pose(wrench, arm.dynamics, row)
+    take_pose(wrench, arm.dynamics, arm.delayed.signals)
     fit_wrench(wrench, contact.felt, contact.variance, 6)
     force = wrench.fit.estimate
     newtons = np.sqrt(force[0] ** 2 + force[1] ** 2 + force[2] ** 2)
     return min(newtons / (contact.sensitivity * level), 1.0 / _KEENEST)
+
+
+@routine
+def _follow_tail(contact: ContactDetector, level: float, ignored: bool, dt: float) -> None:
+    """Remember the highest level of free motion: gears that rattle give rare, high peaks."""
+    contact.highest, contact.stretch = max(contact.highest, level), contact.stretch + dt
+    if ignored or contact.unsettled > 0.0:
+        contact.highest = contact.highest_before = 0.0
+    if contact.stretch >= _STRETCH:
+        kept = contact.tail * (1.0 - _STRETCH / _TAIL_MEMORY)
+        contact.tail, contact.highest_before = max(kept, contact.highest_before), contact.highest
+        contact.highest = contact.stretch = 0.0
 
 
 @routine
@@ -93,7 +108,7 @@ def _is_force(arm: ArmCore) -> bool:
 def _begin(arm: ArmCore, row: Doubles, at_rest: bool) -> None:
     contact, most = arm.supervisor.contact, 0.0
     contact.touching, contact.from_rest = True, at_rest
-    contact.lasted = contact.quiet = contact.peak = 0.0
+    contact.lasted = contact.quiet = contact.peak = contact.above = 0.0
     if at_rest and is_rebounding(arm.supervisor.rest):
         return
     contact.count += 1
@@ -112,7 +127,11 @@ def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
     contact.from_rest &= near > 0.0
     at_rest = contact.from_rest != 0 if contact.touching else rest.parked != 0
     onset, whole, excess = _levels(arm, at_rest, dt)
-    factor = _sensitivity_factor(arm, row, whole)
+    if not at_rest:
+        young = supervisor.statistics.experience < EXPERIENCED
+        _follow_tail(contact, excess, young or supervisor.alarmed != 0, dt)
+    margin = 1.0 if at_rest else min(max(_TAIL_MARGIN * contact.tail, 1.0), _MOST_MARGIN)
+    factor = _sensitivity_factor(arm, whole / margin) / margin
     contact.lasted = min(contact.lasted + dt, 1e3)
     contact.unsettled = max(contact.unsettled - dt, 0.0)
     if contact.touching:
@@ -120,7 +139,14 @@ def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
         left = follow_push(rest) if at_rest else whole / contact.peak
         gone = factor * whole < 0.5 or (left < _LEFT_OVER and excess < 1.0)
         contact.quiet = contact.quiet + dt if gone else 0.0
+        contact.above += dt if factor * excess > 1.0 else 0.0
         if contact.quiet >= _RELEASE:
+            if (
+                not at_rest
+                and contact.above < _JOLT
+                and supervisor.statistics.experience >= EXPERIENCED
+            ):
+                contact.tail = max(contact.tail, min(contact.peak, margin))
             end_contact(contact, rest, False)
     elif factor * onset > 1.0 and (at_rest or _is_force(arm)):
         _begin(arm, row, at_rest)

@@ -44,6 +44,9 @@ class ArmCore(Struct):
     measured: Track
     delayed: Track
     desired: Track
+    zero: Doubles  # of each encoder, as the dynamics have it
+    rehomed: bool  # asks Python to move that into the dynamics
+    motion: Doubles  # room for q less that, qd and qdd
     sample: Doubles  # the row that the caller gave to `step`
     wanted: Doubles  # and to `torque`
     residual: Doubles  # of the delayed sample, before it was learned
@@ -59,7 +62,17 @@ class ArmCore(Struct):
 
     saved = (
         *("frozen", "dynamics", "window", "outlier_gate", "supervisor", "undo", "payload"),
-        *("sample_buffer", "measured", "delayed", "desired", "residual", "rows_seen", "unreadable"),
+        *(
+            "sample_buffer",
+            "measured",
+            "delayed",
+            "desired",
+            "zero",
+            "rehomed",
+            "residual",
+            "rows_seen",
+            "unreadable",
+        ),
         *("desired_at", "elapsed", "poll_at_time", "poll_at_excitation", "undos_at_launch"),
     )
 
@@ -74,6 +87,7 @@ class ArmCore(Struct):
         self.measured, self.delayed, self.desired = (Track(n, n_signals) for _ in range(3))
         self.sample, self.wanted = zeros((2, 5 * n + 1))
         self.travel, self.residual = zeros(3 * n), zeros(n)
+        self.zero, self.motion = zeros(n), zeros(3 * n)
         self.kept = aligned(self.sample_buffer.rows[0])
 
     def adopt(self, dynamics: PackedDynamics) -> None:

@@ -38,7 +38,7 @@ from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, aligned, padded, zeros
 
-UNDECIDED, NEW_LOAD, PREVIOUS_LOAD, NO_LOAD, CHANGED_ARM = range(5)
+UNDECIDED, NO_LOAD, PREVIOUS_LOAD, NEW_LOAD, CHANGED_ARM = range(5)  # ever more to be learned
 
 _ONSET = 0.03  # for this long, derivatives mix samples from before and after a change [s]
 _LOOK_AHEAD = 0.25  # how far a hypothesis has to predict; a new load has to do so twice [s]
@@ -221,6 +221,11 @@ def diagnose(
             left = fit_wrench(wrench, diagnosis.left, diagnosis.variance, 3)
             diagnosis.at_tool = left < _LOAD_LEAVES
         is_force |= diagnosis.at_tool != 0
+    if diagnosis.steady >= _PATIENCE and not (is_force or is_offset):  # its cause has changed
+        unexplained = diagnosis.unexplained
+        start_diagnosis(diagnosis, payload)
+        diagnosis.unexplained = 0.5 * unexplained
+        return UNDECIDED
     diagnosis.steady = min(diagnosis.steady + dt, _PATIENCE) if is_force or is_offset else 0.0
     if weighs:
         _try(diagnosis, payload.trial, payload.regressor, residual, 2, dt, due)

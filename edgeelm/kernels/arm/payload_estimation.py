@@ -14,7 +14,7 @@ from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, zeros
 
 # How far each parameter may be from zero for each kilogram that the mass may be.
 _PER_KG = np.array([1.0, 0.3, 0.3, 0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
-_PER_KG_BEFORE = np.array([0.1, 0.05, 0.05, 0.05, 0.01, 0.01, 0.01, 0.01, 0.01, 0.01])
+_PER_KG_BEFORE = np.array([20.0, 10.0, 10.0, 10.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0]) / 1000
 _MEMORY = 30.0  # [s]
 TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
 # The excitation that makes a load worth remembering, and that after which it is well known.
@@ -32,12 +32,23 @@ class PayloadFilter(Struct):
     regressor: Reals  # a row for each joint
     applied: Reals
     previous: Reals  # the load before this one, which is likely to return
+    previous_proof: float  # the excitation that it had
     active: bool
     changes: int
     size: float  # the applied torque's recent mean square, in units of the usual error
     excitation: float  # since it was applied
 
-    saved = ("trial", "tracker", "applied", "previous", "active", "changes", "size", "excitation")
+    saved = (
+        "trial",
+        "tracker",
+        "applied",
+        "previous",
+        "previous_proof",
+        "active",
+        "changes",
+        "size",
+        "excitation",
+    )
 
     def __init__(self, n_joints: int, links: int, dtype: np.dtype) -> None:
         sizes = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)])
@@ -89,10 +100,13 @@ def is_physical(payload: PayloadFilter) -> bool:
 
 @routine
 def _remember(payload: PayloadFilter) -> None:
-    """A load that is replaced at once was a push or a fault, and the one before it may return."""
+    """A load that is soon replaced may have been a push, and the one before it may return."""
     payload.changes += 1
-    if payload.active and payload.excitation > _PROVED:
+    if payload.active and payload.excitation > max(_PROVED, 0.5 * payload.previous_proof):
         copy(payload.previous, payload.applied, payload.stride)
+        payload.previous_proof = min(payload.excitation, 2.0 * WELL_KNOWN)
+    elif payload.active:
+        payload.previous_proof *= 0.7
 
 
 @routine
@@ -108,9 +122,10 @@ def apply_estimate(payload: PayloadFilter) -> None:
 def pick_up_again(payload: PayloadFilter) -> None:
     """Apply the previous load, and go on refining it."""
     copy(payload.trial.estimate, payload.previous, payload.stride)
+    proof = payload.previous_proof
     _remember(payload)
     copy(payload.applied, payload.trial.estimate, payload.stride)
-    payload.active, payload.excitation = True, WELL_KNOWN
+    payload.active, payload.excitation = True, max(proof, WELL_KNOWN)
     payload.size = 1e3  # it has just explained an alarm, so it is far from being dropped as noise
 
 

@@ -15,7 +15,7 @@ from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.ud_factor import prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
-from edgeelm.kernels.runtime.structs import Doubles, Struct, padded, zeros
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
 
 RAW, BRIEF, LONG = range(3)
 SMOOTHING = (0.0, 0.005, 0.1)  # [s]
@@ -26,6 +26,7 @@ EXPERIENCED = 25.0  # the excitation from which a model knows its arm: some ten 
 WARM_UP = 1.0  # and that which it takes to know a new model's usual error
 MOST_EXPERIENCE = 1000.0  # more changes nothing
 SLIDING, _STICKING = 0.08, 0.02  # speeds between which friction turns uncertain [rad/s or m/s]
+_STANDING, _STOP = 0.01, 0.5  # [rad/s or m/s] and [s]
 _BREAKING_AWAY = 0.03  # how long it stays so, as measured speeds lag [s]
 _BREAKAWAY = 1.5  # the most that static friction is, over sliding friction
 _DRY_NODES = 7  # in each block, after the constant, the speed and any acceleration
@@ -48,6 +49,7 @@ class ResidualStatistics(Struct):
     lag_error: Doubles  # how much of it may come from smoothing the acceleration
     friction: Doubles  # dry and sliding, as the network has it
     sticking: Doubles  # 0 for a joint that slides, to 1
+    stood: Doubles  # 1 once it has stood for longer than a stop takes
     least: Doubles  # the residuals that friction explains
     most: Doubles
     smoothed: Doubles
@@ -63,6 +65,7 @@ class ResidualStatistics(Struct):
             "earlier",
             "friction",
             "sticking",
+            "stood",
             "smoothed",
         ),
         *("excess", "variance"),
@@ -71,7 +74,7 @@ class ResidualStatistics(Struct):
     def __init__(self, n: int) -> None:
         super().__init__(n=n, stride=padded(n), earlier=zeros((2, n)))
         self.steady, self.lag_error, self.friction, self.sticking = zeros((4, n))
-        self.least, self.most, self.peak_torque = zeros((3, n))
+        self.least, self.most, self.peak_torque, self.stood = zeros((4, n))
         self.smoothed, self.excess, self.variance = zeros((3, 3, n))
         self.variance[...] = 1.0
 
@@ -112,29 +115,47 @@ def allow_for_lag(statistics: ResidualStatistics, window: Window) -> None:
 
 
 @routine
-def _bound_friction(
-    statistics: ResidualStatistics, learner: Learner, speeds: Doubles, dt: float
+def bound_friction(
+    statistics: ResidualStatistics,
+    learner: Learner,
+    trusted: Reals,
+    stride: int,
+    speeds: Doubles,
+    dt: float,
 ) -> None:
+    """For the sample whose nodes are in `learner.work`.
+
+    Friction is read from `trusted` weights, or a jammed joint would widen its own bounds.
+    """
+    experienced = statistics.experience >= 2.0 * EXPERIENCED
     for j in range(statistics.n):
         block = learner.network.blocks[j]
         sliding = predicted = 0.0
         first = 3 if block.nodes[6] == 1 + 2 * statistics.n + j else 2
-        for i in range(first, min(first + _DRY_NODES, block.size)):
-            sliding += block.weights[i]
+        for i in range(first, min(first + _DRY_NODES, learner.factors[j].size)):
+            sliding += trusted[j * stride + i] if experienced else block.weights[i]
             predicted += block.weights[i] * learner.work[block.offset + i]
         sticking = min((SLIDING - abs(speeds[j])) / (SLIDING - _STICKING), 1.0)
         sticking = max(sticking, statistics.sticking[j] - dt / _BREAKING_AWAY, 0.0)
         statistics.sticking[j], statistics.friction[j] = sticking, abs(sliding)
         statistics.least[j] = sticking * min(-_BREAKAWAY * abs(sliding) - predicted, 0.0)
         statistics.most[j] = sticking * max(_BREAKAWAY * abs(sliding) - predicted, 0.0)
+        standing = abs(speeds[j]) < _STANDING and statistics.experience >= EXPERIENCED
+        statistics.stood[j] = min(statistics.stood[j] + dt / _STOP, 1.0) if standing else 0.0
 
 
 @routine
-def take_residual(
-    statistics: ResidualStatistics, learner: Learner, residual: Doubles, speeds: Doubles, dt: float
-) -> None:
-    """Smooth the residual of the sample whose nodes are in `learner.work`."""
-    _bound_friction(statistics, learner, speeds, dt)
+def temper_standing(statistics: ResidualStatistics, residual: Doubles, target: Doubles) -> None:
+    """A joint that stands for long, as against a stop, teaches no more than its usual error."""
+    for j in range(statistics.n):
+        if statistics.stood[j] == 1.0:
+            most = 0.5 * np.sqrt(statistics.variance[j])
+            target[j] += median(residual[j], -most, most) - residual[j]
+
+
+@routine
+def take_residual(statistics: ResidualStatistics, residual: Doubles, dt: float) -> None:
+    """Smooth a sample's residual, after `bound_friction`."""
     last, older = statistics.earlier, shift(statistics.earlier, statistics.stride)
     for j in range(statistics.n):
         statistics.steady[j] = steady = median(residual[j], last[j], older[j])
@@ -180,7 +201,11 @@ def update_variance(statistics: ResidualStatistics, excitation: float) -> None:
             i = smoothing * statistics.stride + j
             # Growth is bounded, most of all where a drifting sensor could outrun it unseen.
             ratio = min(statistics.smoothed[i] ** 2 / statistics.variance[i], 9.0 - 2.0 * smoothing)
-            change = rate * max(1.0 - statistics.sticking[j], 0.1) * (ratio - 1.0)
+            change = (
+                rate
+                * max(1.0 - statistics.sticking[j], 0.1 * (1.0 - statistics.stood[j]))
+                * (ratio - 1.0)
+            )
             statistics.variance[i] = max(statistics.variance[i] * (1.0 + change), least)
 
 

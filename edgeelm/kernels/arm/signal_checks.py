@@ -21,6 +21,7 @@ _SLIP_MEMORY = 0.2  # [s]
 _CLOCK_ERROR = 0.06  # real logs stamp or filter speeds up to this much apart from positions [s]
 _LEAST_SLIP = 0.005  # a few counts of a coarse encoder [rad or m]
 _SLIP_SIGMAS = 6.0
+_PROOF, _LONGEST_PROOF = 0.2, 3.0  # agreement that ends a lasting slip: [rad or m], or else [s]
 _SLIP_HABIT = 5.0  # travel over which the usual slip is averaged; a tenth must pass first [rad]
 
 
@@ -33,6 +34,7 @@ class SignalChecks(Struct):
     longest_hold: Doubles
     slip: Doubles
     slip_variance: Doubles
+    slipped: Doubles  # from 1 to 2 after a lasting slip, until the signals have agreed again
     speed: Doubles  # the recent peak
     travel: Doubles  # behind `slip_variance`
     stuck: bool  # some torque has held for far longer than it does when sound
@@ -40,13 +42,13 @@ class SignalChecks(Struct):
     doubtful: bool  # either may be about to be so
 
     saved = (
-        *("torque", "hold", "longest_hold", "slip", "slip_variance", "speed", "travel"),
+        *("torque", "hold", "longest_hold", "slip", "slipped", "slip_variance", "speed", "travel"),
         *("stuck", "slipping", "doubtful"),
     )
 
     def __init__(self, n: int) -> None:
         super().__init__(n=n)
-        self.torque, self.hold, self.longest_hold = zeros((3, n))
+        self.torque, self.hold, self.longest_hold, self.slipped = zeros((4, n))
         self.slip, self.slip_variance, self.speed, self.travel = zeros((4, n))
         self.torque[...], self.longest_hold[...] = np.nan, _NEVER_CHANGED
 
@@ -88,14 +90,29 @@ def check_speeds(checks: SignalChecks, before: Doubles, row: Doubles) -> None:
         allowed = _LEAST_SLIP + _CLOCK_ERROR * checks.speed[j]
         allowed += _SLIP_SIGMAS * np.sqrt(checks.slip_variance[j])
         known = checks.travel[j] > 0.1 * _SLIP_HABIT
+        travel = min(abs(speed) * dt, 0.1)
         if known and abs(slip) > allowed:
+            slip = min(max(slip, -1.5 * allowed), 1.5 * allowed)  # so that a jump is soon over
+            checks.slipped[j] = min(checks.slipped[j] + dt / _SLIP_MEMORY, 2.0)
             checks.slipping = True
-            slip = min(max(slip, -1.5 * allowed), 1.5 * allowed)  # so that the fault ends with it
         elif known and abs(slip) > 0.5 * allowed:
             checks.doubtful = True
+        elif checks.slipped[j] > 1.0:  # a dead signal agrees whenever its joint is slow
+            agreed = min(travel, abs(wrapped(row[j] - before[j])))
+            checks.slipped[j] -= agreed / _PROOF + dt / _LONGEST_PROOF
         else:
-            travel = min(abs(speed) * dt, 0.1)
+            checks.slipped[j] = 0.0
             checks.travel[j] = min(checks.travel[j] + travel, _SLIP_HABIT)
-            rate = travel / (checks.travel[j] + 1e-12)
-            checks.slip_variance[j] += rate * (slip * slip + 1e-30 - checks.slip_variance[j])
+            most = 9.0 * checks.slip_variance[j] + 1e-8 if known else np.inf
+            change = min(slip * slip + 1e-30, most) - checks.slip_variance[j]
+            checks.slip_variance[j] += change * travel / (checks.travel[j] + 1e-12)
+        checks.slipping |= checks.slipped[j] > 1.0
         checks.slip[j] = slip
+
+
+@routine
+def forget_slip(checks: SignalChecks) -> None:
+    """A new run begins."""
+    checks.slipping = False
+    for j in range(checks.n):
+        checks.slip[j] = checks.slipped[j] = 0.0

@@ -16,12 +16,13 @@ from edgeelm.kernels.arm.inverse_dynamics import (
     torque_gain,
 )
 from edgeelm.kernels.arm.payload_estimation import carried, take_row
+from edgeelm.kernels.arm.rehoming import note_jumps, start_search
 from edgeelm.kernels.arm.residual_statistics import allow_for_lag
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
-from edgeelm.kernels.arm.rows import prior_of, row_size, tau_of, time_of
+from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
 from edgeelm.kernels.arm.sample_buffer import excitation_increment, offer
 from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push
-from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques
+from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques, forget_slip
 from edgeelm.kernels.arm.supervisor import (
     end_trial,
     is_learned,
@@ -63,8 +64,16 @@ def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> No
 
 
 @routine
+def _advance(arm: ArmCore, track: Track, row: Doubles) -> None:
+    copy(arm.motion, row, 3 * arm.n)
+    for j in range(arm.n):
+        arm.motion[j] -= arm.zero[j]
+    advance(track.signals, arm.motion, arm.n, arm.travel)
+
+
+@routine
 def _follow(arm: ArmCore, track: Track, row: Doubles) -> None:
-    advance(track.signals, row, arm.n, arm.travel)
+    _advance(arm, track, row)
     _predict(arm, track.signals, prior_of(row, arm.n), track.torque)
 
 
@@ -125,25 +134,36 @@ def _check_signals(arm: ArmCore) -> None:
     """Check `arm.sample` against the row before it, which is still the window's newest."""
     supervisor, window = arm.supervisor, arm.window
     check_torques(supervisor.checks, arm.sample, supervisor.fault > UNREADABLE)
-    if window.has_speed and window.count:
-        before = newest_row(window)
-        if 0.0 <= time_of(arm.sample, arm.n) - time_of(before, arm.n) <= 2.5 * window.period:
+    before, n = newest_row(window), arm.n
+    pause = time_of(arm.sample, n) - time_of(before, n)
+    if window.count == 0 or not -window.period < pause < SETTLING:  # a new run
+        supervisor.contact.unsettled = 2.0 * SETTLING
+        forget_slip(supervisor.checks)
+        start_search(supervisor.zero_search, False)
+    elif 0.0 <= pause <= 2.5 * window.period:
+        if window.has_speed:
             check_speeds(supervisor.checks, before, arm.sample)
-    else:
-        supervisor.checks.slipping = False
+        if window.count > 2:
+            note_jumps(
+                supervisor.zero_search, before, qd_of(arm.measured.row, n), arm.sample, pause
+            )
 
 
 @routine
-def _follow_rest(arm: ArmCore, gap: bool, dt: float) -> None:
+def _follow_rest(arm: ArmCore, dt: float) -> None:
     """A touch at rest needs no derivatives, so it is felt in the newest sample."""
     supervisor, restarted = arm.supervisor, arm.window.count == 1
     for j in range(arm.n):
         arm.travel[j] = tau_of(arm.sample, arm.n)[j] - arm.measured.torque[j]
-    if restarted and not gap:
-        supervisor.contact.unsettled = 2.0 * SETTLING
     follow_pose(
         supervisor.rest, arm.sample, arm.travel, dt, restarted or supervisor.fault > UNREADABLE
     )
+
+
+@routine(forceinline=True)
+def _wants_folding(arm: ArmCore) -> bool:
+    search = arm.supervisor.zero_search
+    return arm.rehomed != 0 and not (search.accepted and search.remaining > 0.0)
 
 
 @kernel(_nrt=False)
@@ -162,8 +182,6 @@ def step(arm: ArmCore, online: bool) -> bool:
         return False
     if supervised:
         _check_signals(arm)
-    pause = time_of(arm.sample, n) - time_of(newest_row(window), n)
-    gap = window.count > 0 and 0.0 < pause < SETTLING  # and so no new run, should it break
     ready = push(window, arm.sample, measured.row, delayed.row)
     dt = min(max(window.period, 1e-6), 10.0)
     arm.elapsed += dt
@@ -174,30 +192,30 @@ def step(arm: ArmCore, online: bool) -> bool:
     if online and not complete:
         _follow(arm, measured, measured.row)
     else:
-        advance(measured.signals, measured.row, n, arm.travel)
+        _advance(arm, measured, measured.row)
     if supervised and ready:
         allow_for_lag(arm.supervisor.statistics, window)
         if count == 0:
             report_fault(arm, UNREADABLE, dt)
     if supervised and not complete:
-        _follow_rest(arm, gap, dt)
+        _follow_rest(arm, dt)
     for index in range(count):
         row = released(arm.outlier_gate, delayed.row, count, index)
         if not online:
-            advance(delayed.signals, row, n, arm.travel)
+            _advance(arm, delayed, row)
             _keep(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
             continue
         _follow(arm, delayed, row)
         if complete:
             copy(measured.torque, delayed.torque, n)
         if complete and supervised:
-            _follow_rest(arm, gap, dt)
+            _follow_rest(arm, dt)
         _learn(arm, row, dt)
     _fade(arm, measured)
     if arm.payload.changes != changes:
         _bridge_desired(arm)
     due = arm.elapsed >= arm.poll_at_time or arm.sample_buffer.excitation >= arm.poll_at_excitation
-    return due and arm.supervisor.state_code <= LEARNING
+    return (due or _wants_folding(arm)) and arm.supervisor.state_code <= LEARNING
 
 
 @kernel(_nrt=False)
@@ -212,7 +230,7 @@ def estimate_wrench(arm: ArmCore) -> None:
     """Explain the external torque by a wrench, which is left in `supervisor.wrench`."""
     supervisor = arm.supervisor
     weigh_joints(supervisor.diagnosis, supervisor.statistics, arm.window.period)
-    take_pose(supervisor.wrench, arm.dynamics, arm.delayed.row)
+    take_pose(supervisor.wrench, arm.dynamics, arm.delayed.signals)
     fit_wrench(supervisor.wrench, supervisor.external, supervisor.diagnosis.variance, 6)
 
 

@@ -28,18 +28,22 @@ from edgeelm.kernels.arm.payload_estimation import (
     put_down,
     track,
 )
+from edgeelm.kernels.arm.rehoming import is_proved, start_search, try_guess, try_way_back
 from edgeelm.kernels.arm.residual_statistics import (
     EXPERIENCED,
     LONG,
     MOST_EXPERIENCE,
     RAW,
     SLIDING,
+    THRESHOLD,
     WARM_UP,
+    bound_friction,
     expect_change,
     forget_residuals,
     level_of,
     row_of,
     take_residual,
+    temper_standing,
     update_variance,
 )
 from edgeelm.kernels.arm.rows import qd_of, tau_of
@@ -69,11 +73,12 @@ from edgeelm.kernels.arm.undo import (
     take_when_due,
 )
 from edgeelm.kernels.runtime.compiler import routine
+from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles
 
 _STUCK_SIGMAS = 4.0  # a torque that holds is a fault once it is this far from the prediction
 _ABSURD = 10.0  # a residual this many times the largest torque is beyond any drive
-_UNPOWERED = 0.1  # share of the predicted torque below which the drives are off
+_DRIFT_GROWTH = 3.0  # of the variance in a trial, which would else follow a drifting sensor
 _CALM = 0.1  # the longest that a fault or an alarm outlasts its evidence [s]
 _CLEAR_VOTE = 0.15  # chance seldom gives either model more
 _AGREEMENT = 5.0  # motion on which both models do alike, which ends a provisional stretch [s]
@@ -95,16 +100,18 @@ def next_state(supervisor: Supervisor) -> int:
 
 
 @routine
-def _stand_down(supervisor: Supervisor) -> None:
-    supervisor.alarmed = False
-    forget_residuals(supervisor.statistics)
+def _stand_down(arm: ArmCore) -> None:
+    arm.supervisor.alarmed = False
+    forget_residuals(arm.supervisor.statistics)
+    for i in range(2 * arm.supervisor.statistics.stride):
+        arm.undo.smoothed[i] = 0.0
 
 
 @routine
-def _explain_away(supervisor: Supervisor) -> None:
+def _explain_away(arm: ArmCore) -> None:
     """What was felt had another cause than a contact."""
-    end_contact(supervisor.contact, supervisor.rest, True)
-    _stand_down(supervisor)
+    end_contact(arm.supervisor.contact, arm.supervisor.rest, True)
+    _stand_down(arm)
 
 
 @routine
@@ -117,7 +124,8 @@ def report_fault(arm: ArmCore, fault: int, dt: float) -> None:
         if (
             supervisor.contact.lasted < 1.0 or not supervisor.contact.touching
         ):  # the fault's own onset
-            _explain_away(supervisor)
+            _explain_away(arm)
+        start_diagnosis(supervisor.diagnosis, arm.payload)
     if fault != UNREADABLE or supervisor.fault == SOUND:
         supervisor.fault = fault
     if fault != UNREADABLE:  # sound rows may be a minority, among repeats or other topics' rows
@@ -133,7 +141,8 @@ def _find_fault(arm: ArmCore, row: Doubles) -> int:
     variance, torque = row_of(statistics, statistics.variance, RAW), tau_of(row, n)
     experienced = statistics.experience >= EXPERIENCED
     fault = SLIPPING if checks.slipping else SOUND
-    measured = predicted = needed = 0.0
+    predicted = needed = 0.0
+    unpowered = experienced and n > 1  # one joint's torque does pass through zero under a push
     for j in range(n):
         residual = abs(arm.residual[j])
         if is_stuck(checks, j) and (
@@ -142,13 +151,10 @@ def _find_fault(arm: ArmCore, row: Doubles) -> int:
             fault = STUCK
         elif experienced and residual > _ABSURD * statistics.largest:
             fault = ABSURD
-        measured += torque[j] ** 2
+        unpowered &= abs(torque[j]) < _STUCK_SIGMAS * np.sqrt(variance[j])
         predicted += (torque[j] - arm.residual[j]) ** 2
-        needed += _STUCK_SIGMAS**2 * variance[j] + (2.0 * statistics.friction[j]) ** 2
-    # One joint's torque passes through zero under a push; those of several do not at once.
-    if experienced and n > 1 and predicted > needed and measured < _UNPOWERED**2 * predicted:
-        fault = UNPOWERED
-    return fault
+        needed += THRESHOLD[RAW] ** 2 * variance[j] + (2.0 * statistics.friction[j]) ** 2
+    return UNPOWERED if unpowered and predicted > needed else fault
 
 
 @routine
@@ -159,7 +165,7 @@ def end_trial(arm: ArmCore, keep: bool) -> None:
         restore(arm.undo.trusted, arm)
         supervisor.statistics.age = supervisor.statistics.experience
         supervisor.undos += 1
-        _explain_away(supervisor)
+        _explain_away(arm)
     take_all(arm)
     supervisor.provisional = supervisor.reopened = False
     supervisor.state_code = next_state(supervisor)
@@ -193,7 +199,7 @@ def _apply_verdict(arm: ArmCore, verdict: int) -> None:
             supervisor.reopened = True
             reopen(arm.dynamics.learner)
         end_contact(supervisor.contact, supervisor.rest, False)
-        _stand_down(supervisor)
+        _stand_down(arm)
         return
     if verdict == NEW_LOAD:
         apply_estimate(arm.payload)
@@ -201,8 +207,11 @@ def _apply_verdict(arm: ArmCore, verdict: int) -> None:
         pick_up_again(arm.payload)
     else:
         put_down(arm.payload)
+    search = supervisor.zero_search
+    if search.remaining > 0.0 and not (search.accepted or search.seen):
+        start_search(search, False)
     share_payload(arm.undo, arm.payload)
-    _explain_away(supervisor)
+    _explain_away(arm)
 
 
 @routine
@@ -213,7 +222,7 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
     feel(arm, row, dt)
     touching, level = supervisor.contact.touching, 0.0
     if was_touching and not touching:
-        return _stand_down(supervisor)
+        return _stand_down(arm)
     if statistics.experience >= EXPERIENCED and not touching:
         level = level_of(statistics, arm.dynamics.learner, statistics.excess, LONG)
     if (touching and not was_touching) or (level > 1.0 and not supervisor.alarmed):
@@ -223,21 +232,64 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
         return None
     supervisor.calm = supervisor.calm + dt if level < 0.5 and not touching else 0.0
     if supervisor.calm > _CALM:
-        return _stand_down(supervisor)
+        return _stand_down(arm)
     verdict = diagnose(
         supervisor.diagnosis,
         statistics,
         arm.dynamics,
         arm.payload,
         supervisor.wrench,
-        row,
+        arm.delayed.signals,
         moving and supervisor.guided == 0.0,
         weighs,
         dt,
     )
+    search = supervisor.zero_search
+    if search.remaining > 0.0 and search.lasted > 0.0 and verdict >= NEW_LOAD:
+        rival = arm.payload.trial.error if verdict == NEW_LOAD else 0.1 * search.error
+        verdict = UNDECIDED if search.latest_guessed_error < 2.0 * rival else verdict
     if verdict != UNDECIDED:
         _apply_verdict(arm, verdict)
     return None
+
+
+@routine
+def _watch_zeros(arm: ArmCore, dt: float) -> None:
+    """Take a sample in motion for the search, and move the encoders' zeros once it has proof."""
+    supervisor, search, diagnosis = (
+        arm.supervisor,
+        arm.supervisor.zero_search,
+        arm.supervisor.diagnosis,
+    )
+    weigh_joints(diagnosis, supervisor.statistics, dt)
+    variances, residual = (
+        (diagnosis.variance, diagnosis.sample_variance),
+        supervisor.statistics.steady,
+    )
+    try_guess(
+        search,
+        arm.dynamics,
+        arm.delayed.signals,
+        residual,
+        variances[0],
+        variances[1],
+        turns(dt) * dt,
+    )
+    if not is_proved(search):
+        return
+    for j in range(arm.n):
+        arm.zero[j] += search.guess[j]
+        search.moved[j] = search.guess[j] + (search.moved[j] if search.probation > 0.0 else 0.0)
+        arm.delayed.signals[j] -= search.guess[j]  # no joint has moved
+        arm.measured.signals[j] -= search.guess[j]
+        arm.desired.signals[j] -= search.guess[j]
+        search.guess[j] = 0.0
+    if not search.accepted:
+        if supervisor.provisional and supervisor.on_trial < search.lasted + 1.0:
+            end_trial(arm, False)
+        _explain_away(arm)
+    search.accepted, search.remaining = True, 0.0 if search.seen else search.remaining
+    arm.rehomed, search.probation = True, 0.0 if search.returning else LONGEST_FAULT
 
 
 @routine
@@ -266,6 +318,7 @@ def _prepare_to_learn(
     supervisor, statistics, payload = arm.supervisor, arm.supervisor.statistics, arm.payload
     if not supervisor.checks.doubtful:
         take_when_due(arm, supervisor.provisional != 0, dt)
+    temper_standing(statistics, arm.residual, shift(arm.delayed.signals, arm.n_signals))
     statistics.experience = min(statistics.experience + excitation, MOST_EXPERIENCE)
     young = payload.excitation < WELL_KNOWN
     due = has_turn(supervisor.diagnosis, 0, dt) and (young or not supervisor.provisional)
@@ -305,15 +358,31 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     for j in range(n):
         moving |= abs(qd_of(row, n)[j]) > 0.5 * SLIDING and not supervisor.rest.parked
         powered |= tau_of(row, n)[j] != 0.0
-    weighs = arm.dynamics.weighs != 0 and not arm.frozen and supervisor.guided == 0.0
+    weighs = (
+        arm.dynamics.has_chain != 0
+        and arm.dynamics.weighs != 0
+        and not arm.frozen
+        and supervisor.guided == 0.0
+    )
 
-    take_residual(statistics, learner, arm.residual, qd_of(row, n), dt)
+    bound_friction(
+        statistics, learner, arm.undo.trusted.weights, arm.undo.trusted.stride, qd_of(row, n), dt
+    )
+    take_residual(statistics, arm.residual, dt)
     compare(arm, moving, dt)
     if supervisor.provisional and arm.undo.vote > _CLEAR_VOTE:
         end_trial(arm, False)
         return False
     changes = arm.payload.changes
-    _watch_residual(arm, row, moving, weighs and arm.dynamics.has_chain != 0, dt)
+    _watch_residual(arm, row, moving, weighs, dt)
+    search = supervisor.zero_search
+    if not (weighs and statistics.experience >= EXPERIENCED):
+        search.remaining = 0.0
+    elif search.remaining == 0.0 and search.probation > 0.0:
+        try_way_back(search)
+    pushed = search.accepted != 0 and supervisor.alarmed != 0 and search.lasted > 3.0
+    if search.remaining > 0.0 and moving and not pushed and has_turn(supervisor.diagnosis, 3, dt):
+        _watch_zeros(arm, dt)
     supervisor.state_code = next_state(supervisor)
 
     if supervisor.alarmed or supervisor.checks.stuck or supervisor.guided > 0.0:
@@ -322,6 +391,10 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
         return False
     ordinary = level_of(statistics, learner, statistics.excess, RAW) <= 1.0
     update_variance(statistics, excitation)
+    if supervisor.provisional and not supervisor.reopened:
+        for i in range(3 * statistics.stride):
+            most = _DRIFT_GROWTH * arm.undo.trusted.variance[i]
+            statistics.variance[i] = min(statistics.variance[i], most)
     if not powered or not (ordinary or statistics.experience < WARM_UP):
         return False
     for j in range(n):
@@ -334,5 +407,5 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
         _watch_drift(arm, dt, excitation)
     if supervisor.undos != undos:
         return False
-    _prepare_to_learn(arm, row, weighs and arm.dynamics.has_chain != 0, dt, excitation)
+    _prepare_to_learn(arm, row, weighs, dt, excitation)
     return True

@@ -3,6 +3,7 @@
 from typing import Any
 
 from edgeelm.kernels.arm.diagnosis import Diagnosis
+from edgeelm.kernels.arm.rehoming import ZeroSearch
 from edgeelm.kernels.arm.residual_statistics import ResidualStatistics
 from edgeelm.kernels.arm.rest_contact import RestContact
 from edgeelm.kernels.arm.signal_checks import SignalChecks
@@ -26,6 +27,11 @@ class ContactDetector(Struct):
     quiet: float
     peak: float  # the recent highest level in a contact
     unsettled: float  # seconds left in which a restarted stream is not judged
+    tail: float  # the highest level that free motion has lately reached
+    highest: float  # in the present stretch and the one before, which may yet prove a contact
+    highest_before: float
+    stretch: float
+    above: float  # seconds for which this contact has been over the threshold
     count: int
     joint: int  # where and when the last contact began
     time: float
@@ -34,7 +40,7 @@ class ContactDetector(Struct):
 
     saved = (
         *("sensitivity", "touching", "from_rest", "lasted", "quiet", "peak", "unsettled"),
-        *("count", "joint", "time"),
+        *("tail", "highest", "highest_before", "stretch", "above", "count", "joint", "time"),
     )
 
     def __init__(self, n: int) -> None:
@@ -52,6 +58,7 @@ class Supervisor(Struct):
     contact: ContactDetector
     diagnosis: Diagnosis
     wrench: WrenchFit
+    zero_search: ZeroSearch
     external: Doubles  # the torque that the surroundings apply
     excitation: float  # of all sound samples
     guided: float  # seconds for which the arm is led by hand, and so teaches nothing
@@ -67,7 +74,16 @@ class Supervisor(Struct):
     undos: int  # of provisional learning
 
     saved = (
-        *("state_code", "checks", "statistics", "rest", "contact", "diagnosis", "external"),
+        *(
+            "state_code",
+            "checks",
+            "statistics",
+            "rest",
+            "contact",
+            "diagnosis",
+            "zero_search",
+            "external",
+        ),
         *("excitation", "guided", "fault", "recovery", "alarmed", "calm", "provisional"),
         *("reopened", "on_trial", "agreement", "drift_variance", "undos"),
     )
@@ -76,6 +92,7 @@ class Supervisor(Struct):
         super().__init__(dtype, armed=True, checks=SignalChecks(n), rest=RestContact(n))
         self.statistics, self.contact = ResidualStatistics(n), ContactDetector(n)
         self.diagnosis, self.wrench = Diagnosis(n, dtype), WrenchFit(n, dtype)
+        self.zero_search = ZeroSearch(n, dtype)
         self.external, self.drift_variance = zeros((2, n))
 
     def restarted(self) -> "Supervisor":

@@ -153,8 +153,10 @@ def compare(arm: ArmCore, moving: bool, dt: float) -> None:
         variance += (0.5 * statistics.sticking[j] * statistics.friction[j]) ** 2
         live += undo.smoothed[j] ** 2 / variance
         old += undo.smoothed[stride + j] ** 2 / variance
-    if moving:
-        undo.vote += dt / (dt + _VOTING) * ((live - old) / (live + old + 1e-30) - undo.vote)
+    # At rest the same errors are seen over and over, so only large ones count.
+    vote = (live - old) / (live + old + (1e-30 if moving else 4.0 * arm.n))
+    if moving or abs(vote) > 0.3:
+        undo.vote += dt / (dt + _VOTING) * (vote - undo.vote)
 
 
 @routine

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm import step as kernels
 from edgeelm.kernels.arm.core import ArmCore, Track
+from edgeelm.kernels.arm.residual_statistics import EXPERIENCED
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
 from edgeelm.models.arm.dynamics import MOST_SEARCHED_JOINTS, Dynamics
@@ -231,7 +232,8 @@ class ArmModel(ArmStatus):
     def _feed(
         self, log: Recording, online: bool, progress: Progress, out: np.ndarray | None = None
     ) -> None:
-        log.check_speeds()
+        if not (online and self.core.supervisor.statistics.experience >= EXPERIENCED):
+            log.check_speeds()  # later, speeds that disagree are a fault to ride out
         self._input_buffers.expect(*log.given)
         for where, rows, _ in log.pieces():
             torques, done = np.empty((len(rows), self.n_joints)), 0

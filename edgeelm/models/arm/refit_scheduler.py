@@ -19,6 +19,7 @@ from edgeelm.models.arm import refit_process
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.recording import check_speeds
+from edgeelm.models.arm.rehoming import rehomed, shifted
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
 
@@ -104,6 +105,8 @@ class RefitScheduler:
     def poll(self) -> None:
         """Start a growth or finish one, as the step has asked."""
         core = self._core
+        if core.rehomed:
+            return self._fold_zeros()
         if self._job is None:
             self._check_units()
             if core.sample_buffer.count < FEWEST_ROWS:
@@ -133,10 +136,32 @@ class RefitScheduler:
             return self._schedule(_SOON if growth.error_left < _PAYS else _LATER)
         return self._schedule(_LATER)
 
+    def _fold_zeros(self) -> None:
+        """Move re-homed encoders' zeros into the dynamics, where all that reads those sees them."""
+        core, n = self._core, self._core.n
+        zero, dynamics = core.zero.copy(), self.dynamics
+        self._dynamics, self.robot = (
+            rehomed(dynamics, zero),
+            self.robot and shifted(self.robot, zero),
+        )
+        packed = pack(self._dynamics, core.dtype)
+        packed.restore(
+            {**core.dynamics.state(), "learner/network/centre": self._dynamics.network.centre}
+        )
+        core.adopt(packed)
+        core.sample_buffer.rows[:, :n] += zero
+        for track in core.measured, core.delayed, core.desired:
+            track.signals[:n] += zero
+        core.zero[...], core.rehomed = 0.0, False
+        if self._job is not None:  # its rows have the old zeros
+            self._schedule(1.0)
+
     def refit_now(self, tracking: bool, progress: Callable[[float], object] | None) -> None:
         """Grow on everything stored, and wait for it."""
         from edgeelm.models.arm.refit import grow
 
+        if self._core.rehomed:
+            self._fold_zeros()
         if self._core.sample_buffer.count >= FEWEST_ROWS:
             growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
             if growth is not None:

@@ -45,7 +45,13 @@ def _supervise(content: dict[str, Any]) -> None:
     state = content["state"]
     content["new_state"] = (
         *("supervisor/", "undo/", "payload/trial/", "payload/tracker/"),
-        *("sample_buffer/thinnings", "undos_at_launch"),
+        *(
+            "sample_buffer/thinnings",
+            "payload/previous_proof",
+            "undos_at_launch",
+            "zero",
+            "rehomed",
+        ),
     )
     moved = {
         "monitor/usual_sliding": "supervisor/statistics/variance",

@@ -1,0 +1,197 @@
+"""Find encoders that have been given another zero, after a position jumps or a stream restarts.
+
+A jump in a running stream is itself the guess, and only has to prove right. Otherwise an extended
+Kalman filter estimates the zeros z from
+
+    residual = rigid(q - z) - rigid(q)
+
+with one column of its Jacobian renewed at a time, by a finite difference.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from edgeelm.kernels.arm.friction_hysteresis import wrapped
+from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, restart
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, add_rigid_torque
+from edgeelm.kernels.arm.residual_statistics import LONG, SMOOTHING
+from edgeelm.kernels.runtime.compiler import routine
+from edgeelm.kernels.runtime.simd import shift
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
+
+_SEARCH = 10.0  # motion for which a search goes on [s]
+_LEAST_JUMP = 0.005  # a few counts of a coarse encoder [rad or m]
+_JITTER = 0.015  # by which a real log's stamps may be off [s]
+_SPREAD = 0.2  # of an unknown zero [rad or m]
+_MEMORY = 3.0  # [s]
+_FASTEST = 3.0  # that a guess moves, as the Jacobian holds only near it [rad/s or m/s]
+_NUDGE = 0.01  # large enough for float32 [rad or m]
+
+
+class ZeroSearch(Struct):
+    """Errors are squared smoothed residuals in usual variances, summed over the joints."""
+
+    n: int
+    stride: int
+    remaining: float  # seconds of motion; 0 while there is no search
+    lasted: float
+    seen: bool  # the guess is a jump that was seen
+    returning: bool  # or the way back
+    accepted: bool  # so that further corrections apply at once
+    guess: Doubles
+    moved: Doubles  # by the guesses that were applied lately
+    probation: float  # seconds of motion for which the way back is still tried
+    correction: Hypothesis
+    regressor: Reals
+    column: int
+    left: Doubles  # the smoothed residual as it is, and as the guess would leave it
+    error: float
+    guessed_error: float
+    latest_guessed_error: float  # not averaged
+    motion: Doubles
+    torques: Doubles
+
+    saved = (
+        *(
+            "remaining",
+            "lasted",
+            "seen",
+            "returning",
+            "accepted",
+            "guess",
+            "moved",
+            "probation",
+            "correction",
+            "regressor",
+            "column",
+        ),
+        *("left", "error", "guessed_error", "latest_guessed_error"),
+    )
+
+    def __init__(self, n: int, dtype: Any) -> None:
+        super().__init__(
+            dtype, n=n, stride=padded(n), guess=zeros(n), moved=zeros(n), left=zeros((2, n))
+        )
+        self.correction = Hypothesis(n, np.full(n, _SPREAD), dtype)
+        self.regressor, self.motion, self.torques = (
+            zeros((n, n), dtype),
+            zeros(3 * n),
+            zeros((3, n)),
+        )
+
+    def limits(self) -> dict[str, int]:
+        return {"column": self.n - 1}
+
+
+@routine
+def start_search(search: ZeroSearch, seen: bool) -> None:
+    """Jumps that follow one another add up."""
+    for j in range(search.n):
+        search.guess[j] *= (
+            seen and search.seen != 0 and search.remaining > 0.0 and not search.returning
+        )
+        search.left[j] = search.left[search.stride + j] = 0.0
+    search.remaining, search.lasted, search.seen, search.accepted = _SEARCH, 0.0, seen, False
+    search.error = search.guessed_error = search.latest_guessed_error = 0.0
+    search.returning = False
+    restart(search.correction)
+
+
+@routine
+def try_way_back(search: ZeroSearch) -> None:
+    """Zeros that moved may have followed a fault. Guess that they are as they were."""
+    start_search(search, True)
+    search.returning = True
+    for j in range(search.n):
+        search.guess[j] = -search.moved[j]
+
+
+@routine
+def note_jumps(search: ZeroSearch, before: Doubles, speeds: Doubles, q: Doubles, dt: float) -> None:
+    """Start a search if a position has moved as no joint at that speed can."""
+    started = False
+    for j in range(search.n):
+        jump = wrapped(q[j] - before[j] - speeds[j] * dt)
+        if abs(jump) > _LEAST_JUMP + (_JITTER + 0.5 * dt) * abs(speeds[j]):
+            if not started:
+                start_search(search, True)
+            search.guess[j], started = wrapped(search.guess[j] + jump), True
+
+
+@routine
+def _rigid_torque(search: ZeroSearch, dynamics: PackedDynamics, row: int) -> Doubles:
+    torque = shift(search.torques, row * search.stride)
+    for j in range(search.n):
+        torque[j] = 0.0
+    add_rigid_torque(dynamics, search.motion, torque)
+    return torque
+
+
+@routine
+def try_guess(
+    search: ZeroSearch,
+    dynamics: PackedDynamics,
+    motion: Doubles,
+    residual: Doubles,
+    variance: Doubles,
+    sample_variance: Doubles,
+    dt: float,
+) -> None:
+    """Score the guess on a sample in motion, and improve it unless it was seen."""
+    n = search.n
+    search.lasted, search.remaining = search.lasted + dt, max(search.remaining - dt, 0.0)
+    search.probation = max(search.probation - dt, 0.0)
+    for i in range(3 * n):
+        search.motion[i] = motion[i]
+    left = _rigid_torque(search, dynamics, 0)
+    for j in range(n):
+        search.motion[j] -= search.guess[j]
+    guessed = _rigid_torque(search, dynamics, 1)
+    share, error, guessed_error = dt / (dt + SMOOTHING[LONG]), 0.0, 0.0
+    for j in range(n):
+        left[j] += residual[j] - guessed[j]
+        search.left[j] += share * (residual[j] - search.left[j])
+        search.left[search.stride + j] += share * (left[j] - search.left[search.stride + j])
+        error += search.left[j] ** 2 / variance[j]
+        guessed_error += search.left[search.stride + j] ** 2 / variance[j]
+    share = min(dt / min(0.5 * search.lasted, 1.0), 1.0)
+    search.error += share * (error - search.error)
+    search.guessed_error += share * (guessed_error - search.guessed_error)
+    search.latest_guessed_error = guessed_error
+    if search.seen:
+        return
+    search.column = (search.column + 1) % n
+    search.motion[search.column] -= _NUDGE
+    nudged, correction = _rigid_torque(search, dynamics, 2), search.correction
+    for j in range(n):
+        search.regressor[j * correction.stride + search.column] = (nudged[j] - guessed[j]) / _NUDGE
+        correction.estimate[j] = 0.0
+    memory = min(0.2 + 0.3 * search.lasted, _MEMORY)  # early samples were linearised far away
+    if search.lasted > (n + 0.5) * dt:  # every column is this search's own
+        refine(correction, search.regressor, left, sample_variance, memory / dt)
+    for j in range(n):
+        search.guess[j] += min(max(correction.estimate[j], -_FASTEST * dt), _FASTEST * dt)
+
+
+@routine
+def is_proved(search: ZeroSearch) -> bool:
+    """Whether the guess is to be applied. A search that has nothing to explain ends."""
+    n, error, guessed = search.n, search.error, search.guessed_error
+    if search.accepted or search.lasted < 3.0 * SMOOTHING[LONG]:
+        return search.accepted != 0
+    if search.seen:
+        if guessed < 0.8 * error - 1.0 and guessed - n < 0.5 * max(error - n, n):
+            return True
+        if search.returning:
+            search.remaining *= search.probation > 0.0
+        elif search.lasted > 1.0 and min(error, guessed) > 4.0 * n:
+            start_search(search, False)
+        elif search.lasted > 1.0 and guessed > 2.0 * error:
+            search.remaining = 0.0
+        return False
+    if search.lasted > 2.0 and error < 1.5 * n:
+        search.remaining = 0.0
+    # So many free zeros explain some of any error: the smaller it is, the longer the proof.
+    enough = search.lasted > (1.5 if error > 10.0 * n else 5.0) and error > 2.0 * n
+    return enough and guessed - n < min(0.1 * (error - n), 10.0 * n)
