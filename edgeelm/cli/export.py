@@ -1,6 +1,7 @@
 """`edgeelm export` and `edgeelm adopt`, and the budgets of `edgeelm learn`."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -53,7 +54,8 @@ def export(
     to, ram_bytes, whole = to.lower(), parse_bytes(ram), load(model_file)
     if to == "onnx" and (board or ram or instructions):
         raise InputError("--board, --ram and --instructions need --to c or --to arduino.")
-    with terminal.progress("Exporting"):
+    with terminal.progress("Exporting"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "There is no C compiler")  # it is among the notes
         model = budget.shrink(whole, ram_bytes=ram_bytes, instructions=instructions, board=board)
         shrunk = model is not whole
         differences = {
@@ -68,7 +70,7 @@ def export(
         for key, value in differences.items()
     }
     if to != "onnx":
-        result |= budget.cost(model, board=board)
+        result |= {**budget.cost(model, board=board), "c_was_run": bool(c_folder.compiler())}
         terminal.note(_advice(model, to == "arduino" and not board, bool(c_folder.compiler())))
     result["folder"] = str(output)
     if shrunk:
@@ -77,13 +79,14 @@ def export(
 
 
 def _advice(model: Any, any_arduino: bool, compiled: bool) -> Iterator[str]:
+    from edgeelm_export import UNCHECKED
     from edgeelm_export.avr import BOARDS
     from edgeelm_export.blueprint import Blueprint
     from edgeelm_export.footprint import Footprint
 
     plan = Blueprint.of(model)
     if not compiled:
-        yield "There is no C compiler here, so the model was checked in float32 through ONNX."
+        yield UNCHECKED
     if plan.kind == "arm":
         parts = plan.inputs[: len(plan.outputs)], plan.outputs
         q, tau = (" or ".join(dict.fromkeys(signal.unit for signal in part)) for part in parts)

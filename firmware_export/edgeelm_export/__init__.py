@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,11 @@ from edgeelm_export.vectors import Vectors
 
 __all__ = ["adopt", "cost", "export", "shrink"]
 
+UNCHECKED = (
+    "There is no C compiler here, so the C itself was not run. Its ONNX graphs only showed that "
+    "float32 suits the model. Run `make test` in a C export wherever there is a compiler."
+)
+
 
 def export(
     model: Any,
@@ -29,7 +35,7 @@ def export(
 ) -> float:
     """Write an export, once it has been run and found to match the model.
 
-    Without a C compiler, the model's float32 graphs are run in place of its C.
+    Without a C compiler it warns that the C itself was not run, and checks the model's graphs.
 
     Args:
         model: Any edgeelm model.
@@ -75,4 +81,6 @@ def export(
                 "signals, or raise its ridge, and learn it again."
             )
     write(Path(folder), files)
+    if to != "onnx" and not compiled:
+        warnings.warn(UNCHECKED, stacklevel=2)
     return found[0]

@@ -177,6 +177,9 @@ def _with_network(plan: Blueprint, network: Network, learned: int) -> Any:
         state[factor + "next_axis"] = np.array(0)
         state[f"{prefix}network/blocks/{index}/weights"] = block.weights
     state[f"{prefix}standstill/still"] = np.array(0)
+    if plan.kind == "arm":  # its snapshots are of the other weights, and are taken anew
+        content["state"] = {k: v for k, v in state.items() if not k.startswith("undo/")}
+        content["new_state"] = ("undo/",)
     if plan.kind == "narx":
         content["curvature"] = None  # it is of all the weights
     return rebuild(content)

@@ -1,5 +1,6 @@
 """The files of a C export, and of the Arduino library around the same two."""
 
+import ctypes
 import os
 import re
 import shlex
@@ -21,10 +22,12 @@ from edgeelm_export.avr import SKETCH_RAM
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import TOLERANCES
 from edgeelm_export.board.tables import CONVERT
+from edgeelm_export.c.build import Build
 from edgeelm_export.caution import CAUTION
 from edgeelm_export.footprint import GROUP, PIECES, Footprint, padded
 from edgeelm_export.plain_log import columns_of
 from edgeelm_export.text import render
+from edgeelm_export.translator.layout import c_members
 from edgeelm_export.vectors import Vectors
 
 _CONSTANTS = {
@@ -168,7 +171,19 @@ def _context(size: Footprint, name: str) -> dict[str, Any]:
 def files(size: Footprint, vectors: Vectors, name: str) -> dict[str, bytes]:
     context = {**_context(size, name), "vectors": vectors}
     templates = "model.h", "model.c", "replay.c", "self_test.c", "Makefile", "README.md"
-    return {path.replace("model", name): render(f"c/{path}", **context) for path in templates}
+    if size.plan.kind == "arm":
+        return {path.replace("model", name): render(f"c/{path}", **context) for path in templates}
+    build = Build(size.plan, name, small=size.small)
+    context |= {"build": build, "real": build.real, "small": size.small, **build.parts}
+    members = dict(build.program.members)
+    context["learned_members"] = c_members(members.pop("learned"))
+    context["other_members"] = c_members(members, build.board.describe())
+    context["avr_need"] += ctypes.sizeof(build.state_type(avr=True))
+    folders = ["generated" if path.startswith("model") else "c" for path in templates]
+    return {
+        path.replace("model", name): render(f"{folder}/{path}", **context)
+        for folder, path in zip(folders, templates, strict=True)
+    }
 
 
 def as_library(size: Footprint, c_files: dict[str, bytes], name: str) -> dict[str, bytes]:

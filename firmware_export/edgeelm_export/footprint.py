@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from edgeelm.models.arm.signals import Signals
 from edgeelm.network.description import Layer
 from edgeelm_export.avr import ARM_PERIOD, Board
 from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.c.build import Build
 
 GROUP = 8  # a dense layer's units are summed this many at a time
 PIECES = 56  # of an arm's sigmoid
@@ -27,6 +29,10 @@ class Footprint:
 
     plan: Blueprint
     small: bool = False
+
+    @cached_property
+    def build(self) -> Build:
+        return Build(self.plan, small=self.small)
 
     @property
     def learned(self) -> int:
@@ -79,6 +85,8 @@ class Footprint:
     @property
     def state(self) -> int:
         plan, n = self.plan, len(self.plan.outputs)
+        if plan.kind != "arm":
+            return self.build.state_bytes
         words = 5 + self.weights + (2 + self.gathered) * self.learned + self.upper
         words += 2 * self.screened + self.values
         if plan.forgets:
@@ -111,6 +119,8 @@ class Footprint:
     @property
     def tables(self) -> int:
         plan, network, n = self.plan, self.plan.network, len(self.plan.outputs)
+        if plan.kind != "arm":
+            return self.build.table_bytes
         total = 4 * (1 + self.weights + self.learned + self.upper + 3 * self.screened)
         total += 8 + 32 * len(network.blocks) + 6 * self.learned * self.gathered + 6 * n
         total += 10 * sum(b.weights[:, len(b.prior) :].size for b in network.blocks)
@@ -157,7 +167,7 @@ class Footprint:
     def code(self) -> int:
         """A bound, for GCC: at -O2 on a Cortex-M4F, or at -Os with an AVR's float routines."""
         if self.plan.kind != "arm":
-            return 10_000 if self.small else 4000
+            return 500 + (14 if self.small else 6) * self.build.operations
         chained = bool(self.plan.bodies) and len(self.plan.outputs) > 1
         return 17_000 + 12_000 * chained if self.small else 11_000
 

@@ -13,7 +13,7 @@ from scipy.linalg import rq
 from edgeelm.errors import ExportError
 from edgeelm.models.file.archive import DAMAGE, MAX_BYTES
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.footprint import Footprint
+from edgeelm_export.c.build import Build
 
 Learned = list[tuple[np.ndarray, np.ndarray, np.ndarray]]  # each block's weights, U and D
 
@@ -33,24 +33,44 @@ def _from_onnx(plan: Blueprint, content: bytes) -> tuple[int, Learned]:
 
 def _from_c(plan: Blueprint, content: bytes) -> tuple[int, Learned]:
     """The struct's bytes, or the last of them that a serial monitor has shown in hexadecimal."""
-    size, mark = Footprint(plan), plan.fingerprint.to_bytes(4, "little")
+    marks = [(plan.fingerprint + new) % 2**32 for new in (0, 1)]
     if content.isascii():
         lines = b"".join(re.findall(rb"^((?:[0-9A-Fa-f]{8})+)\s*$", content, re.MULTILINE))
         content = bytes.fromhex(lines.decode())
-        content = content[max(content.rfind(mark), 0) :]
-    fingerprint, numbers = np.frombuffer(content, "<u4")[0], np.frombuffer(content, "<f4")[1:]
-    if fingerprint != plan.fingerprint:
+        content = content[max(0, *(content.rfind(x.to_bytes(4, "little")) for x in marks)) :]
+    fingerprint = np.frombuffer(content, "<u4")[0]
+    if fingerprint == marks[0]:
+        return fingerprint, _from_release_0_2(plan, np.frombuffer(content, "<f4")[1:])
+    if fingerprint != marks[1]:
         return fingerprint, []
-    if len(numbers) != size.weights + size.learned + size.upper:
+    build = Build(plan)
+    arrays = [getattr(*place) for place in list(build.learned)[1:]]
+    count = 1 + sum(array.size for array in arrays)
+    if len(content) not in (4 * count, 8 * count):
         raise ValueError("it has the wrong length")
-    weights, diagonal, columns = np.split(numbers, np.cumsum([size.weights, size.learned]))
+    numbers = np.frombuffer(content, f"<f{len(content) // count}")[1:]
+    for array in arrays:
+        array.flat, numbers = numbers[: array.size], numbers[array.size :]
+    pairs = zip(build.learner.network.blocks, build.learner.factors, strict=True)
+    if not np.isfinite(sum(array.sum() for array in arrays)):
+        raise ValueError("it holds impossible numbers")
+    return plan.fingerprint, [(b.weights[:, : f.size], f.upper, f.diagonal) for b, f in pairs]
+
+
+def _from_release_0_2(plan: Blueprint, numbers: np.ndarray) -> Learned:
+    """The learned weights, then D, then U's columns down to above the diagonal."""
+    sizes, outputs = np.array(plan.n_learned), [len(b.weights) for b in plan.network.blocks]
+    ends = np.cumsum([sizes @ outputs, sizes.sum(), max(1, sizes @ (sizes - 1) // 2)])
+    if len(numbers) != ends[-1]:
+        raise ValueError("it has the wrong length")
+    weights, diagonal, columns = np.split(numbers, ends[:2])
     blocks = []
     for block, n in zip(plan.network.blocks, plan.n_learned, strict=True):
         lower, counts = np.eye(n), (len(block.weights) * n, n, n * (n - 1) // 2)
         lower[np.tri(n, k=-1, dtype=bool)] = columns[: counts[2]]
         blocks.append((weights[: counts[0]].reshape(-1, n), lower.T, diagonal[:n]))
         weights, diagonal, columns = weights[counts[0] :], diagonal[n:], columns[counts[2] :]
-    return fingerprint, blocks
+    return blocks
 
 
 def adopt(model: Any, learned: str | os.PathLike[str]) -> Any:

@@ -11,11 +11,13 @@ import numpy as np
 from edgeelm.kernels.arm import friction_hysteresis, savitzky_golay
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board import runtime
-from edgeelm_export.bundle import run_script
+from edgeelm_export.bundle import runtime_files
 from edgeelm_export.graphs import arm, pipelines
 from edgeelm_export.plain_log import columns_of
 from edgeelm_export.text import render
 from edgeelm_export.vectors import Vectors
+
+_TEXTS = "run.py", "requirements.txt", "edgeelm.service", "README.md"
 
 
 def _metadata(plan: Blueprint) -> dict[str, str]:
@@ -24,7 +26,10 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
     for side, signals in ("input", plan.inputs), ("output", plan.outputs):
         facts[f"{side}_names"], facts[f"{side}_units"] = zip(*signals, strict=True)
     if plan.kind == "arm":
+        n, gate = len(plan.outputs), plan.outlier_gate
+        seen = gate.low[3 * n : 4 * n], gate.high[3 * n : 4 * n]
         facts |= {
+            "peak_torque": np.nan_to_num(np.abs(seen).max(axis=0), posinf=0).tolist(),
             "joint_names": plan.model.joint_names,
             "half_windows": plan.half_windows,
             "most_reach": savitzky_golay.MOST_REACH,
@@ -56,9 +61,8 @@ def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
         "learn.onnx": learning.finish(metadata),
         "start.npz": _archive(fingerprint=plan.fingerprint, **learning.initial),
         "vectors.npz": _archive(**asdict(vectors)),
-        "run.py": run_script(),
-        "edgeelm.service": render("onnx/edgeelm.service"),
-        "README.md": render("onnx/README.md", plan=plan),
+        **runtime_files(),
+        **{name: render(f"onnx/{name}", plan=plan) for name in _TEXTS},
     }
 
 

@@ -14,12 +14,47 @@ _WIDTH = 96
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def _real(value: float) -> str:
-    if math.isnan(value):
-        return "NAN"
+_RESERVED = """alignas and asm auto bool break case catch char class const continue cos default
+delete do double else emit enum errno exp explicit export extern float floor for friend goto if
+inline int linux log long model mutable namespace new operator pow private protected public real
+register restrict return short signals signed sin sizeof slots sqrt squared state static struct
+switch template this throw truncated try typedef union unix unsigned using virtual void volatile"""
+
+
+def identifier(name: str) -> str:
+    """A Python name that C, C++, Qt's macros and the generated code all leave free."""
+    return name + "_" * (name in _RESERVED.split() or name == "_")
+
+
+def literal(value: Any, real: str = "float") -> str:
+    if isinstance(value, bool | int | np.integer):
+        return str(value).lower()
+    if not math.isfinite(value):
+        name = "(double)" * (real == "double") + ("NAN" if math.isnan(value) else "INFINITY")
+        return "-" * int(value < 0) + name
+    if real == "double":
+        return repr(float(value))
     if abs(value) > _LARGEST:
         raise ExportError("This model holds numbers too large for float32. Use larger units.")
     return f"{np.float32(value if abs(value) > 1e-37 else 0)!s}f"
+
+
+def prose(text: str) -> str:
+    """Our own words, inside a C comment."""
+    return text.replace("*/", "* /").replace("/*", "/ *")
+
+
+def block_comment(text: str, opening: str = "/*") -> str:
+    lines = prose(text).splitlines()
+    return "\n".join([f"{opening} {lines[0]}", *(f" * {x}".rstrip() for x in lines[1:])]) + " */"
+
+
+def folded(line: str) -> str:
+    indent = " " * (len(line) - len(line.lstrip()) + 8)
+    options: Any = {"break_long_words": False, "break_on_hyphens": False}
+    return (
+        line if len(line) <= 100 else textwrap.fill(line, 100, subsequent_indent=indent, **options)
+    )
 
 
 def _string(text: str) -> str:
@@ -33,8 +68,10 @@ def _comment(text: str) -> str:
 
 
 _LITERALS: dict[str, Any] = {
-    "float": _real,
-    "double": lambda value: repr(float(value)),
+    "float": lambda value: literal(float(value)),
+    "double": lambda value: literal(float(value), "double"),
+    "int16_t": lambda value: str(int(value)),
+    "text": str,
     "int": lambda value: str(int(value)),
     "string": _string,
 }
@@ -66,7 +103,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters.update(real=_real, table=_table, comment=_comment)
+_TEMPLATES.filters.update(real=_LITERALS["float"], table=_table, comment=_comment, folded=folded)
 
 
 def render(template: str, **context: Any) -> bytes:

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import edgeelm
 from edgeelm.cli import app
 from edgeelm.errors import ExportError
+from edgeelm.kernels.rls import learner
 from edgeelm_export import c_folder, export
 from edgeelm_export.graphs import network
 
@@ -53,9 +54,9 @@ def test_an_arms_graph_takes_a_batch_and_holds_its_torque_on_bad_input(zoo, expo
 
 def test_the_folder_runs_alone_on_a_gzipped_log(zoo, exported, write_log, predict, tmp_path):
     folder, log = exported("arm", "onnx"), write_log(zoo("arm").columns(50), "log.csv.gz")
-    for script in folder.glob("*.py"):
+    for script in folder.rglob("*.py"):
         ast.parse(script.read_text(), feature_version=(3, 6))
-        assert not re.search(r"(from|import) edgeelm", script.read_text())
+        assert not re.search(r"(from|import) edgeelm(?!_board)", script.read_text())
     command = [sys.executable, folder / "run.py", log, "-o"]
     subprocess.run([*command, tmp_path / "out.csv"], check=True)
     found = np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)
@@ -95,10 +96,10 @@ def test_a_wrong_export_is_not_written(to, zoo, tmp_path, monkeypatch):
 
 
 def test_an_export_that_learns_wrongly_is_not_written(zoo, tmp_path, monkeypatch):
-    start = c_folder._start
-    monkeypatch.setattr(c_folder, "_start", lambda p: [start(p)[0], 3 * start(p)[1], start(p)[2]])
+    model = zoo("belm").model
+    monkeypatch.setattr(learner, "update", learner._follow_at_standstill)  # Numba has its own
     with pytest.raises(ExportError, match="when learning"):
-        export(zoo("belm").model, tmp_path, "c")
+        export(model, tmp_path, "c")
 
 
 def test_mistakes_name_their_fix(zoo, tmp_path, monkeypatch):
@@ -141,17 +142,11 @@ def test_without_a_compiler_the_graphs_stand_in(zoo, exported, tmp_path, monkeyp
     zoo("arm").model.save(tmp_path / "m.elm")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CC", raising=False)
-    assert 0 < export(zoo("arm").model, tmp_path / "out", "arduino") < 1e-4
+    with pytest.warns(UserWarning, match="the C itself was not run"):
+        assert 0 < export(zoo("arm").model, tmp_path / "out", "arduino") < 1e-4
     assert (tmp_path / "out/src/model.c").read_bytes() == expected
     result = CliRunner().invoke(app, f"export {tmp_path}/m.elm --to c -o {tmp_path}/c".split())
     assert "no C compiler" in result.output
-
-
-def test_the_parts_of_run_py_define_no_name_twice(exported):
-    tree = ast.parse((exported("rls", "onnx") / "run.py").read_text())
-    names = [node.name for node in tree.body if hasattr(node, "name")]
-    names += [ast.unparse(node.targets) for node in tree.body if isinstance(node, ast.Assign)]
-    assert len(names) == len(set(names)) > 40
 
 
 def test_the_header_gives_each_signals_joint_unit_and_range(zoo, exported):

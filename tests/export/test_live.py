@@ -3,7 +3,7 @@
 import ctypes
 import os
 import pty
-import runpy
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +15,8 @@ import pytest
 from edgeelm.streams import frames
 from edgeelm_export import adopt
 from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.board.runtime import Learner, Model
+from edgeelm_export.board.serve import Server
 from edgeelm_export.footprint import Footprint
 from edgeelm_export.vectors import board_twin
 
@@ -108,11 +110,10 @@ def test_a_served_plant_is_predicted_one_step_ahead(zoo, exported):
     np.testing.assert_allclose(replies, zoo("narx").model.predict(U, Y), atol=1e-4)
 
 
-def served(folder, data, learning=False):
+def served(folder, data, learning=False, limit=None):
     """The model after a server has been fed these bytes in small pieces, and its replies."""
-    script, replies = runpy.run_path(str(folder / "run.py")), []
-    model = script["Learner" if learning else "Model"](folder)
-    server = script["Server"](model, learning)
+    model, replies = (Learner if learning else Model)(folder), []
+    server = Server(model, learning, limit)
     for start in range(0, len(data), 50):
         server.feed(data[start : start + 50], replies.append)
     return model, replies
@@ -134,6 +135,35 @@ def test_lines_of_text_are_answered(mark, zoo, exported):
     replies = np.loadtxt(served(exported("arm", "onnx"), text.encode("latin1"))[1], delimiter=",")
     np.testing.assert_array_equal(replies[:, 0], columns["Micros"])
     np.testing.assert_allclose(replies[:, 1:], zoo("arm").model.predict(t, q, qd, qdd), atol=1e-3)
+
+
+def test_replies_are_limited(zoo, exported):
+    data = frames.encode_names(["q1", "q2", "qd1", "qd2", "qdd1", "qdd2"])
+    data += frames.encode_values(frames.SAMPLE, 0, 0, [0, 0, 0, 0, 1e5, -3e5])
+    peak = np.abs(zoo("arm").rows(np.random.default_rng(1), 1500)[4]).max(axis=0)
+    for limit, expected in (None, 1.5 * peak), ([2.0], [2, 2]), ([2.0, 3.0], [2, 3]):
+        reply = frames.FrameReader().feed(served(exported("arm", "onnx"), data, False, limit)[1][0])
+        np.testing.assert_allclose(np.abs(reply[0].values), expected, rtol=0.02)
+
+
+def test_a_server_outlasts_a_device_that_does_not_read_and_keeps_its_port(exported):
+    device, port = pty.openpty()
+    tty.setraw(port)
+    command = [sys.executable, exported("rls", "onnx") / "run.py", "--serial", os.ttyname(port)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
+        try:
+            assert server.stderr.readline().startswith(b"Serving")
+            assert b"Another program" in subprocess.run(command, capture_output=True).stderr
+            os.write(device, b"x1,x2,x3\n" + b"1,2,3\n" * 5000)
+            assert b"does not read" in server.stderr.readline()
+            replies = b""
+            while not re.search(rb"\n5\d\d\d,", replies):
+                os.write(device, b"1,2,3\n")
+                replies += os.read(device, 65536)
+        finally:
+            server.send_signal(signal.SIGTERM)
+        assert server.wait(20) == 0
+    assert len({line.partition(b",")[2] for line in replies.split(b"\n")[:-1]}) == 1  # all whole
 
 
 def test_a_fast_arm_learns_every_tenth_sample_for_all_ten(zoo, exported, tmp_path):

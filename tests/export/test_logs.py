@@ -25,6 +25,7 @@ def test_logs_as_people_save_them(to, zoo, exported, write_log, replay):
         text.replace(",", ", ").replace("\n", ",\n"),
         '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
         "\n".join([header, first, "# paused", header, *rest]),
+        "\n".join([header, "// " + first, first, " % x", "#" + first, *rest, "```"]),
     ]
     for variant in variants:
         log.write_bytes(variant.encode())

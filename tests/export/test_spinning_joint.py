@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import runpy
 import subprocess
 
 import numpy as np
@@ -12,6 +11,8 @@ from edgeelm import ArmModel
 from edgeelm.streams import frames
 from edgeelm_export import adopt, export
 from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.board.runtime import Learner
+from edgeelm_export.board.serve import Server
 from edgeelm_export.footprint import Footprint
 from edgeelm_export.vectors import board_twin
 
@@ -79,9 +80,8 @@ def test_c_learns_alike(given, built, tmp_path):
 @GIVEN
 def test_a_server_learns_alike(given, built, tmp_path):
     (model, folder), (t, q, tau, qd) = built(given, "onnx"), motor(given)
-    script = runpy.run_path(str(folder / "run.py"))
-    learner = script["Learner"](folder)
-    server = script["Server"](learner, True)
+    learner = Learner(folder)
+    server = Server(learner, True)
     server.feed(frames.encode_names(["q1", "tau1", "qd1"][: 2 + given]), len)
     for k, row in enumerate(np.hstack([q, tau + 1, qd][: 2 + given])):
         server.feed(frames.encode_values(frames.SAMPLE, k, 8000 * k, row), len)

@@ -5,7 +5,7 @@ python run.py LOG.csv -o OUT.csv --learn learned.npz     and learn from it
 python run.py --serial PORT [--learn learned.npz]        answer a microcontroller
 python run.py --self-test
 
-In your own loop, import Model or Learner from this file.
+In your own loop, import Model or Learner from run.py.
 """
 # ruff: noqa: B905
 
@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--learned", type=Path, metavar="FILE", help="predict, frozen, with what --learn saved")
     add("--serial", metavar="PORT", help="serve this port; needs pyserial")
     add("--baud", type=int, default=115200, help="its speed (default: %(default)s)")
+    add("--limit", type=float, nargs="+", metavar="X", help="largest replies: one, or one each")
     add("--provider", choices=["auto", *PROVIDERS], default="auto", help="where model.onnx runs")
     add("--self-test", action="store_true", help="compare with the Python model's answers")
     return parser
@@ -62,8 +63,8 @@ def _obey(folder: Path) -> None:
     if args.free_run < 0 or (args.free_run and model.kind != "narx"):
         raise Mistake("--free-run takes a count of rows, for a NARX model only. Leave it out.")
     if args.serial:
-        return serve(model, args.serial, args.baud, args.learn)
-    own = [path for kind in ("*.onnx", "*.py", "*.npz") for path in folder.glob(kind)]
+        return serve(model, args.serial, args.baud, args.learn, args.limit)
+    own = [path for kind in ("*.onnx", "**/*.py", "*.npz") for path in folder.glob(kind)]
     if args.output and args.output.resolve() in [p.resolve() for p in (args.log, saved, *own) if p]:
         raise Mistake(f"{args.output} is also an input. Choose another name for the output.")
     predicted = replay(model, Log(model.facts, args.log), args.free_run, bool(args.learn))

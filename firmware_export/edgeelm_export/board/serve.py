@@ -1,6 +1,8 @@
 """Answer a microcontroller's samples over a serial port."""
 # ruff: noqa: UP006, UP035, UP045
 
+import os
+import select
 import signal
 import sys
 import threading
@@ -15,6 +17,7 @@ from edgeelm_export.board.tables import place_of
 from edgeelm_export.board.wires import Frames, Lines, Sample
 
 _SAVE_EVERY, _PUZZLED_AFTER = 60.0, 5.0  # [s]
+_HEADROOM = 1.5  # an arm's replies stay within this much of the largest torque that it has learned
 _LESSON = 0.01  # an arm learns one sample in about this long, which stands for the others [s]
 
 
@@ -33,7 +36,7 @@ class Plant:
     """Replies with the prediction for a sample's inputs."""
 
     def __init__(self, model: Any, first: Sample, learning: bool) -> None:
-        self._model, self._weight = model, float(learning)
+        self._model, self._weight, self.limit = model, float(learning), np.inf
         self._inputs = _places(model, first.names, model.facts["inputs"], True)
         self._outputs = _places(model, first.names, model.facts["outputs"], learning)
 
@@ -67,6 +70,7 @@ class Arm:
         self._longest = 2 * model.facts["most_reach"] + 1
         self._rows, self._count = np.zeros((2 * self._longest, len(first.names) + 1)), 0
         self._period, self._periods, self._unlearned = 0.01, 0, 0
+        self.limit = _HEADROOM * np.array(model.facts["peak_torque"])
         model.new_run()
         self._states: Dict[str, Any] = {"reply": model.state, "learn": model.state}
 
@@ -124,15 +128,20 @@ class Arm:
         if (self._unlearned + 0.5) * self._period >= _LESSON:
             row, x, full = self._motion(True)
             weight, self._unlearned = min(self._unlearned * self._period, 10.0), 0
+            learned = self._model.counts[0]
             if full:
                 self._step("learn", x, row[self._tau], weight)
+            if self._model.counts[0] > learned:
+                self.limit = np.maximum(self.limit, _HEADROOM * np.abs(row[self._tau]))
 
 
 class Server:
     """Turns the bytes from a device into replies. `names` are its channels, once they are known."""
 
-    def __init__(self, model: Any, learning: bool) -> None:
-        self._model, self._learning = model, learning
+    def __init__(self, model: Any, learning: bool, limit: Any = None) -> None:
+        if limit and not (len(limit) in (1, model.n_outputs) and all(x > 0 for x in limit)):
+            raise Mistake(f"--limit takes one positive number, or {model.n_outputs} of them.")
+        self._model, self._learning, self._limit = model, learning, limit
         self._wires: List[Any] = [Frames(), Lines(model.facts)]
         self.names: Sequence[str] = ()
 
@@ -145,25 +154,53 @@ class Server:
                     self._handler = kind(self._model, sample, self._learning)
                 reply = self._handler.answer(sample)
                 if np.isfinite(reply).all():
-                    send(sample.reply(reply))
+                    limit = np.array(self._limit or self._handler.limit)
+                    send(sample.reply(np.minimum(np.maximum(reply, -limit), limit)))
                 self._handler.learn(sample)
+
+
+class Sender:
+    """Sends a reply whole or not at all, and never waits for a device that does not read."""
+
+    def __init__(self, port: Any) -> None:
+        self._port, self._rest, self.dropped = port, b"", 0
+
+    def _write(self, data: bytes) -> bytes:
+        """What is left. pyserial would spin on a full port, so ask first."""
+        full = os.name == "posix" and not select.select([], [self._port], [], 0)[1]
+        return data if full else data[self._port.write(data) :]
+
+    def __call__(self, reply: bytes) -> None:
+        self._rest = self._rest and self._write(self._rest)
+        left = reply if self._rest else self._write(reply)
+        if len(left) < len(reply):
+            self._rest = left
+        else:
+            self.dropped += 1
+            if self.dropped == 1:
+                _say("The device does not read its replies, so they are dropped until it does.")
 
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def serve(model: Any, name: str, baud: int, learned: Any) -> None:
+def serve(model: Any, name: str, baud: int, learned: Any, limit: Any) -> None:
     """Until Ctrl-C or SIGTERM. What is learned is saved each minute, and at the end."""
+    server = Server(model, bool(learned), limit)
     try:
         import serial
 
-        port = serial.serial_for_url(name, baud, timeout=0.1, write_timeout=0.1)
+        port = serial.serial_for_url(name, baud, timeout=0.1, write_timeout=0, exclusive=True)
     except ImportError:
         raise Mistake("--serial needs pyserial. Install it with `pip install pyserial`.") from None
     except ValueError as error:
         raise Mistake(f"Cannot open {name}: {error}. Check the port and --baud.") from None
-    server, stop, saver = Server(model, bool(learned)), threading.Event(), threading.Thread()
+    except OSError as error:
+        if "lock" not in str(error):
+            raise
+        raise Mistake(f"Another program is using {name}. Stop it first.") from None
+    send, stop, saver = Sender(port), threading.Event(), threading.Thread()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
     if learned:
@@ -174,7 +211,7 @@ def serve(model: Any, name: str, baud: int, learned: Any) -> None:
     try:
         while not stop.is_set():
             data = port.read(port.in_waiting or 1)
-            server.feed(data, port.write)
+            server.feed(data, send)
             if data and puzzled_at and not server.names and time.monotonic() > puzzled_at:
                 puzzled_at = None
                 _say(

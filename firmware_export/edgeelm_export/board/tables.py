@@ -5,6 +5,7 @@ import array
 import csv
 import gzip
 import itertools
+import re
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
@@ -13,6 +14,8 @@ import numpy as np
 from edgeelm_export.board.runtime import Mistake
 
 CONVERT = "Rewrite the log with `edgeelm convert MODEL LOG -o NEW.csv`."
+# A spreadsheet's #N/A or #DIV/0! opens a row, not a comment.
+_COMMENT = re.compile(r"(?!#(N/A|[A-Z/0]+[!?]))\s*(#|%|//|```)")
 Facts = Dict[str, Any]
 
 
@@ -62,11 +65,11 @@ def _cells(text: str, mark: str) -> List[str]:
 def _rows(file: Any, header: str, mark: str, width: int) -> np.ndarray:
     values = array.array("d")
     for text in file:
-        if not text.strip(',;|"` \t\n') or text == header:
+        if not text.strip(',;|" \t\n') or text == header or _COMMENT.match(text):
             continue
         cells = _cells(text, mark)
         if len(cells) < width or "".join(cells[width:]).strip():
-            values.extend([np.nan] * width * (not text.startswith("#")))
+            values.extend([np.nan] * width)
             continue
         try:
             values.fromlist(list(map(float, cells[:width])))
