@@ -11,6 +11,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -182,8 +183,51 @@ def payloads(_: Sequence[str]) -> None:
         row("with the robot file" if has_file else "without", [max(ratios), np.mean(ratios)])
 
 
+def nudged(
+    scenario: sim.Scenario, learned: sim.Learning, force: np.ndarray, guided: bool
+) -> sim.Trace:
+    """A second at rest, a push of 0.3 s, and the rest of 6 s."""
+    simulation = sim.Simulation(replace(scenario, events=[sim.Push(at=1, force=force)]))
+    controller, plant = resumed(learned, simulation), simulation.plant
+
+    def guide(measured: sim.Measurement, desired: sim.Desired) -> np.ndarray:
+        if measured.fresh:
+            controller.model.step(measured.t, measured.q, measured.tau, measured.qd)
+        return controller.compensator.guide(desired.t, measured.q, measured.qd)
+
+    def exact_gravity(measured: sim.Measurement, _: sim.Desired) -> np.ndarray:
+        firmware = controller.firmware_adds_gravity * controller.nominal.torque(measured.q)
+        return plant.bodies.torque(measured.q) - firmware
+
+    return simulation.run(guide if guided else exact_gravity, 6)
+
+
+def guiding(only: Sequence[str]) -> None:
+    columns = ["travel over that under exact gravity alone: least, most", "longest travel [rad]"]
+    header("six nudges of 25 N", [*columns, "last to stop [s]", "drift untouched [mrad]"])
+    for name in only or sim.VARIANTS:
+        scenario = sim.variant("arm6", name)
+        learned, results = trained(scenario), []
+        for force in 25 * np.vstack([np.eye(3), -np.eye(3)]):
+            ours, plain = (nudged(scenario, learned, force, guided) for guided in (True, False))
+            far, usual = (
+                np.linalg.norm(each.motor_q[-1] - each.motor_q[0]) for each in (ours, plain)
+            )
+            moving = np.abs(ours.motor_q - ours.motor_q[-1]).max(axis=1) > 1e-3
+            drift = 1e3 * np.ptp(ours.motor_q[:1000], axis=0).max()
+            results.append([far / usual, far, ours.t[moving].max(initial=1.3) - 1.3, drift])
+        most = np.max(results, axis=0)
+        row(name, [[np.min(results, axis=0)[0], most[0]], *most[1:]])
+
+
 def main() -> None:
-    parts = {"tracking": tracking, "tuning": tuning, "faults": faults, "payloads": payloads}
+    parts = {
+        "tracking": tracking,
+        "tuning": tuning,
+        "faults": faults,
+        "payloads": payloads,
+        "guiding": guiding,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--plants", nargs="+", default=(), help="only these, by name")

@@ -5,8 +5,14 @@ torque = prior + share * limited(model + friction trim - firmware's gravity - pr
 
 import numpy as np
 
-from edgeelm.kernels.arm.core import ArmCore, Track
-from edgeelm.kernels.arm.firmware_gravity import Firmware, expect_gravity, learn_gravity, observe
+from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.arm.firmware_gravity import (
+    Firmware,
+    expect_feedback,
+    expect_gravity,
+    learn_gravity,
+    observe,
+)
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
 from edgeelm.kernels.arm.friction_trim import MOVING, RELAXING, Trim, follow, learn_trim, relax
 from edgeelm.kernels.arm.rows import qd_of, qdd_of, tau_of
@@ -49,6 +55,7 @@ class Blend(Struct):
     timeout: float
     adds_gravity: bool
     has_feedback: bool
+    guided: bool  # whether `torque` was last left by hand-guiding
     firmware: Firmware
     given: Doubles  # the caller's prior, their feedback, and the seconds since their last call
     age: float  # of the model's last good sample
@@ -59,7 +66,17 @@ class Blend(Struct):
     deviation: Doubles
     torque: Doubles
 
-    saved = ("joints", "firmware", "age", "samples", "excitation", "undos", "turn", "torque")
+    saved = (
+        "joints",
+        "firmware",
+        "age",
+        "samples",
+        "excitation",
+        "undos",
+        "turn",
+        "guided",
+        "torque",
+    )
 
     def __init__(
         self, arm: ArmCore, limit: np.ndarray, rate: np.ndarray, timeout: float, adds_gravity: bool
@@ -81,9 +98,12 @@ def within(value: float, bound: float) -> float:
     return min(max(value, -bound), bound)
 
 
-@routine(forceinline=True)
-def _network_part(arm: ArmCore, track: Track, j: int) -> float:
-    return track.torque[j] - track.signals[arm.n_signals - arm.n + j]
+@routine
+def has_new_sample(blend: Blend, arm: ArmCore) -> bool:
+    """Whether the model has taken a sound sample since this was last asked."""
+    before = blend.samples
+    blend.samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
+    return blend.samples > before and arm.supervisor.state_code != FAULT
 
 
 @routine
@@ -109,10 +129,12 @@ def _take_sample(blend: Blend, arm: ArmCore, dt: float) -> None:
         trust = joint.trust
         tau, error = tau_of(measured, n)[j], wrapped(arm.wanted[j] - measured[j])
         if blend.adds_gravity:
-            observe(firmware, arm, j, tau, blend.torque[j], error, dt)
+            expect_feedback(firmware, arm, j, error, dt)
+            observe(firmware, tau, blend.torque[j], dt)
             if j == blend.turn:
                 learn_gravity(firmware, n * dt)
-        qd, network = qd_of(delayed, n)[j], _network_part(arm, arm.delayed, j)
+        network = arm.delayed.signals[arm.n_signals + j] - arm.residual[j]  # target less error
+        qd = qd_of(delayed, n)[j]
         follow(joint.trim.measured, qd, qdd_of(delayed, n)[j], network, qd * dt)
         felt = tau - firmware.gravity - joint.prior
         needed = joint.correction + blend.given[n + j] if blend.has_feedback else felt
@@ -159,7 +181,8 @@ def _offer(blend: Blend, arm: ArmCore, dt: float) -> None:
         expect_gravity(blend.firmware, arm, arm.wanted)
     for j in range(n):
         joint, terms = blend.joints[j], blend.joints[j].trim.desired
-        follow(terms, qd[j], qdd[j], _network_part(arm, arm.desired, j), joint.speed * dt)
+        network = arm.dynamics.learner.fit[j] + arm.desired.offset[j]
+        follow(terms, qd[j], qdd[j], network, joint.speed * dt)
         if abs(qd[j]) < _STILL:
             relax(terms, dt)
         qd[j] = joint.speed
@@ -178,15 +201,17 @@ def compensate(blend: Blend, arm: ArmCore) -> None:
     for j in range(n):
         if abs(blend.given[j]) < 1e9:
             blend.joints[j].prior = blend.given[j]
+        if blend.guided:  # go on from there without a step
+            joint = blend.joints[j]
+            joint.correction = within(blend.torque[j] - joint.prior, joint.limit)
+    blend.guided = False
     usable = is_plausible(arm.wanted, n)
     if usable:
         _offer(blend, arm, dt)
-    samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
-    if samples > blend.samples and arm.supervisor.state_code != FAULT:
+    if has_new_sample(blend, arm):
         if usable and 0.0 < blend.age < np.inf:
             _take_sample(blend, arm, min(blend.age, LONGEST_TICK))
         blend.age = 0.0
-    blend.samples = samples
     usable &= arm.supervisor.fault <= UNREADABLE  # lone bad samples are left to the timeout
     usable &= blend.age <= max(blend.timeout, 3.0 * min(arm.window.period, 1.0))
     for j in range(n):

@@ -13,6 +13,7 @@ from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.inverse_dynamics import fill_link_regressor, regressor_row
 from edgeelm.kernels.arm.rows import qd_of, qdd_of
 from edgeelm.kernels.rls.small_regression import SmallRegression, predict, update
+from edgeelm.kernels.rls.ud_factor import prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros
 
@@ -22,6 +23,7 @@ _SMOOTHING, _MEMORY = 0.05, 60.0  # [s]
 _FEEDBACK_PRIOR = (1e-13, 1e-10, 1e-13, 1e-5, 1e-7, 1e-5, 1.0)
 _N_FEEDBACK = len(_FEEDBACK_PRIOR)
 _GRAVITY_PRIOR = 1e-6
+_UNCERTAIN = 100.0  # the variance that 10 ms of samples at one pose leave
 
 
 class JointFirmware(Struct):
@@ -77,16 +79,26 @@ def expect_gravity(firmware: Firmware, arm: ArmCore, q: Doubles) -> None:
 
 
 @routine
-def observe(
-    joint: JointFirmware, arm: ArmCore, j: int, tau: float, sent: float, error: float, dt: float
-) -> None:
-    """Filter joint j's measured torque, the feed-forward sent, and the tracking error."""
-    terms, share = joint.terms, dt / (dt + _SMOOTHING)
+def certainty(joint: JointFirmware) -> float:
+    """From 0 to 1: how well `gravity` is known, just after `expect_gravity`."""
+    return 1.0 / (1.0 + (prediction_variance(joint.fit.factor, joint.terms) / _UNCERTAIN) ** 2)
+
+
+@routine
+def expect_feedback(joint: JointFirmware, arm: ArmCore, j: int, error: float, dt: float) -> None:
+    """Add the terms of joint j's feedback, for this tracking error."""
+    terms = joint.terms
     joint.integral += error * dt
     terms[0], terms[1], terms[2] = error, (error - joint.last_error) / dt, joint.integral
     terms[3], terms[4] = arm.wanted[j], qd_of(arm.wanted, arm.n)[j]
-    terms[5], terms[6] = qdd_of(arm.wanted, arm.n)[j], (sent - joint.last_sent) / dt
-    joint.last_error, joint.last_sent = error, sent
+    terms[5], joint.last_error = qdd_of(arm.wanted, arm.n)[j], error
+
+
+@routine
+def observe(joint: JointFirmware, tau: float, sent: float, dt: float) -> None:
+    """Filter the terms, and the measured torque less the feed-forward that was last sent."""
+    terms, share = joint.terms, dt / (dt + _SMOOTHING)
+    terms[6], joint.last_sent = (sent - joint.last_sent) / dt, sent
     joint.smoothed_torque += share * (tau - sent + 1e-30 - joint.smoothed_torque)
     for i in range(joint.fit.factor.size):  # 1e-30 keeps a decay from slow subnormal numbers
         joint.smoothed[i] += share * (terms[i] + 1e-30 - joint.smoothed[i])

@@ -78,6 +78,13 @@ def _follow(arm: ArmCore, track: Track, row: Doubles) -> None:
 
 
 @routine
+def predict_afresh(arm: ArmCore, track: Track) -> None:
+    """Predict `track.row` with no history: each hysteresis state is what its speed would leave."""
+    track.signals[0] = np.nan
+    _follow(arm, track, track.row)
+
+
+@routine
 def _fade(arm: ArmCore, track: Track) -> None:
     kept = _FADE / (_FADE + arm.window.period)
     for j in range(arm.n):

@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.compensator import Blend, compensate
+from edgeelm.kernels.arm.hand_guiding import Guide, lighten
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
 from edgeelm.models.arm.input_buffers import stage, stage_time
 from edgeelm.models.arm.model import ArmModel
 
 _LIMITS_A_SECOND = 20.0
+_LEAST_EXPERIENCE = 8.0  # the excitation that a model needs to hold an arm up: seconds of motion
 
 
 class Compensator:
@@ -60,6 +62,9 @@ class Compensator:
         self._prior, self._feedback = blend.given[:-1].reshape(2, -1)
         self._time: Any = blend.given[-1:].data
         self._compensate = bind(compensate, blend, core)
+        self._guide, self._may_guide = Guide(core), False
+        self._lighten = bind(lighten, self._guide, blend, core)
+        self._no_acceleration = np.zeros(core.n)
 
     def _follow_reset(self) -> None:
         """The model was reset, and has to earn trust again. The output stays smooth."""
@@ -78,13 +83,15 @@ class Compensator:
         if self._model.core is not self._core:
             self._follow_reset()
         kept = "_model", "_limit", "_rate", "_timeout", "_adds_gravity", "_last_time"
-        return {name: getattr(self, name) for name in kept} | {"blend": self._blend.state()}
+        structs = {"blend": self._blend.state(), "guide": self._guide.state()}
+        return {name: getattr(self, name) for name in kept} | structs
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        blend = state.pop("blend")
+        blend, guide = state.pop("blend"), state.pop("guide")
         vars(self).update(state)
         self._start()
         self._blend.restore(blend)
+        self._guide.restore(guide)
 
     def torque(
         self,
@@ -126,6 +133,43 @@ class Compensator:
         self._tick(t)
         self._compensate()
         return checks.deliver(self._blend.torque, out)
+
+    def guide(self, t: float, q: Any, qd: Any, *, out: np.ndarray | None = None) -> np.ndarray:
+        """The whole torque that makes the arm light to lead by hand. Send it with no feedback.
+
+        It holds the arm against gravity, and makes up for up to 70% of the friction of the
+        joints that move. So it is passive: let go, and the arm stops. Meanwhile the model learns
+        nothing. For bad q or qd it holds the last gravity. `limit` bounds the friction's part.
+
+        Args:
+            t: The time now [s].
+            q, qd: The measured motion.
+            out: Receives the result. Without it, a new array is returned.
+
+        Raises:
+            InputError: On the first call, if the model cannot know the arm's gravity.
+        """
+        if self._model.core is not self._core:
+            self._follow_reset()
+        if not self._may_guide:
+            self._check_guiding()
+        self._model._input_buffers.desired(q, qd, self._no_acceleration, None)
+        self._tick(t)
+        self._lighten()
+        return checks.deliver(self._blend.torque, out)
+
+    def _check_guiding(self) -> None:
+        if self._model.uses_prior:
+            raise InputError(
+                "guide needs the arm's whole torque, but this model learned only what is left "
+                "over a prior. Learn one without `prior`."
+            )
+        if self._core.supervisor.statistics.experience < _LEAST_EXPERIENCE:
+            raise InputError(
+                "this model has seen too little motion to hold the arm up. Fit it to a log, or "
+                "step it through a minute of varied motion, before you call guide."
+            )
+        self._may_guide = True
 
     @property
     def trust(self) -> np.ndarray:
