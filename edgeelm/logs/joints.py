@@ -176,7 +176,9 @@ def _arm_joints(table: Table, matcher: Matcher, need_torque: bool, notes: list[s
 
     def recorded(signal: str, joint: str) -> np.ndarray:
         columns = found.get(signal, {}).get(joint)
-        return np.isfinite(table.columns[columns[0]]) if columns else np.zeros(table.rows, bool)
+        if not columns or (signal == "q" and columns[0] in table.unreadable):
+            return np.full(table.rows, bool(columns))  # which is refused later, with an example
+        return np.isfinite(table.columns[columns[0]])
 
     present = np.column_stack([recorded("q", joint) for joint in every])
     joints = every
@@ -220,8 +222,7 @@ def _drop_unrecorded(
         empty = [
             channel.name
             for channel in channels
-            if channel.index not in table.unreadable
-            and not np.isfinite(table.columns[channel.index]).any()
+            if channel.index not in table.unreadable and not table.has_numbers(channel.index)
         ]
         if empty and signal in ("qd", "qdd"):
             notes.append(f"No {WORDS[signal]} is used: {listed(empty, 3)} holds no numbers.")

@@ -42,6 +42,10 @@ class Table:
         self.units = self.units or [""] * len(self.names)
         self.rows = len(self.columns[0])
 
+    def has_numbers(self, index: int) -> bool:
+        column = self.columns[index]
+        return bool(np.isfinite(column[:64]).any() or np.isfinite(column).any())
+
     def numbers(self, index: int) -> np.ndarray:
         """The column, or a LogError when it holds no usable numbers."""
         name = self.names[index]
@@ -50,7 +54,7 @@ class Table:
                 f"Column {name!r} holds {self.unreadable[index][:40]!r}, which is not a plain "
                 "number. Save it as numbers such as -1234.5, or use another column."
             )
-        if not np.isfinite(self.columns[index]).any():
+        if not self.has_numbers(index):
             raise LogError(f"Column {name!r} holds no numbers. Record it, or use another column.")
         return self.columns[index]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import chain
 
-from edgeelm.logs.formats.lines import columns, json_lines, points
+from edgeelm.logs.formats.lines import columns, json_lines, points, series
 from edgeelm.logs.formats.lines.parser import Candidate, Events, Parser, unstamped
 from edgeelm.streams import binary
 from edgeelm.streams.frames import Splitter
@@ -113,6 +113,7 @@ class Decoder:
         in_text = (
             json_lines.candidates(whole),
             columns.candidates(whole, self._headers, final),
+            series.candidates(whole, final),
             points.candidates(whole, final),
         )
         if chosen := self._choose(merge(*in_text, key=lambda candidate: candidate.start)):

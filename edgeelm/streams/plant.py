@@ -16,6 +16,7 @@ from edgeelm.logs.signals import apply_mapping, read_signals, stated_encoding
 from edgeelm.logs.table import Table
 from edgeelm.models.narx.model import NARX
 from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
+from edgeelm.streams.screen import REVIEWED
 
 
 class PlantLearner(Adapter):
@@ -45,6 +46,9 @@ class PlantLearner(Adapter):
             channels.append(Channel(index, table.names[index], unit, gain, offset, encoding))
         self._adopt([(channel.name, channel.unit) for channel in channels])
         return match_time(names, [""] * len(names), mapping), channels
+
+    def check(self, samples: np.ndarray, final: bool) -> bool:
+        return self.history.count > REVIEWED  # until then an encoding may still show
 
     def read_log(self, path: Path, mapping: Mapping, notes: list[str]) -> np.ndarray:
         log = read_signals(path, self._names, columns=mapping)

@@ -15,7 +15,7 @@ from edgeelm.models.motion.repairs import STALE_FOR, repaired
 from edgeelm.models.motion.view import Motion
 
 _MOST_VALUES = 2**22  # on the tape; the older half then goes
-_REVIEWED = 8192  # rows
+REVIEWED = 8192  # rows
 _SMOOTHING, _PAUSE = 2.0, 1.5  # of stamps that come in bursts [s]
 
 
@@ -76,7 +76,7 @@ class Screen:
         """Whether the latest rows show that one more repair is needed."""
         if not self._tape:
             return False
-        table = np.array(self._tape[-_REVIEWED * self._width :]).reshape(-1, self._width)
+        table = np.array(self._tape[-REVIEWED * self._width :]).reshape(-1, self._width)
         t, notes = table[:, -1], list[str]()
         runs = runs_of(t, len(t))
         self._signals = with_encodings(self._signals, list(table.T), runs, notes)

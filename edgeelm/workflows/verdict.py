@@ -47,15 +47,15 @@ def judge(
         predicted, measured = _both(trial)
         errors = ((predicted - measured) ** 2).mean(axis=0) / measured.var(axis=0)
         errors, where = np.where(np.ptp(measured, axis=0) > 0, errors, np.nan), "the test log"
-    if errors is None:
+    if errors is None and all(map(_moves, learned())):
         return Verdict("No motion could be held out. Score the model with --test.")
-    if not np.isfinite(errors).any():
+    if errors is None or not np.isfinite(errors).any():
         reason = next(_causes_in_training(learned()))
         return Verdict(f"Warning: nothing could be scored. Likeliest cause: {reason}.", False)
     error, worst = float(np.nanmean(errors)), int(np.nanargmax(errors))
     score = f"nMSE {error:.2g} on {where}"
     if len(errors) > 1:
-        score += f", and {errors[worst]:.2g} at worst, for joint {names[worst]}"
+        score += f", and {errors[worst]:.2g} at worst, for {_joint(names[worst])}"
     logs = cache(learned)
 
     def cause() -> str:
@@ -75,6 +75,10 @@ def graded(error: float, score: str, cause: Callable[[], str], explained: float 
     text = f"The model is {grade}" if grade else "Warning: the model is no better than the mean"
     why = f" Likeliest cause: {cause()}." if error >= explained else ""
     return Verdict(f"{text}: {score}.{why}", usable=grade is not None)
+
+
+def _joint(name: str) -> str:
+    return f"joint {name}" if name.isdecimal() else name
 
 
 def _both(trial: Trial) -> tuple[np.ndarray, np.ndarray]:
@@ -101,13 +105,16 @@ def _causes_in_test(trial: Trial, logs: list[JointLog], errors: np.ndarray) -> I
     if not _moves(trial.log):
         yield "the arm never moves in the test log, so its torque varies by little but noise"
     if (flipped := np.flatnonzero(likeness.diagonal() < -0.7)).size:
-        joints = ", ".join(names[joint] for joint in flipped)
-        yield f"the two logs give the torque of joint {joints} opposite signs; see tau.gain=-1"
+        joints = ", ".join(_joint(names[joint]) for joint in flipped)
+        yield f"the two logs give the torque of {joints} opposite signs; see tau.gain=-1"
     if not 1 / 3 < gain < 3 and (np.median(likeness.diagonal()) > 0.7 or not 0.1 < gain < 10):
         yield f"the test log's torque is {gain:.3g} times the model's, as if in another unit"
     swapped = (likeness.max(axis=0) > 0.9) & (likeness.diagonal() < 0.5)
-    if swapped.sum() > 1:
-        yield "the two logs have their joints in different orders; see joints= in --columns"
+    sizes = measured.std(axis=0) / np.nanstd(np.asarray(logs[0].tau), axis=0)
+    if swapped.sum() > 1 or (
+        sizes.max() > 2 and sizes.min() < 0.5 and sizes.max() > 8 * sizes.min()
+    ):
+        yield "the two logs may have their joints in different orders; see joints= in --columns"
     low, high = (
         bound.reduce([bound.reduce(log.q) for log in logs]) for bound in (np.fmin, np.fmax)
     )
@@ -116,7 +123,7 @@ def _causes_in_test(trial: Trial, logs: list[JointLog], errors: np.ndarray) -> I
     faster = _speeds(trial.log).sum() / max(_speeds(log).sum() for log in logs)
     if outside.max() > 0.2:
         yield (
-            f"the test takes joint {names[int(outside.argmax())]} far outside the range that was "
+            f"the test takes {_joint(names[int(outside.argmax())])} far outside the range that was "
             "learned; record motion over all of it, and give --robot"
         )
     if faster > 1.5:
@@ -124,7 +131,7 @@ def _causes_in_test(trial: Trial, logs: list[JointLog], errors: np.ndarray) -> I
     worst = int(np.nanargmax(errors))
     usual = max(np.nanstd(np.asarray(log.tau)[:, worst]) for log in logs)
     if measured[:, worst].std() < 0.2 * usual:
-        yield f"joint {names[worst]}'s torque barely varies in the test log; see its rmse instead"
+        yield f"{_joint(names[worst])}'s torque barely varies in the test log; see its rmse instead"
     yield "the arm differs between the logs, as with another tool or payload; learn on with --from"
 
 

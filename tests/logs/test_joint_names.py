@@ -182,3 +182,14 @@ def test_two_separators(save, arm, header, outer):
     lines[:0] = [line.replace(";", outer) for line in header]
     log = read_joints(save(lines), columns="rate=100" + " q=1,3 tau=2,4" * (not header))
     np.testing.assert_equal((log.q, log.tau), (arm.q, arm.tau))
+
+
+def test_a_list_of_names_among_decimal_commas(save):
+    rows = [f"0,{k};1,5;2,5;{k};1;knee,hip" for k in range(5)]
+    log = read_joints(save(["t;q1;q2;tau1;tau2;names", *rows]))
+    assert (log.joint_names, log.q[0].tolist()) == (("knee", "hip"), [1.5, 2.5])
+
+
+def test_a_text_among_a_records_numbers_is_nan(save):
+    rows = [json.dumps({"t": k / 10, "pos": "n/a" if k == 0 else 0.5, "tau": 1}) for k in range(3)]
+    assert_array_equal(read_joints(save(rows)).q[:, 0], [np.nan, 0.5, 0.5])

@@ -11,6 +11,7 @@ from edgeelm.errors import LogError
 
 _SPELLING = re.compile(r"plain|(int|sign)([1-9]\d?)|(wrap)(\d{1,15}(?:\.\d*)?)")
 _ABSURD = 1e12
+_GLANCE = 20_000  # rows
 _ORDINARY = 5  # a step of up to this many RMS steps is no jump
 
 
@@ -77,6 +78,9 @@ def find_encodings(
     """
     series = []
     for column in columns:
+        if _is_plain_at_a_glance(column, signal):
+            series.append((column[:0], runs[:0] == 0))
+            continue
         there = np.abs(column) < _ABSURD
         values, own_runs = (column, runs) if there.all() else (column[there], runs[there])
         series.append((values, own_runs[1:] == own_runs[:-1]))
@@ -95,6 +99,17 @@ def find_encodings(
                 f'--columns "{signal}.encoding={guess}", or {signal}.encoding=plain.'
             )
     return [one or Encoding() for one in found]
+
+
+def _is_plain_at_a_glance(column: np.ndarray, signal: str) -> bool:
+    """No register is negative, and a position that wraps leaps across its range."""
+    glance = column[:: len(column) // _GLANCE + 1]
+    if not (np.abs(glance) < _ABSURD).all() or not len(glance):
+        return False
+    if signal != "q":
+        return bool(glance.min() < 0)
+    is_smooth = np.abs(np.diff(glance)).max(initial=0) < np.ptp(glance) / 2
+    return bool(is_smooth and (glance.min() < 0 or not _is_whole(glance)))
 
 
 def _is_whole(values: np.ndarray) -> bool:

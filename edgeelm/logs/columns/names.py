@@ -147,7 +147,10 @@ def read_name(name: str, unit: str = "") -> Meaning | None:
         if meaning and meaning.signal != "prior" and scale_of(own_unit, meaning.signal):
             return meaning
     bare, own_unit = split_unit(name)
-    return _read_bare(bare, own_unit or unit)
+    meaning = _read_bare(bare, own_unit or unit)
+    if meaning and meaning.signal != "t" and own_unit == "s" == name.rstrip()[-1]:
+        return _read_bare(name.strip(), unit)  # Yaskawa's first joint, and no unit
+    return meaning
 
 
 def _read_bare(bare: str, unit: str) -> Meaning | None:

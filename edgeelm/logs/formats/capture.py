@@ -11,7 +11,7 @@ import numpy as np
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.names import RECEIVED, read_name
 from edgeelm.logs.columns.units import scale_of
-from edgeelm.logs.formats.lines import columns, json_lines, points
+from edgeelm.logs.formats.lines import columns, json_lines, points, series
 from edgeelm.logs.formats.lines.parser import MONITOR_STAMP, Candidate, Events, Gap, unstamped
 from edgeelm.logs.table import Table, check_shape
 from edgeelm.models.motion.stamps import evened
@@ -30,7 +30,11 @@ def recognise(first_lines: list[str]) -> Candidate | None:
 
     def found() -> list[Candidate]:
         tables = columns.candidates(bare, {}, final=True) if stamped else ()
-        named = [*json_lines.candidates(bare), *points.candidates(bare, final=True)]
+        named = [
+            *json_lines.candidates(bare),
+            *series.candidates(bare, final=True),
+            *points.candidates(bare, final=True),
+        ]
         return [*named, *islice(tables, _MOST_CANDIDATES)]
 
     # A banner can look like data, but it gives fewer values. Trying a parser uses it up.
@@ -69,8 +73,8 @@ def read_capture(lines: Iterable[str], candidate: Candidate) -> Table:
             keep()
     parser.close_gap(events)
     keep()
-    *series, received = np.frombuffer(values).reshape(-1, width).T
-    table = Table(f"Serial capture, {parser.format}", list(parser.names), series)
+    *channels, received = np.frombuffer(values).reshape(-1, width).T
+    table = Table(f"Serial capture, {parser.format}", list(parser.names), channels)
     if (stamped := np.isfinite(received)).any():
         received[stamped] = np.unwrap(received[stamped], period=_DAY)
         _add_clock(table, evened(received))

@@ -35,15 +35,12 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def spreader(lines: list[str]) -> Callable[[str], str] | None:
-    """If a file that begins so has lists in cells, a function that makes its text plain CSV."""
+    """If a file that begins so has lists in cells, a function that gives each value a cell."""
     filled = [line for line in lines if line.strip() and not re.match(COMMENT, line)]
     usual = separator_of(lines)
     rows = [cells_of(line, usual) for line in filled[-20:]]
-    top = (cells_of(line, usual) for line in filled[:20])
-    has_names = any(NAME_LIST.fullmatch(fold(cell)) for cells in top for cell in cells)
-    lists_names = has_names and any(usual in c for x in filled[:40] for c in cells_of(x, usual))
-    if not lists_names and 2 * sum(any(map(_is_list, cells)) for cells in rows) <= len(rows):
-        return None
+    if 2 * sum(any(map(_is_list, cells)) for cells in rows) <= len(rows):
+        return _names_kept(filled[:40], usual)
     sample = max(filled[-20:], key=lambda line: len(split_names(line)))
     header, separator = _header(filled, sample)
     widths = [max(len(_numbers(cell)), 1) for cell in _split(sample, separator)]
@@ -73,6 +70,17 @@ def spreader(lines: list[str]) -> Callable[[str], str] | None:
         )
 
     return lambda text: "\n".join(map(row, text.split("\n")))
+
+
+def _names_kept(lines: list[str], separator: str) -> Callable[[str], str] | None:
+    """A quoted list of names loses its separators, so that it is not passed over as a remark."""
+    cells = [cell for line in lines for cell in cells_of(line, separator)]
+    if not any(separator in cell for cell in cells):
+        return None
+    if not any(NAME_LIST.fullmatch(fold(cell)) for cell in cells):
+        return None
+    quoted = re.compile(r'"[^"\n]*"')
+    return lambda text: quoted.sub(lambda cell: cell[0].replace(separator, " "), text)
 
 
 def _header(lines: list[str], sample: str) -> tuple[str | None, str]:

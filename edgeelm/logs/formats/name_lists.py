@@ -33,6 +33,8 @@ def order_by_names(table: Table) -> None:
         if (meaning := read_name(name, unit)) and isinstance(meaning.joint, int):
             numbered[meaning.signal, meaning.rank, meaning.commanded].append((meaning.joint, index))
     widths = {len(columns) for (signal, *_), columns in numbered.items() if signal == "q"}
+    # In a file with decimal commas, those in a list have become points too.
+    lists = [x if len(x) in widths else split_names(" ".join(x).replace(".", " ")) for x in lists]
     fitting = [k for k, names in enumerate(lists) if len(set(names)) == len(names) in widths]
     if not fitting:
         return

@@ -6,6 +6,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ import numpy as np
 from edgeelm.errors import LogError
 from edgeelm.logs.formats.arrays import stated_unit, tabulate_variables
 from edgeelm.logs.formats.lines.json_lines import flatten, read_record
+from edgeelm.logs.formats.stacked import may_name_joints
 from edgeelm.logs.table import Table, check_shape
 
 MAX_DOCUMENT = 500_000_000  # characters; it is parsed whole, unlike JSON Lines
+_MOST_LABELS = 200
 _START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\[\s*[-\d"]|(?:[^\n]{0,200}\n){1,9}\{"[^\n]*\n\{"')
 
 
@@ -64,7 +67,7 @@ def _from_records(format_name: str, records: Iterable[Any], about: dict[str, Any
     """`about` is the rest of the document, which may give units and the joints' names."""
     columns: dict[str, array[float]] = {}
     labels: dict[str, list[str]] = {}
-    rows = 0
+    rows, may_name = 0, cache(may_name_joints)
     for rows, record in enumerate(records, 1):
         for name, value in flatten(record).items():
             if name not in columns:
@@ -72,8 +75,8 @@ def _from_records(format_name: str, records: Iterable[Any], about: dict[str, Any
                 columns[name] = array("d")
             if isinstance(value, str):
                 known = labels.setdefault(name, [])
-                known += [value] * (value not in known and len(known) < 1000)
-                value = known.index(value) if value in known else math.nan
+                known += [value] * (value not in known and len(known) < _MOST_LABELS)
+                value = known.index(value) if value in known and may_name(name) else math.nan
             column = columns[name]
             if len(column) < rows - 1:
                 column.extend([math.nan] * (rows - 1 - len(column)))
@@ -85,8 +88,11 @@ def _from_records(format_name: str, records: Iterable[Any], about: dict[str, Any
     texts = {name: text for name, text in flatten(about, 0).items() if isinstance(text, str)}
     units = [stated_unit(re.sub(r"_\d+$", "", name), texts) for name in names]
     table = Table(format_name, names, filled, units)
-    table.labels = {names.index(name): known for name, known in labels.items()}
-    table.unreadable = {index: known[0] for index, known in table.labels.items()}
+    for name, known in labels.items():
+        if may_name(name):
+            table.labels[names.index(name)] = known
+        if may_name(name) or np.isnan(columns[name]).all():
+            table.unreadable[names.index(name)] = known[0]
     listed = (about.get(key) for key in ("joint_names", "joints", "names"))
     table.joint_names = next((list(map(str, x)) for x in listed if isinstance(x, list)), [])
     return table

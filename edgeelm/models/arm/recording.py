@@ -95,7 +95,7 @@ class Recording:
         q, qd, qdd, tau, prior = self._columns
         self.check_time(online=False)
         motion, repairs = repaired(Motion(self._t if self._timed else None, q, qd, qdd, tau))  # type: ignore[arg-type]
-        if tau is not None and len(tau) and is_unmeasured(tau):
+        if tau is not None and np.isfinite(tau).any() and is_unmeasured(tau):
             raise InputError("tau is zero throughout, or all but zero, so it was not measured.")
         if tau is not None and is_in_turns(View(motion)):
             raise InputError("q looks like turns, since gravity repeats every 1. Give radians.")

@@ -51,5 +51,9 @@ def is_in_turns(view: View) -> bool:
     if not view.duration >= _LEAST_DURATION or not np.abs(view.q).max() <= 2:
         return False
     swings = np.flatnonzero(np.ptp(view.q, axis=0) > 0.8 / math.tau).tolist()
-    ratios = [misfit_ratio(view, joint, math.tau) for joint in swings]
-    return math.prod(ratios) < (0.6 if could_be_turns(view.q) else 0.2) and max(ratios) < 1.5
+    evidence = 1.0
+    for joint in swings:
+        if (ratio := misfit_ratio(view, joint, math.tau)) >= 1.5:
+            return False
+        evidence *= ratio
+    return evidence < (0.6 if could_be_turns(view.q) else 0.2)

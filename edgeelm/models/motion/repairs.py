@@ -56,8 +56,8 @@ def repaired(motion: Motion) -> tuple[Motion, Repairs]:
 
 
 def is_unmeasured(tau: np.ndarray) -> bool:
-    """Whether torques are zero throughout, or as good as."""
-    return bool(np.fmax(np.fmax.reduce(tau, None), -np.fmin.reduce(tau, None)) < _LEAST_TORQUE)
+    """Whether no torque is measurably more than zero."""
+    return not any((np.abs(part) >= _LEAST_TORQUE).any() for part in (tau[:64], tau))
 
 
 def _blanked(motion: Motion, signal: str, rows: np.ndarray) -> Motion:
@@ -68,9 +68,9 @@ def _largest(values: np.ndarray) -> np.ndarray:
     return np.abs(values.astype(float)).max(axis=1)
 
 
-def _steps(values: np.ndarray) -> tuple[np.ndarray, float]:
+def _steps(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
     """The largest change of any joint at each step, and the size of a few counts."""
-    changes = np.abs(np.diff(values.astype(float), axis=0))
+    changes = np.abs(after.astype(float) - before)
     return changes.max(axis=1), _FEW_COUNTS * changes.min(initial=np.inf, where=changes > 0)
 
 
@@ -99,7 +99,8 @@ def _dropouts(values: np.ndarray, zero: np.ndarray) -> np.ndarray:
     if len(others) < 3:
         return np.zeros(0)
     places, lengths = np.unique(np.searchsorted(others, np.flatnonzero(zero)), return_counts=True)
-    steps, few_counts = _steps(values[others[:_LOOKED_AT]])
+    every = len(others) // 2000 + 1
+    steps, few_counts = _steps(values[others[:-1:every]], values[others[1::every]])
     jumped = np.ones(len(places), bool)
     for near, far in (places - 1, places - 2), (places, places + 1):
         edge, beyond = (values[others[i.clip(0, len(others) - 1)]] for i in (near, far))
@@ -163,7 +164,7 @@ def _update_period(t: np.ndarray, q: np.ndarray, values: np.ndarray) -> float | 
     rows = np.flatnonzero(np.isfinite(q[:, 0]) & np.isfinite(values[:, 0]))[:_LOOKED_AT]
     if 4 * np.count_nonzero(values[rows[1:], 0] == values[rows[:-1], 0]) < len(rows):
         return None
-    steps, few_counts = _steps(values[rows])
+    steps, few_counts = _steps(values[rows[:-1]], values[rows[1:]])
     changes = np.flatnonzero(steps > 0)
     if len(changes) < FEWEST_PLACES:
         return None

@@ -4,7 +4,7 @@ Nothing marks the end of a sample, so a row is complete when each name has come 
 """
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -22,10 +22,9 @@ _TELEPLOT = re.compile(rb">|[^:=]*:[^:,|\s]*(?::|\|[a-z,]*$|\xc2\xa7)")
 _TO_SPACES = bytes.maketrans(b":=,;|", b"     ")
 _PLAIN = rb"[-+.0-9eE]{1,40}"
 _STAMP = "time [ms]"
-_MOST_WAITING = 4096  # points of one name
 
 
-class _Points(NamedTuple):
+class Points(NamedTuple):
     """A name's values on one line. `stamps` is empty if they came without times."""
 
     name: bytes
@@ -33,7 +32,7 @@ class _Points(NamedTuple):
     stamps: list[float]
 
 
-def _teleplot(line: bytes) -> list[_Points]:
+def _teleplot(line: bytes) -> list[Points]:
     line, _, flags = line.removeprefix(b">").partition(b"|")
     line, _, unit = line.partition("§".encode())
     name, _, series = line.partition(b":")
@@ -48,10 +47,10 @@ def _teleplot(line: bytes) -> list[_Points]:
         return []
     name = _named(name.partition(b",")[0], unit)
     stamps = [point[0] for point in points] if sizes == {2} else []
-    return [_Points(name, [point[-1] for point in points], stamps)] if max(sizes) < 3 else []
+    return [Points(name, [point[-1] for point in points], stamps)] if max(sizes) < 3 else []
 
 
-def _read(line: bytes) -> list[_Points]:
+def read_points(line: bytes) -> list[Points]:
     """The named values of a line; none if any part of it is garbled."""
     if len(line) > LONGEST_LINE:
         return []
@@ -65,7 +64,7 @@ def _read(line: bytes) -> list[_Points]:
         elif (word := _WORD_AFTER.match(line, end)) and _is_unit(word[1]):
             unit, end = word[1], word.end()
         if (value := number(cell)) is not None:
-            found.append(_Points(_named(name, unit), [value], []))
+            found.append(Points(_named(name, unit), [value], []))
     return [] if line[end:].strip(b",;| \t") else found
 
 
@@ -94,10 +93,10 @@ class PointParser(Parser):
         self._stamped = stamped and not any(map(_is_clock, names))
         super().__init__((*names, _STAMP) if self._stamped else names)
         self._labels, self._wanted = labels, set(labels)
-        self._open: dict[bytes, _Points] = {}
+        self._open: dict[bytes, Points] = {}
 
-    def _find(self, line: bytes) -> list[_Points]:
-        return [points for points in _read(line) if points.name in self._wanted]
+    def _find(self, line: bytes) -> list[Points]:
+        return [points for points in read_points(line) if points.name in self._wanted]
 
     def _complete(self, cells: Sequence[bytes], events: Events) -> bool:
         """Add a row, if all of its cells are numbers."""
@@ -115,7 +114,7 @@ class PointParser(Parser):
             self._damaged += len(next(iter(self._open.values())).values)
             self._open.clear()
 
-    def _add(self, points: _Points, events: Events) -> None:
+    def _add(self, points: Points, events: Events) -> None:
         if points.name in self._open or points.name == self._labels[0]:
             self._abandon()
         self._open[points.name] = points
@@ -214,51 +213,7 @@ class TeleplotParser(PointParser):
         self._lines.clear()
 
 
-class SeriesParser(PointParser):
-    """Teleplot series that are each flushed by themselves, or come at different rates.
-
-    A sample is one point of each name, the nearest in time to the slowest name's.
-    """
-
-    format = "Teleplot series"
-
-    def __init__(self, labels: list[bytes]) -> None:
-        super().__init__(labels, stamped=True)
-        self._queues = {label: deque[tuple[float, float]](maxlen=_MOST_WAITING) for label in labels}
-        self._near = 0.0  # points this close in time need no look at the next ones [ms]
-
-    def parse(self, pieces: list[bytes], events: Events) -> int:
-        used = 0
-        for index, line in enumerate(pieces):
-            for points in self._find(line):
-                queue = self._queues[points.name]
-                if queue and points.stamps and points.stamps[0] < queue[-1][0]:  # a restart
-                    for other in self._queues.values():
-                        other.clear()
-                queue.extend(zip(points.stamps, points.values, strict=False))
-                used = index + 1
-                while all(self._queues.values()) and self._pair(events):
-                    pass
-        return used
-
-    def _pair(self, events: Events) -> bool:
-        """Give a row, or drop a point that has no partner. False if more must come first."""
-        queues = self._queues.values()
-        latest = max(queue[0][0] for queue in queues)
-        for queue in queues:
-            if not latest - queue[0][0] <= self._near:
-                if len(queue) < 2:
-                    return False
-                if not abs(queue[1][0] - latest) > latest - queue[0][0]:
-                    queue.popleft()
-                    return True
-                self._near = (queue[1][0] - queue[0][0]) / 4
-        stamps, values = zip(*(queue.popleft() for queue in queues), strict=True)
-        events.append([*values, stamps[0]] if self._stamped else list(values))
-        return True
-
-
-def _from_its_start(cycle: list[_Points]) -> list[bytes]:
+def _from_its_start(cycle: list[Points]) -> list[bytes]:
     """Turn one round of names, joined at any point, to begin where the device's sample does."""
     labels = list(dict.fromkeys(points.name for points in cycle))
     clocks = [i for i, label in enumerate(labels) if _is_clock(label.decode(errors="replace"))]
@@ -269,24 +224,9 @@ def _from_its_start(cycle: list[_Points]) -> list[bytes]:
     return labels[start:] + labels[:start]
 
 
-def _as_series(every: list[_Points]) -> list[bytes]:
-    """The names to join by time, if those with times do not simply come in rounds."""
-    counts = Counter[bytes]()
-    for points in every:
-        counts[points.name] += len(points.stamps)
-    most = max(counts.values())
-    signals = {name for name in counts if read_name(name.decode(errors="replace"))}
-    # An arm's signal may be slower than the rest, but not as slow as a battery's current.
-    names = [n for n, count in counts.items() if (10 if n in signals else 2) * count > most]
-    is_uneven = any(len(points.stamps) > 1 for points in every) or any(
-        1 < counts[name] < 0.6 * most - 1 for name in names
-    )
-    return names if is_uneven and len(names) > 1 else []
-
-
 def candidates(lines: list[bytes], final: bool) -> Iterator[Candidate]:
     """The names that keep coming. Those that come seldom belong to no sample."""
-    read = [(index, found) for index, line in enumerate(lines) if (found := _read(line))]
+    read = [(index, found) for index, line in enumerate(lines) if (found := read_points(line))]
     if not read:
         return
     counts = Counter(points.name for _, found in read for points in found)
@@ -294,8 +234,6 @@ def candidates(lines: list[bytes], final: bool) -> Iterator[Candidate]:
     rounds = counts[lately.most_common(1)[0][0]]
     if rounds < (2 if final else 3):
         return
-    if series := _as_series([points for _, found in read for points in found]):
-        yield Candidate(SeriesParser(series), read[0][0])
     wanted = {name for name in lately if 2 * counts[name] > rounds}
     # A first line that was cut begins with a name that begins no other line.
     leading = Counter(found[0].name for _, found in read)

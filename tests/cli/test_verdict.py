@@ -1,0 +1,67 @@
+"""`learn` says how good its model is, and names the likeliest cause when it is no good."""
+
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from edgeelm.cli import app
+from edgeelm.logs import read_joints, write_joints
+from edgeelm.workflows.verdict import Trial, judge
+
+
+@pytest.fixture
+def log(tmp_path):
+    def save(t, q, qd, tau, name="log.csv"):
+        write_joints(tmp_path / name, t, q, qd, None, tau)
+        return read_joints(tmp_path / name, columns="q.unit=rad")
+
+    return save
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda t, q, qd, tau: (t, q, qd, -tau), "opposite signs"),
+        (lambda t, q, qd, tau: (t, q, qd, tau / 1000), "0.001 times the model's"),
+        (lambda t, q, qd, tau: (t, q, qd, tau[:, ::-1]), "different orders"),
+        (lambda t, q, qd, tau: (t, q + 4, qd, tau + 9), "far outside the range"),
+        (lambda t, q, qd, tau: (t / 3, q, 3 * qd, tau + 9), "3 times as fast"),
+        (lambda t, q, qd, tau: (t, q, qd, tau + 9), "another tool or payload"),
+    ],
+)
+def test_a_failed_test_names_its_cause(log, swinging, change, cause, seed):
+    signals = swinging(seed)
+    learned, trial = log(*signals), Trial(log(*change(*signals)), signals[3])
+    verdict = judge("abc", np.full(3, 0.01), trial, lambda: [learned])
+    assert cause in verdict.text
+    assert "good" not in verdict.text
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "failed"),
+    [
+        (lambda t, q, qd, tau: (t, q / 1e4, qd / 1e4, tau), "never moves", False),
+        (lambda t, q, qd, tau: (t, q, qd, np.sin(1e5 * tau)), "mostly noise", True),
+        (lambda t, q, qd, tau: (t, q, qd, np.abs(tau)), "lost its sign", True),
+        (lambda *signals: [x[:200] for x in signals], "2 s of motion is too little", True),
+        (lambda t, q, qd, tau: (t, q, qd, tau[::-1]), "does not belong to this motion", True),
+    ],
+)
+def test_a_model_no_better_than_the_mean_names_its_cause(log, swinging, change, cause, failed):
+    verdict = judge("abc", np.ones(3), None, lambda: [log(*change(*swinging(0)))])
+    assert cause in verdict.text
+    assert (verdict.usable, verdict.failed) == (False, failed)
+
+
+def test_the_command_fails_on_a_model_that_is_of_no_use(log, swinging, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    t, q, qd, tau = swinging(0, joints=1)
+    log(t, q, qd, tau), log(t, q, qd, tau / 1000, "small.csv")
+    learn = ["learn", "log.csv", "-o", "m.elm", "--json", "--test"]
+    good, bad = (CliRunner().invoke(app, [*learn, name]) for name in ("log.csv", "small.csv"))
+    assert (good.exit_code, good.stderr[:17]) == (0, "The model is good")
+    assert (bad.exit_code, json.loads(bad.stdout)["usable"]) == (1, False)
+    assert "another unit" in str(bad.exception)
