@@ -43,7 +43,7 @@ for command in (
 ):
     app.command()(command)
 # What follows --ros-args is for rclpy, which reads it itself.
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(ros2.ros2)
+app.command(context_settings={"ignore_unknown_options": True})(ros2.ros2)
 
 
 def main() -> None:

@@ -4,7 +4,9 @@ import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from edgeelm.cli import options
 from edgeelm.errors import InputError, StreamError
@@ -12,7 +14,11 @@ from edgeelm.errors import InputError, StreamError
 _FEW = 5  # messages that a simulation may stamp with zero as it starts
 
 
-def ros2() -> None:
+def ros2(
+    ros_args: Annotated[
+        list[str] | None, typer.Argument(metavar="--ros-args ..", help="Read by rclpy.")
+    ] = None,
+) -> None:
     """Run a ROS 2 node that learns an arm from /joint_states, until you press Ctrl-C.
 
     It publishes the effort that it expects on /expected_joint_states. Its parameters follow
