@@ -38,3 +38,15 @@ def select(
     taken = eliminate(gram, penalty, np.ones(size), known, pull, left, factor, order, solved)
     chosen = np.flatnonzero(order[:taken] >= known)
     return order[chosen], (solved[chosen] ** 2).sum(axis=1)
+
+
+def imitation(
+    gram: np.ndarray, weights: np.ndarray, count: int, known: int, rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `known` first nodes and up to `count` others, with weights that make up for the rest."""
+    ridge = 1e-3 * (gram.diagonal() + 1e-3 * rows)
+    chosen = select(gram, gram @ weights, count, known=known, ridge=ridge)[0]
+    kept, dropped = np.append(np.arange(known), chosen), weights.copy()
+    dropped[kept] = 0
+    normal = gram[np.ix_(kept, kept)] + np.diag(ridge[kept])
+    return kept, weights[kept] + np.linalg.solve(normal, gram[kept] @ dropped)

@@ -9,7 +9,6 @@ import numpy as np
 from edgeelm.kernels.arm.friction_hysteresis import PLAYS
 from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm.models.arm import ArmModel
-from edgeelm.models.arm.dynamics import with_rigid_load
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.online.rls import RLS
@@ -45,7 +44,7 @@ def _friction(model: ArmModel) -> Section:
     n, dynamics, signals = model.n_joints, model.dynamics, Signals(model.n_joints)
     table = model.core.sample_buffer.rows[: model.core.sample_buffer.count].astype(float)
     stored, torque, carried, _ = signals.split_stored(table)
-    rows, rigid = with_rigid_load(stored, dynamics.chain, dynamics.inertia, dynamics.rigid)
+    rows, rigid = dynamics.with_load(stored)
     fitted = dynamics.network.outputs_at(rows)
     figure, axes = figures.panels(n, min(n, 4), 2.0)
     for j, (ax, title) in enumerate(zip(axes, sections.titles(model.outputs), strict=True)):

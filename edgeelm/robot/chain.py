@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeelm.kernels.arm.rigid_body import PackedChain, regressor_rows
 from edgeelm.network.description import require
+from edgeelm.robot.pseudo_inertia import placed
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Chain:
         gravity: (3,) acceleration of gravity in the base frame [m/s^2].
         tool: The link that carries a payload.
         tool_frame: (4, 4) pose of that link's frame as the robot file names it, in our frame.
+        transmission: (n, n) the joints' positions for each unit of the log's. It is the identity,
+            unless the log has another order, or the angles of motors that move several joints.
+        inertia: (n, 10) the links' inertial parameters as the robot file has them, if it does;
+            see `edgeelm.robot.pseudo_inertia`.
+        drives: (n, 3) with `inertia`, the file's rotor inertia, damping and dry friction.
     """
 
     names: tuple[str, ...]
@@ -35,9 +41,19 @@ class Chain:
     gravity: np.ndarray
     tool: int
     tool_frame: np.ndarray
+    transmission: np.ndarray = None  # type: ignore[assignment]
+    inertia: np.ndarray | None = None
+    drives: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         n = len(self.names)
+        if self.transmission is None:
+            object.__setattr__(self, "transmission", np.eye(n))
+        require(self.transmission.shape == (n, n), "misshapen transmission")
+        require(self.transmission.any(axis=1).all(), "a joint is driven by nothing")
+        if self.inertia is not None:
+            shapes = [np.shape(self.inertia), np.shape(self.drives)]
+            require(shapes == [(n, 10), (n, 3)], "misshapen masses")
         arrays = self.parent, self.prismatic, self.rotation, self.translation, self.gravity
         shapes = [(n,), (n,), (n, 3, 3), (n, 3), (3,), (4, 4)]
         require([a.shape for a in (*arrays, self.tool_frame)] == shapes, "misshapen chain")
@@ -57,10 +73,50 @@ class Chain:
         """The inverse of `dataclasses.asdict`, or None for None."""
         return fields and cls(**{**fields, "names": tuple(fields["names"])})  # type: ignore[return-value]
 
-    def first(self, n: int) -> "Chain":
-        """The first n joints."""
-        parts = "names", "parent", "prismatic", "rotation", "translation"
-        return replace(self, tool=n - 1, **{part: getattr(self, part)[:n] for part in parts})
+    @property
+    def roots(self) -> np.ndarray:
+        """For each link, the first of its arm: the one that stands on the base."""
+        roots = np.arange(len(self.parent))
+        for link, parent in enumerate(self.parent):
+            roots[link] = roots[parent] if parent >= 0 else link
+        return roots
+
+    @property
+    def arms(self) -> np.ndarray:
+        """`roots` for each of the log's columns."""
+        return self.roots[np.abs(self.transmission).argmax(axis=0)]
+
+    def part(self, links: np.ndarray) -> "Chain":
+        """These links alone, which include all that carry them."""
+        place = np.full(len(self.names) + 1, -1)
+        place[links] = np.arange(len(links))
+        own = {name: getattr(self, name)[links] for name in self._by_link()}
+        return replace(
+            self,
+            names=tuple(self.names[link] for link in links),
+            parent=place[self.parent[links]],
+            transmission=self.transmission[links][:, links],
+            tool=int(place[self.tool] % len(links)),
+            **own,
+        )
+
+    def with_parts(self, parts: list["Chain"], places: list[np.ndarray]) -> "Chain":
+        """The inverse of `part`, for parts that share out all the links."""
+        own = {name: getattr(self, name).copy() for name in self._by_link()}
+        parent, transmission = self.parent.copy(), np.zeros_like(self.transmission)
+        for part, links in zip(parts, places, strict=True):
+            for name, values in own.items():
+                values[links] = getattr(part, name)
+            parent[links] = np.append(links, -1)[part.parent]
+            transmission[np.ix_(links, links)] = part.transmission
+        frame = next(
+            part.tool_frame for part, links in zip(parts, places, strict=True) if self.tool in links
+        )
+        return replace(self, parent=parent, transmission=transmission, tool_frame=frame, **own)
+
+    def _by_link(self) -> list[str]:
+        masses = [] if self.inertia is None else ["inertia", "drives"]
+        return ["prismatic", "rotation", "translation", *masses]
 
     def reversed_at(self, joint: int) -> "Chain":
         """The same arm, with one joint counted the other way."""
@@ -70,17 +126,23 @@ class Chain:
         rotation[children] *= flip[:3, None]
         translation[children] *= flip[:3]
         tool_frame = self.tool_frame * flip[:, None] if joint == self.tool else self.tool_frame
-        return replace(self, rotation=rotation, translation=translation, tool_frame=tool_frame)
+        flipped = replace(self, rotation=rotation, translation=translation, tool_frame=tool_frame)
+        if self.inertia is None:
+            return flipped
+        inertia = self.inertia.copy()
+        inertia[joint] = placed(inertia[joint], np.diag(flip))
+        return replace(flipped, inertia=inertia)
 
     def pack(self) -> PackedChain:
         """A copy for the kernels."""
         placement = np.concatenate([self.rotation.swapaxes(1, 2), self.translation[:, None]], 1)
-        return PackedChain(self.parent, self.prismatic, placement, self.gravity)
+        return PackedChain(self.parent, self.prismatic, placement, self.gravity, self.transmission)
 
     def regressor(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
         """(rows, n, 10 n) Y with tau = Y @ parameters; see `edgeelm.kernels.arm.rigid_body`."""
         n = len(self.names)
         require(q.shape == qd.shape == qdd.shape == (len(q), n), f"expected (rows, {n}) arrays")
         out = np.empty((len(q), n, 10 * n))
-        regressor_rows(self.pack(), np.ascontiguousarray(np.hstack([q, qd, qdd]), float), out)
-        return out
+        T, motion = self.transmission, np.stack([q, qd, qdd], axis=1).astype(float)
+        regressor_rows(self.pack(), (motion @ T.T).reshape(-1, 3 * n), out)
+        return out if np.array_equal(T, np.eye(n)) else T.T @ out

@@ -12,6 +12,7 @@ from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_tree import JointTree
 from edgeelm.robot.mjcf import mjcf_leaders, mjcf_spec, strip_mjcf
+from edgeelm.robot.pseudo_inertia import placed
 from edgeelm.robot.urdf import urdf_leaders, urdf_limits, urdf_spec
 from edgeelm.robot.xml_file import read_xml
 
@@ -60,7 +61,10 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
     """
     import mujoco
 
-    robot = open_robot(path)
+    try:
+        robot = open_robot(path, masses=True)
+    except RobotError:  # masses are only a prior, so an arm can do without them
+        robot = open_robot(path)
     model, tree = robot.model, robot.joints
     numbered = not isinstance(joints, int) and all(name.isdecimal() for name in joints)
     chosen = tree.select(len(joints) if numbered else joints)  # type: ignore[arg-type]
@@ -90,6 +94,9 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
     )
     relative = np.linalg.inv(poses[parent]) @ poses[:-1]
     tool = order.index(tree.tool_joint(order))
+    inertia = _link_inertias(model, data, order, poses)
+    drives = np.column_stack([model.dof_armature, model.dof_damping, model.dof_frictionloss])
+    weighed = inertia.any() and np.isfinite(inertia).all()
     return Chain(
         names=tuple(chosen[j] for j in order),
         parent=parent,
@@ -99,7 +106,24 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
         gravity=model.opt.gravity.copy(),
         tool=tool,
         tool_frame=np.linalg.inv(poses[tool]) @ body_pose(order[tool]),
+        inertia=inertia if weighed else None,
+        drives=np.nan_to_num(drives[model.jnt_dofadr[order]]).clip(0) if weighed else None,
     )
+
+
+def _link_inertias(model: Any, data: Any, joints: list[int], poses: np.ndarray) -> np.ndarray:
+    """(joints, 10) parameters of all the bodies that ride on each joint, in the frames `poses`."""
+    own = np.zeros((model.nbody, 10))
+    own[:, [0, 4, 6, 9]] = np.column_stack([model.body_mass, model.body_inertia])
+    frames = np.tile(np.eye(4), (model.nbody, 1, 1))
+    frames[:, :3, :3], frames[:, :3, 3] = data.ximat.reshape(-1, 3, 3), data.xipos
+    links, owner = np.zeros((len(joints), 10)), np.full(model.nbody, -1)
+    for body in range(1, model.nbody):
+        moved_by = np.flatnonzero(model.jnt_bodyid[joints] == body)
+        link = owner[body] = moved_by[-1] if len(moved_by) else owner[model.body_parentid[body]]
+        if link >= 0 and own[body, 0] > TOKEN_MASS:
+            links[link] += placed(own[body], np.linalg.solve(poses[link], frames[body]))
+    return links
 
 
 def open_robot(path: str | os.PathLike[str], *, masses: bool = False) -> RobotFile:

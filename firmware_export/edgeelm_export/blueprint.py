@@ -162,6 +162,8 @@ class Blueprint:
         dynamics = self.model.dynamics
         inertia = dynamics.inertia.reshape(-1, 10)
         payload = self.model.core.payload.by_link(self.chain.tool)
+        if dynamics.physical:  # the first is then kept out of the load, but for its weight
+            return [(inertia, dynamics.rigid), (payload, dynamics.rigid)][: 1 + bool(payload.any())]
         pairs = (inertia + payload, dynamics.rigid), (payload, 1.0 * (dynamics.rigid == 0))
         return [(parameters, mask) for parameters, mask in pairs if parameters.any() and mask.any()]
 

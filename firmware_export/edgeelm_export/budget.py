@@ -14,10 +14,9 @@ import numpy as np
 
 from edgeelm.errors import ExportError
 from edgeelm.models.arm import ArmModel
-from edgeelm.models.arm.dynamics import with_rigid_load
 from edgeelm.models.base import rebuild
 from edgeelm.network.description import Block, Layer, Network
-from edgeelm.network.orthogonal_least_squares import select
+from edgeelm.network.orthogonal_least_squares import imitation
 from edgeelm_export import avr
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.footprint import Footprint
@@ -26,7 +25,6 @@ from edgeelm_export.vectors import Vectors
 _WORTH_LEARNING = 6  # a joint's offset, inertia and friction matter more than its grown nodes
 _ENOUGH_NODES = 64  # for a joint: more buy little accuracy
 _FEW_NODES = 16  # are not given up for speed alone
-_RIDGE = 1e-3  # relative to a node's own energy
 
 
 def cost(model: Any, *, board: str | None = None) -> dict[str, int]:
@@ -119,40 +117,34 @@ def _pruning(plan: Blueprint, learned: int) -> Callable[[int], Network]:
     """For any count, the nodes of each joint that best imitate all of them on the stored rows."""
     network, dynamics, store = plan.network, plan.model.dynamics, plan.model.core.sample_buffer
     rows = store.rows[: store.count, : network.n_inputs].astype(float)
-    rows = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)[0]
-    rankings = []
-    for block in network.blocks:
-        H = replace(network, blocks=(block,)).nodes_at(rows)
-        gram, known = H.T @ H, min(learned, len(block.prior))
-        ridge = _RIDGE * (gram.diagonal() + 1e-3 * len(H))
-        ranked = select(gram, gram @ block.weights[0], len(gram), known=known, ridge=ridge)[0]
-        rankings.append((block, gram, ridge, np.append(np.arange(known), ranked)))
+    rows = dynamics.with_load(rows)[0]
+    values = (replace(network, blocks=(block,)).nodes_at(rows) for block in network.blocks)
+    grams = [H.T @ H for H in values]
 
     def pruned(count: int) -> Network:
         blocks = []
-        for block, gram, ridge, ranked in rankings:
-            kept, dropped = ranked[:count], block.weights[0].copy()
-            dropped[kept] = 0
-            normal = gram[np.ix_(kept, kept)] + np.diag(ridge[kept])
-            weights = block.weights[:, kept] + np.linalg.solve(normal, gram[kept] @ dropped)
-            blocks.append(Block(block.nodes[kept], weights, block.prior[:learned]))
+        for block, gram in zip(network.blocks, grams, strict=True):
+            known = min(learned, len(block.prior))
+            kept, weights = imitation(gram, block.weights[0], count - known, known, len(rows))
+            blocks.append(Block(block.nodes[kept], weights[None], block.prior[:learned]))
         return _without_unused_units(replace(network, blocks=tuple(blocks)))
 
     return pruned
 
 
 def _without_unused_units(network: Network) -> Network:
-    """For an arm's network, whose units read only its inputs."""
     first = 1 + network.n_inputs
     used = np.union1d(np.arange(first), np.concatenate([block.nodes for block in network.blocks]))
-    layers = []
-    for layer in network.layers:
-        kept, first = np.isin(first + np.arange(layer.size), used), first + layer.size
-        if kept.any():
+    ends = first + np.cumsum([layer.size for layer in network.layers])
+    kept_layers = []
+    for layer, end in reversed(list(zip(network.layers, ends, strict=True))):
+        if (kept := np.isin(np.arange(end - layer.size, end), used)).any():
             sources = layer.sources if layer.dense else layer.sources[kept]
-            layers.append(
+            used = np.union1d(used, sources)
+            kept_layers.append(
                 Layer(layer.activation, sources, layer.weights[..., kept], layer.bias[kept])
             )
+    layers = [replace(k, sources=np.searchsorted(used, k.sources)) for k in reversed(kept_layers)]
     renumbered = (np.searchsorted(used, block.nodes).astype(np.int32) for block in network.blocks)
     blocks = map(lambda b, nodes: replace(b, nodes=nodes), network.blocks, renumbered)
     return replace(network, layers=tuple(layers), blocks=tuple(blocks))

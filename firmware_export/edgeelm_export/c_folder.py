@@ -58,7 +58,7 @@ def _layers(plan: Blueprint) -> list[dict[str, Any]]:
             weights, bias = layer.affine()
             table = np.pad(np.vstack([bias, weights]), ((0, 0), (0, padded(layer) - layer.size)))
             fields["table"] = table.reshape(len(table), -1, GROUP).swapaxes(0, 1).ravel()
-        elif plan.kind == "arm":  # its gates take a place among the cubics
+        elif plan.kind == "arm" and layer.activation != "relu":  # gates lie among the cubics
             stretch = {"sigmoid": 2, "tanh": 4}[layer.activation]
             fields |= {
                 "weights": stretch * layer.weights,

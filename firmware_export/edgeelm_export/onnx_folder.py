@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels.arm import friction_hysteresis, savitzky_golay
+from edgeelm.models.arm.signals import Signals
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board import runtime
 from edgeelm_export.bundle import runtime_files
@@ -34,7 +35,7 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
             "half_windows": plan.half_windows,
             "most_reach": savitzky_golay.MOST_REACH,
             "plausible": arm.bounds(plan).tolist(),
-            "axes": arm.friction_axes(len(plan.outputs)).tolist(),
+            "axes": Signals(len(plan.outputs)).axes.tolist(),
             "plays": friction_hysteresis.PLAYS,
             "leap": friction_hysteresis.LEAP,
             "sliding": friction_hysteresis.SLIDING,

@@ -102,7 +102,7 @@ def board_twin(plan: Blueprint) -> Any:
         return model
     core = model.core
     core.poll_at_time = core.poll_at_excitation = math.inf
-    core.supervisor.armed = False
+    core.supervisor.armed, core.dynamics.delay = False, 0.0
     core.dynamics.learner.standstill.still = core.outlier_gate.n_held = core.window.count = 0
     for track in core.measured, core.delayed, core.desired:
         track.signals[: core.n], track.offset[...] = np.nan, 0.0

@@ -92,8 +92,8 @@ def _arm(name, rng):
     t, q, qd, qdd, tau = rows(rng, 1500)
     model = edgeelm.ArmModel(n, None if n == 1 else chain, memory=None if n == 1 else 60.0)
     model.fit(t, q, tau, qd, qdd, prior=np.sin(q) if name == "arm_tree" else None)
-    if name == "arm_tree":  # a payload, gains, and a joint that the rigid body does not explain
-        scheduler, mask = model._refit_scheduler, np.array([1.0, 0.5, 0, 2])
+    if name == "arm_tree":  # a payload, and gains
+        scheduler, mask = model._refit_scheduler, np.array([1.0, 0.5, -1, 2])
         scheduler._dynamics, model.core.dynamics.rigid[:] = (
             replace(scheduler._dynamics, rigid=mask),
             mask,

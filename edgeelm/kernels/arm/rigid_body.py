@@ -5,11 +5,10 @@ A link's parameters, about its origin, are m, m cx, m cy, m cz, Ixx, Ixy, Iyy, I
 
 import numpy as np
 
+from edgeelm.kernels.arm.spatial import cross, get, inner, into, plus_cross, plus_times, put, times
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles, Indices, Struct, aligned, padded, zeros
-
-Triple = tuple[float, float, float]
 
 
 class PackedChain(Struct):
@@ -23,9 +22,19 @@ class PackedChain(Struct):
     motion: Doubles  # for the base, then each link: w, dw, a, and each joint's unit twist
     width: int
     regressor: Doubles  # (joints, 10 * links)
+    coupled: bool  # whether the transmission is not the identity
+    starts: Indices  # with `columns` and `ratios`, the transmission by compressed rows
+    columns: Indices
+    ratios: Doubles
+    logged: Doubles  # if coupled, `regressor` for the log's columns
 
     def __init__(
-        self, parent: np.ndarray, prismatic: np.ndarray, placement: np.ndarray, gravity: np.ndarray
+        self,
+        parent: np.ndarray,
+        prismatic: np.ndarray,
+        placement: np.ndarray,
+        gravity: np.ndarray,
+        transmission: np.ndarray,
     ) -> None:
         size = len(parent)
         super().__init__(size=size, stride=padded(9 + 6 * size), width=padded(10 * size))
@@ -33,40 +42,11 @@ class PackedChain(Struct):
         self.placement = aligned(placement.ravel())
         self.motion, self.regressor = zeros((size + 1, 9 + 6 * size)), zeros((size, 10 * size))
         self.motion[0, 6:9] = -gravity
-
-
-@routine(forceinline=True)
-def _get(values: Doubles, i: int) -> Triple:
-    return values[i], values[i + 1], values[i + 2]
-
-
-@routine(forceinline=True)
-def _put(values: Doubles, i: int, v: Triple) -> None:
-    values[i], values[i + 1], values[i + 2] = v
-
-
-@routine(forceinline=True)
-def _add(a: Triple, b: Triple, scale: float) -> Triple:
-    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
-
-
-@routine(forceinline=True)
-def _inner(a: Triple, b: Triple) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@routine(forceinline=True)
-def _plus_cross(base: Triple, a: Triple, b: Triple) -> Triple:
-    return (
-        base[0] + a[1] * b[2] - a[2] * b[1],
-        base[1] + a[2] * b[0] - a[0] * b[2],
-        base[2] + a[0] * b[1] - a[1] * b[0],
-    )
-
-
-@routine(forceinline=True)
-def _into(axes: tuple[Triple, Triple, Triple], v: Triple) -> Triple:
-    return _inner(axes[0], v), _inner(axes[1], v), _inner(axes[2], v)
+        rows, columns = np.nonzero(transmission)
+        self.starts = aligned(np.searchsorted(rows, np.arange(size + 1)), np.int32)
+        self.columns, self.ratios = aligned(columns, np.int32), aligned(transmission[rows, columns])
+        self.coupled = not np.array_equal(transmission, np.eye(size))
+        self.logged = zeros((size, 10 * size) if self.coupled else 1)
 
 
 @routine
@@ -75,41 +55,41 @@ def fill_regressor(links: PackedChain, q: Doubles, qd: Doubles, qdd: Doubles) ->
     zero, up = (0.0, 0.0, 0.0), (0.0, 0.0, 1.0)
     for i in range(links.size):
         place = shift(links.placement, 12 * i)
-        x, y, z, origin = _get(place, 0), _get(place, 3), _get(place, 6), _get(place, 9)
+        x, y, z, origin = get(place, 0), get(place, 3), get(place, 6), get(place, 9)
         if links.prismatic[i]:
-            origin = _add(origin, z, q[i])
+            origin = plus_times(origin, z, q[i])
         else:
             cos, sin = np.cos(q[i]), np.sin(q[i])
-            x, y = _add(_add(zero, x, cos), y, sin), _add(_add(zero, y, cos), x, -sin)
+            x, y = plus_times(times(x, cos), y, sin), plus_times(times(y, cos), x, -sin)
         axes = (x, y, z)
         above = shift(links.motion, (links.parent[i] + 1) * links.stride)
         own = shift(links.motion, (i + 1) * links.stride)
-        w, dw, a = _get(above, 0), _get(above, 3), _get(above, 6)
-        a = _plus_cross(_plus_cross(a, dw, origin), w, _plus_cross(zero, w, origin))
-        w, dw, a = _into(axes, w), _into(axes, dw), _into(axes, a)
+        w, dw, a = get(above, 0), get(above, 3), get(above, 6)
+        a = plus_cross(plus_cross(a, dw, origin), w, cross(w, origin))
+        w, dw, a = into(axes, w), into(axes, dw), into(axes, a)
         if links.prismatic[i]:
-            a = _add(_plus_cross(a, w, (0.0, 0.0, 2 * qd[i])), up, qdd[i])
+            a = plus_times(plus_cross(a, w, (0.0, 0.0, 2 * qd[i])), up, qdd[i])
         else:
-            dw = _add(_plus_cross(dw, w, (0.0, 0.0, qd[i])), up, qdd[i])
-            w = _add(w, up, qd[i])
-        _put(own, 0, w)
-        _put(own, 3, dw)
-        _put(own, 6, a)
+            dw = plus_times(plus_cross(dw, w, (0.0, 0.0, qd[i])), up, qdd[i])
+            w = plus_times(w, up, qd[i])
+        put(own, 0, w)
+        put(own, 3, dw)
+        put(own, 6, a)
 
         j = i
         while j >= 0:
             if j == i:
                 spin, slide = (zero, up) if links.prismatic[i] else (up, zero)
             else:
-                spin, slide = _get(above, 9 + 6 * j), _get(above, 12 + 6 * j)
-                spin, slide = _into(axes, spin), _into(axes, _plus_cross(slide, spin, origin))
-            _put(own, 9 + 6 * j, spin)
-            _put(own, 12 + 6 * j, slide)
+                spin, slide = get(above, 9 + 6 * j), get(above, 12 + 6 * j)
+                spin, slide = into(axes, spin), into(axes, plus_cross(slide, spin, origin))
+            put(own, 9 + 6 * j, spin)
+            put(own, 12 + 6 * j, slide)
             row = shift(links.regressor, j * links.width + 10 * i)
-            row[0] = _inner(slide, a)
-            moment = _plus_cross(_plus_cross(zero, a, spin), slide, dw)
-            _put(row, 1, _plus_cross(moment, w, _plus_cross(zero, w, slide)))
-            turn, column = _plus_cross(zero, spin, w), 4
+            row[0] = inner(slide, a)
+            moment = plus_cross(cross(a, spin), slide, dw)
+            put(row, 1, plus_cross(moment, w, cross(w, slide)))
+            turn, column = cross(spin, w), 4
             for n in range(3):
                 for m in range(n + 1):
                     row[column] = spin[m] * dw[n] + turn[m] * w[n]

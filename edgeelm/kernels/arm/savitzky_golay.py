@@ -8,7 +8,7 @@ learner is given the sample from half a window ago, torque and all.
 import numpy as np
 
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
-from edgeelm.kernels.arm.rows import prior_of, qd_of, qdd_of, row_size, time_of
+from edgeelm.kernels.arm.rows import prior_of, qd_of, qdd_of, row_size, tau_of, time_of
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import copy, pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles, Struct, padded, zeros
@@ -185,6 +185,18 @@ def newest_row(window: Window) -> Doubles:
 def middle_row(window: Window) -> Doubles:
     """The middle of a full window, with `reach` rows on each side of it."""
     return shift(window.rows, (window.newest + _RING - window.reach) * window.stride)
+
+
+@routine(forceinline=True)
+def torque_ago(window: Window, j: int, seconds: float) -> float:
+    """A joint's torque so long before the row that `push` last gave to learn from."""
+    complete = window.has_speed != 0 and window.has_acceleration != 0
+    age = (0 if complete else window.reach) + seconds / max(window.period, 1e-6)
+    age = min(max(age, 0.0), window.count - 1.0)
+    newer = shift(tau_of(newest_row(window), window.n), -int(age) * window.stride)
+    if age == int(age):
+        return newer[j]
+    return newer[j] + (age - int(age)) * (shift(newer, -window.stride)[j] - newer[j])
 
 
 @routine

@@ -21,7 +21,7 @@ from edgeelm.kernels.arm.residual_statistics import allow_for_lag
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
 from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
 from edgeelm.kernels.arm.sample_buffer import excitation_increment, offer
-from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push
+from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push, torque_ago
 from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques, forget_slip
 from edgeelm.kernels.arm.supervisor import (
     end_trial,
@@ -60,7 +60,7 @@ def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> No
             load[j] += carried(payload, j)
     evaluate(dynamics.learner.network, signals, dynamics.learner.work, dynamics.learner.fit)
     for j in range(n):
-        out[j] = load[j] + dynamics.learner.fit[j]
+        out[j] = load[j] + dynamics.beside_load[j] + dynamics.learner.fit[j]
 
 
 @routine
@@ -126,7 +126,11 @@ def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
     """Learn the row that `arm.delayed` has just followed."""
     n, learner, signals = arm.n, arm.dynamics.learner, arm.delayed.signals
     for j in range(n):
-        arm.residual[j] = tau_of(row, n)[j] - arm.delayed.torque[j]
+        measured = tau_of(row, n)[j]
+        if arm.dynamics.delay != 0.0:  # the torque that caused this motion, unless it was a glitch
+            cause, gate = torque_ago(arm.window, j, arm.dynamics.delay), arm.outlier_gate
+            measured = cause if gate.low[3 * n + j] <= cause <= gate.high[3 * n + j] else measured
+        arm.residual[j] = measured - arm.delayed.torque[j]
         signals[arm.n_signals + j] = arm.residual[j] + learner.fit[j]
     excitation = excitation_increment(arm.sample_buffer, row, n, dt)
     if (not arm.supervisor.armed or review(arm, row, dt, excitation)) and not arm.frozen:
@@ -251,7 +255,9 @@ def torque(arm: ArmCore) -> None:
         arm.desired_at = arm.rows_seen
         for j in range(arm.n if arm.supervisor.armed else 0):
             prior = prior_of(arm.wanted, arm.n)[j]
-            most = _HEADROOM * arm.supervisor.statistics.peak_torque[j]
+            peak = max(arm.supervisor.statistics.peak_torque[j], arm.dynamics.likely_peak[j])
+            load = arm.desired.signals[arm.n_signals - arm.n + j] * arm.dynamics.physical
+            most = max(_HEADROOM * peak, abs(load) + peak)  # a new pose may need more to hold
             arm.desired.torque[j] = min(
                 max(arm.desired.torque[j], min(-most, prior)), max(most, prior)
             )

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, restart, torque_of
-from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
-from edgeelm.kernels.arm.jacobian import fill_jacobian
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, fill_jacobian
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, zeros
 

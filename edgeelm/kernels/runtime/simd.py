@@ -19,6 +19,7 @@ from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.structs import ONE_LANE, Reals
 
 Vector = Any
+Lanes = Any  # a pointer to vectors
 intrinsic: Any = numba.extending.intrinsic  # its own annotations describe the typer, not the call
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
@@ -115,6 +116,17 @@ def shift(typing: Any, pointer: Any, count: Any) -> Any:
 
 
 @intrinsic
+def vectors(typing: Any, pointer: Any) -> Any:
+    """An aligned array as one of vectors, which can be indexed like numbers."""
+    target = types.CPointer(VectorType(pointer.dtype))
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return target(pointer), lower
+
+
+@intrinsic
 def load(typing: Any, pointer: Any, index: Any) -> Any:
     """The vector that starts at `pointer[index]`."""
     vector = VectorType(pointer.dtype)
@@ -168,6 +180,16 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 def minimum(typing: Any, a: Any, b: Any) -> Any:
     """The smaller of each pair of lanes."""
     return a(a, b), _lanewise(lambda ir, _, x, y: ir.select(ir.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def is_positive(typing: Any, vector: Any) -> Any:
+    """1 in each lane that is above zero, and 0 in the others."""
+
+    def emit(builder: Any, kind: VectorType, x: Any) -> Any:
+        return builder.uitofp(builder.fcmp_ordered(">", x, x.type(None)), x.type)
+
+    return vector(vector), _lanewise(emit)
 
 
 @intrinsic

@@ -1,5 +1,6 @@
 """Check one sample at a time, and copy it to where the kernels read it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,8 @@ class InputBuffers:
         uses_prior: Whether samples come with a prior torque; None before the first.
     """
 
-    def __init__(self, core: ArmCore) -> None:
-        self._core = core
+    def __init__(self, core: ArmCore, before_any_prior: Callable[[], None]) -> None:
+        self._core, self._before_any_prior = core, before_any_prior
         self._q, self._qd, self._qdd, self._tau, self._prior = core.sample[:-1].reshape(5, core.n)
         self._time: Any = core.sample[-1:].data
         self._wanted = tuple(core.wanted[:-1].reshape(5, core.n))
@@ -56,6 +57,8 @@ class InputBuffers:
         self._core.sample[...] = 0.0
 
     def check_prior(self, has_prior: bool) -> None:
+        if self.uses_prior is None and has_prior:
+            self._before_any_prior()
         if self.uses_prior not in (None, has_prior):
             raise InputError(
                 "this model learned what is left over a prior torque, so it always needs that prior"

@@ -19,7 +19,7 @@ from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS, RefitScheduler
-from edgeelm.models.arm.status import ArmStatus
+from edgeelm.models.arm.simulation import ArmSimulation
 from edgeelm.models.base import Signal
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.urdf_mjcf import read_chain
@@ -28,7 +28,7 @@ MAX_JOINTS = 32
 Progress = Callable[[float], object] | None
 
 
-class ArmModel(ArmStatus):
+class ArmModel(ArmSimulation):
     """Joint torques as a function of motion: rigid body, friction, and nodes grown from the data.
 
     All quantities are SI, with one value for each joint from the base outwards. One model serves
@@ -36,8 +36,8 @@ class ArmModel(ArmStatus):
 
     Args:
         n_joints: How many joints there are.
-        robot: A URDF or MJCF file; kinematics are enough. Without it they are found from the
-            data, and a payload is adapted to but not weighed.
+        robot: A URDF or MJCF file; kinematics are enough, and its masses are the prior. Without
+            it kinematics are found from the data, and a payload is adapted to but not weighed.
         joint_names: Picks joints from the robot file, and names them in logs.
         memory: Roughly how many seconds the online weights remember. None forgets nothing.
         grow: Whether `step` grows new nodes in the background.
@@ -96,7 +96,7 @@ class ArmModel(ArmStatus):
         self._refit_scheduler = RefitScheduler(
             core, dynamics, online=online, robot=robot, seed=seed
         )
-        self._input_buffers = InputBuffers(core)
+        self._input_buffers = InputBuffers(core, self._refit_scheduler.forget_masses)
         self._step, self._torque = bind(kernels.step, core, True), bind(kernels.torque, core)
         self._estimate_wrench = bind(kernels.estimate_wrench, core)
 
@@ -171,7 +171,7 @@ class ArmModel(ArmStatus):
         result = np.full((len(log), self.n_joints), np.nan)
         for where, rows in log.completed(self.core.window):
             kernels.predict_rows(self.core, track, rows, result[where])
-        return result
+        return log.later(result, self.delay)
 
     def fit(
         self,

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
+from edgeelm.kernels.arm.newton_euler import AXES, RECORD
 from edgeelm.kernels.rls.learner import Learner
-from edgeelm.kernels.runtime.structs import aligned
+from edgeelm.kernels.runtime.structs import aligned, zeros
 from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.signals import Signals
+from edgeelm.network.description import Network
 
 
 def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
@@ -24,6 +27,48 @@ def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
     learner.standstill.is_output[...] = 0.0  # the motion alone says whether an arm is at rest
     packed = PackedDynamics(dtype, learner=learner, has_chain=chain is not None)
     packed.inertia, packed.rigid = aligned(dynamics.inertia), aligned(dynamics.rigid)
+    packed.physical, packed.gravity_share = dynamics.physical, dynamics.gravity_share
+    n, packed.delay = network.n_outputs, dynamics.delay
+    packed.rotors = aligned(np.zeros(1) if dynamics.rotors is None else dynamics.rotors.ravel())
+    packed.joints, packed.beside_load = zeros(3 * n), zeros(n)
+    packed.likely_peak = aligned(_likely_peak(dynamics))
+    packed.frames = zeros(RECORD * (n + 1))
+    packed.frames[AXES : AXES + 9] = np.eye(3).ravel()
     if chain is not None:
         packed.links, packed.tool = chain.pack(), chain.tool
     return packed
+
+
+def _likely_peak(dynamics: Dynamics) -> np.ndarray:
+    """What a robot file's arm needs at any pose, at 1 rad/s and 5 rad/s^2."""
+    n = len(dynamics.rigid)
+    if not dynamics.physical or dynamics.held_out_nmse is not None:
+        return np.zeros(n)
+    rows = np.zeros((64, dynamics.network.n_inputs))
+    rows[:, : 3 * n] = np.random.default_rng(0).uniform(-1, 1, (64, 3 * n)) * np.repeat(
+        [3, 1, 5], n
+    )
+    return np.abs(dynamics.torque_at(rows)).max(axis=0)
+
+
+def node_slots(network: Network) -> np.ndarray:
+    """For `Simulation`: whether each node of a physical model acts at rest, or on which axis.
+
+    Friction has a factor that vanishes at rest. A coupled axis's own is such a factor alone, and
+    stands in the blocks of both its joints; the second is passed over.
+    """
+    n, signals = network.n_outputs, Signals(network.n_outputs)
+    axis_of = np.full(1 + signals.size, -1)
+    for axis in range(signals.n_axes):
+        axis_of[1 + signals.speed(axis)] = axis
+        axis_of[1 + signals.hysteresis(0, axis) : 1 + signals.load(0) : signals.n_axes] = axis
+    for layer in network.layers:
+        odd = layer.activation == "tanh"
+        axis_of = np.append(axis_of, axis_of[layer.sources] if odd else np.full(layer.size, -1))
+    slots = []
+    for joint, block in enumerate(network.blocks):
+        axis, alone = axis_of[block.nodes].max(axis=1), np.count_nonzero(block.nodes, axis=1) == 1
+        is_first = signals.axes[:, axis].argmax(axis=0) == joint
+        coupled = np.where(is_first, n + axis, 4 * n - 2)
+        slots.append(np.where(axis < 0, joint, np.where((axis >= n) & alone, coupled, n + joint)))
+    return np.concatenate(slots)

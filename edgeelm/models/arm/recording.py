@@ -77,6 +77,7 @@ class Recording:
         self.given = qd is not None, qdd is not None, prior is not None
         if t is None and not all(self.given[:2]):
             raise InputError("t is needed to derive qd and qdd; give it, or give both of those")
+        self._timed = t is not None
         t = _ASSUMED_PERIOD * np.arange(rows) if t is None else t
         self._t = checks.table("t", t, 1, rows)[:, 0]
 
@@ -122,6 +123,20 @@ class Recording:
         """The median time between the rows that have positions."""
         placed = np.isfinite(self.positions_and_torques[0][:, 0])
         return usual_step(self._t[placed].astype(float)) or _ASSUMED_PERIOD
+
+    def later(self, values: np.ndarray, seconds: float) -> np.ndarray:
+        """Each row's values so much later, if its run has them, and otherwise its own."""
+        if not (seconds and self._timed and len(self)):
+            return values
+        rows, share = divmod(seconds / self.period, 1.0)
+        first, second = (
+            (np.arange(len(self)) + int(rows) + k).clip(0, len(self) - 1) for k in (0, 1)
+        )
+        shifted = (1 - share) * values[first] + share * values[second]
+        with np.errstate(invalid="ignore"):
+            apart = np.maximum(*(np.abs(self._t[k] - self._t - seconds) for k in (first, second)))
+        known = (apart < abs(seconds) + 2 * self.period)[:, None] & np.isfinite(shifted + values)
+        return np.where(known, shifted, values)
 
     def pieces(self, margin: int = 0) -> Iterator[tuple[slice, np.ndarray, slice]]:
         """For each stretch: its place, kernel rows with a margin, and its place among those."""

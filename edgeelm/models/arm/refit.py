@@ -1,4 +1,4 @@
-"""Grow an arm's dynamics from the rows in its store."""
+"""Identify an arm anew from its stored rows: kinematics, delay, physical core, and then nodes."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -7,10 +7,13 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from edgeelm.models.arm import nodes
-from edgeelm.models.arm.dynamics import Dynamics, with_rigid_load
-from edgeelm.models.arm.identification.node_selection import select_nodes
-from edgeelm.models.arm.identification.rigid_part import choose_rigid_part
+from edgeelm.models.arm import drives, nodes
+from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.identification.delay import WORTH, advanced, find_delay
+from edgeelm.models.arm.identification.geometry_choice import choose_geometry
+from edgeelm.models.arm.identification.kinematic_calibration import Geometry
+from edgeelm.models.arm.identification.node_selection import JointFit, select_nodes
+from edgeelm.models.arm.identification.physical_fit import Core, identify
 from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.refit_process import Refit, RefitJob
 from edgeelm.models.arm.signals import Signals
@@ -20,11 +23,6 @@ from edgeelm.models.online.information_form import Evidence
 _LEARNED = 12  # grown nodes of each joint whose weights go on learning online
 _PRIOR_SECONDS = 2.0  # the least information that each of those weights keeps
 _RECENT_ROWS = 200  # the fewest that a new network's online weights are started from
-
-
-def _errors(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> np.ndarray:
-    rows, rigid = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)
-    return torque - rigid - dynamics.network.outputs_at(rows)
 
 
 def grow(
@@ -44,35 +42,92 @@ def _grow(job: RefitJob, progress: Callable[[float], object], pool: Executor) ->
     known, refuted = job.incumbent, False
     if known.chain is not None and carried.any():
         refuted = not payload_is_real(stored, torque, carried, known.chain, known.gains)
-    before = _errors(known, *less_payload(stored, torque, carried))
+    rows, target = less_payload(stored, torque, carried)
+    before = target - known.torque_at(advanced(signals, rows, times[:, 0], known.delay))
     stored, torque = less_payload(stored, torque, carried * (not refuted))
 
     # A payload's parameters mean nothing on another chain.
-    search = refuted or not job.carrying
-    chain, inertia, rigid, weighs = choose_rigid_part(stored, torque, known, job.robot, search)
-    rows, rigid_torque = with_rigid_load(stored, chain, inertia, rigid)
-    target, joints, held_out = torque - rigid_torque, [], []
-    fits = pool.map(lambda j: select_nodes(signals, rows, target[:, j], j, job.seed), range(n))
-    for done, fit in enumerate(fits, start=1):
-        progress((done + 2) / (n + 2))  # the rigid part took about as long as two joints
-        sizes = nodes.magnitudes(fit.nodes[: fit.n_base + _LEARNED], signals, rows)
-        joints.append((fit.nodes, fit.weights, _PRIOR_SECONDS * (0.3 * sizes) ** 2))
-        held_out.append(fit.held_out)
-    dynamics = Dynamics(nodes.assemble(signals, joints), chain, inertia, rigid)
+    incumbent, search = (
+        known.chain and Geometry(known.chain, known.gains),
+        refuted or not job.carrying,
+    )
+    geometry, weighs = choose_geometry(stored, torque, incumbent, job.robot, search)
+    progress(0.3)
 
-    errors = _errors(dynamics, stored, torque)
-    ratios = ((errors**2).sum(axis=0) + 1e-30) / ((before**2).sum(axis=0) + 1e-30)
+    def identified(
+        delay: float, progress: Callable[[float], object]
+    ) -> tuple[Dynamics, np.ndarray]:
+        rows = advanced(signals, stored, times[:, 0], delay)
+        core = identify(geometry, rows, torque, signed=job.uses_prior)
+        dynamics, held_out = _with_nodes(core, rows, torque, job.seed, progress, pool)
+        varies = torque.std(axis=0) > 1e-9 * np.abs(torque).max()
+        squares = ((held_out + core.optimism) ** 2).mean(axis=0)
+        nmse = squares / np.where(varies, torque.var(axis=0), np.nan)
+        return replace(dynamics, delay=delay, held_out_nmse=nmse), held_out
+
+    dynamics, held_out = identified(0.0, progress)
+    # To a rigid body, much else looks like a delay. It must still pay once the nodes have grown.
+    if delay := find_delay(geometry, stored, torque, times[:, 0]):
+        delayed, errors = identified(delay, lambda share: None)
+        if np.log((errors.var(axis=0) + 1e-30) / (held_out.var(axis=0) + 1e-30)).mean() < -WORTH:
+            dynamics, held_out = delayed, errors
+    stored = advanced(signals, stored, times[:, 0], dynamics.delay)
+
+    rows, rigid = dynamics.with_load(stored)
+    fitted = dynamics.network.outputs_at(rows)
+    ratios = (((torque - rigid - fitted) ** 2).sum(axis=0) + 1e-30) / (
+        (before**2).sum(axis=0) + 1e-30
+    )
     error_left = float(np.exp(np.log(ratios).mean()))
-    if error_left > 1 and job.tracking and not refuted:
+    if error_left > 1 and job.tracking and not refuted and known.held_out_nmse is not None:
         return None
 
     # On a stream the weights follow the stored rows too, so that the new network is as up to date
     # as the one that it replaces.
-    target = target if job.tracking else target - errors
-    learned = np.column_stack([rows, target, times])
-    growth = ready(job, dynamics, learned, torque, np.array(held_out).T, weighs)
-    same_chain = chain is known.chain
-    return replace(growth, same_chain=same_chain, payload_refuted=refuted, error_left=error_left)
+    learned = np.column_stack([rows, torque - rigid if job.tracking else fitted, times])
+    refit = ready(job, dynamics, learned, torque, held_out, weighs)
+    same_chain = dynamics.chain is known.chain and np.array_equal(dynamics.gains, known.gains)
+    return replace(refit, same_chain=same_chain, payload_refuted=refuted, error_left=error_left)
+
+
+def _with_nodes(
+    core: Core,
+    rows: np.ndarray,
+    torque: np.ndarray,
+    seed: int,
+    progress: Callable[[float], object],
+    pool: Executor,
+) -> tuple[Dynamics, np.ndarray]:
+    """The core and nodes for what it leaves, with each row's error when it is held out."""
+    n, (chain, gains) = torque.shape[1], (core.geometry.chain, core.geometry.gains)
+    signals, ones = Signals(n), np.ones(1)
+    own = [drives.nodes_of(signals, core.terms, core.weights * gains[j], j) for j in range(n)]
+    network = nodes.assemble(signals, [([*w], np.array([*w.values()]), ones) for w in own])
+    rotors = drives.rotor_matrix(signals, core.terms, core.weights)
+    dynamics = Dynamics(network, chain, core.inertia.ravel(), gains, rotors, core.gravity_share)
+    rows, rigid = dynamics.with_load(rows)
+    left = torque - rigid - network.outputs_at(rows)
+
+    def select(joint: int) -> JointFit:
+        arm = np.flatnonzero(chain.arms == chain.arms[joint]).tolist()
+        return select_nodes(signals, rows, left[:, joint], joint, arm, seed)
+
+    joints, held_out = [], []
+    for joint, fit in enumerate(pool.map(select, range(n))):
+        progress(0.4 + 0.6 * (joint + 1) / n)
+        load = nodes.load_node(signals, joint)
+        learned = [*nodes.friction_nodes(signals, joint), load, *fit.nodes[1 : 1 + _LEARNED]]
+        weights = (
+            dict.fromkeys(learned, 0.0)
+            | own[joint]
+            | dict(zip(fit.nodes, fit.weights, strict=True))
+        )
+        sizes = nodes.magnitudes(learned, signals, rows)
+        joints.append(
+            ([*weights], np.array([*weights.values()]), _PRIOR_SECONDS * (0.3 * sizes) ** 2)
+        )
+        held_out.append(fit.held_out)
+    return replace(dynamics, network=nodes.assemble(signals, joints, rows)), np.array(held_out).T
 
 
 def ready(

@@ -8,6 +8,7 @@ import numpy as np
 
 from edgeelm.background import BackgroundCall, BackgroundWorker
 from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
 
 # One for all models. The function is named, not imported, to keep SciPy out of the control loop.
@@ -27,6 +28,12 @@ class RefitJob:
     memory: float
     dtype: str
     seed: int
+
+    @property
+    def uses_prior(self) -> bool:
+        """Whether the rows' torques are only what the user's own model leaves."""
+        signals = Signals(len(self.incumbent.rigid))
+        return bool(self.rows[:, signals.load(0) : signals.size].any())
 
 
 @dataclass(frozen=True)

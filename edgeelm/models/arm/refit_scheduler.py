@@ -65,6 +65,17 @@ class RefitScheduler:
         """The kinematics in use."""
         return self._dynamics.chain
 
+    @property
+    def stated(self) -> Dynamics:
+        """The dynamics as the last refit left them, which is quicker than a snapshot."""
+        return self._dynamics
+
+    def forget_masses(self) -> None:
+        """Before any sample: the user's prior torque takes the place of the robot file's."""
+        if self._dynamics.physical:
+            self._dynamics = Dynamics.untrained(self._core.n, self.robot, masses=False)
+            self._core.adopt(pack(self._dynamics, self._core.dtype))
+
     def _schedule(self, factor: float = _SOON) -> None:
         progress = self._core.sample_buffer.excitation
         due = max(_FIRST_REFIT, min(factor * progress, _SOON * progress + _LONG_WAIT))

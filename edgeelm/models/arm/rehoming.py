@@ -10,7 +10,7 @@ from edgeelm.robot.chain import Chain
 
 def shifted(chain: Chain, zero: np.ndarray) -> Chain:
     """Each link's frame is turned or slid back along its joint, and so keeps its inertia."""
-    moves = getattr(chain, "transmission", np.eye(len(zero))) @ zero
+    moves = chain.transmission @ zero
     angles = moves * ~chain.prismatic
     turns = np.tile(np.eye(3), (len(zero), 1, 1))
     turns[:, 0, 0] = turns[:, 1, 1] = np.cos(angles)

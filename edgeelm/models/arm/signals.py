@@ -26,6 +26,12 @@ class Signals:
     def size(self) -> int:
         return self.load(self.n_joints)
 
+    @property
+    def axes(self) -> np.ndarray:
+        """(joints, axes) how far each axis turns with each joint."""
+        joints = np.eye(self.n_joints)
+        return np.hstack([joints, joints[:, :-1] + joints[:, 1:], joints[:, :-1] - joints[:, 1:]])
+
     def position(self, joint: int) -> int:
         return joint
 
@@ -40,6 +46,10 @@ class Signals:
 
     def load(self, joint: int) -> int:
         return self.hysteresis(len(PLAYS), joint)
+
+    def is_motion(self, signal: int) -> bool:
+        """Whether a signal is a speed, an acceleration or a hysteresis state."""
+        return self.n_joints <= signal < self.load(0)
 
     def coupled_axes(self, joint: int) -> list[int]:
         """The sums and differences that a joint is part of."""

@@ -12,11 +12,13 @@ import numpy as np
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.payload_estimation import PayloadFilter
 from edgeelm.kernels.arm.sample_buffer import CAPACITY
-from edgeelm.models.arm.dynamics import Dynamics, with_rigid_load
-from edgeelm.models.arm.identification.inertial_parameters import TYPICAL
-from edgeelm.models.arm.identification.node_selection import FOLDS
+from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.identification.delay import advanced
+from edgeelm.models.arm.identification.log_det_newton import Prior, minimise, solve
+from edgeelm.models.arm.identification.physical_fit import likely_links, link_regressors
+from edgeelm.models.arm.identification.validation import FOLDS
 from edgeelm.models.arm.model import ArmModel
-from edgeelm.models.arm.nodes import base_nodes
+from edgeelm.models.arm.nodes import friction_nodes
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.arm.refit import ready
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
@@ -24,7 +26,7 @@ from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.stored_rows import less_payload, without_strays
 from edgeelm.network.description import Block
 
-_RIDGES = 10.0 ** np.arange(-5, 4)  # for each row, on parameters in units of their usual size
+_RIDGES = 10.0 ** np.arange(-5, 3)  # strengths of the prior
 _MOST_ROWS = 2000
 
 
@@ -38,6 +40,10 @@ def adapt_arm(
     measured them, so that later growth neither forgets the old workspace nor undoes the change.
     """
     model, blank = copy.deepcopy(model), model._blank()
+    if model.held_out_nmse is None:  # it has never been identified as a physical arm
+        model._refit_scheduler.refit_now(False, None)
+    if not model.dynamics.physical:
+        raise InputError("the model has learned too little to be adapted")
     core, n, size = model.core, model.n_joints, model.core.n_signals
     old, past = model.dynamics, core.sample_buffer.rows[: core.sample_buffer.count].astype(float)
     chains = old.chain, watcher.dynamics.chain  # a payload means nothing on another chain
@@ -57,10 +63,13 @@ def adapt_arm(
     table[:, -1 - n : -1] = _carried(old, table, core.payload)
 
     rows, torque = _less_payload(table, Signals(n))
-    new, error = _solve(old if keep_grown else _without_grown(old), rows, torque)
-    if new.rigid.any():  # friction reads the load, which the new inertias have moved
-        new, error = _solve(new, rows, torque)
-    loaded = with_rigid_load(rows, new.chain, new.inertia, new.rigid)[0]
+    rows, new = (
+        advanced(Signals(n), rows, table[:, -1], old.delay),
+        old if keep_grown else _without_grown(old),
+    )
+    for _ in range(2):  # friction reads the load, which the new inertias move
+        new, error = _solve(new, rows, torque, model.uses_prior)
+    loaded = new.with_load(rows)[0]
     learned = np.column_stack([loaded, new.network.outputs_at(loaded), table[:, -1]])
     scheduler = model._refit_scheduler
     growth = ready(scheduler._new_job(False), new, learned, torque, error, core.dynamics.weighs)
@@ -71,7 +80,7 @@ def adapt_arm(
     past = past[:: 1 + len(past) // (CAPACITY - len(table))]
     if len(past):
         before = _less_payload(past, Signals(n))[0]
-        past[:, size : size + n] += _torque(new, before) - _torque(old, before)
+        past[:, size : size + n] += new.torque_at(before) - old.torque_at(before)
     core.sample_buffer.count = len(past) + len(table)
     core.sample_buffer.rows[: core.sample_buffer.count] = np.vstack([past, table])
     return model
@@ -89,61 +98,71 @@ def _less_payload(table: np.ndarray, signals: Signals) -> tuple[np.ndarray, np.n
     return less_payload(*signals.split_stored(table)[:3])
 
 
-def _torque(dynamics: Dynamics, rows: np.ndarray) -> np.ndarray:
-    rows, rigid = with_rigid_load(rows, dynamics.chain, dynamics.inertia, dynamics.rigid)
-    return rigid + dynamics.network.outputs_at(rows)
-
-
 def _without_grown(dynamics: Dynamics) -> Dynamics:
     """Rigid body and friction alone, which is what unlike arms of one shape have in common."""
-    signals, blocks = Signals(len(dynamics.rigid)), []
-    for joint, block in enumerate(dynamics.network.blocks):
-        general = np.arange(len(block.nodes)) < len(base_nodes(signals, joint))
-        blocks.append(replace(block, weights=block.weights * general))
-    return replace(dynamics, network=replace(dynamics.network, blocks=tuple(blocks)))
+    general, blocks = len(friction_nodes(Signals(len(dynamics.rigid)), 0)), dynamics.network.blocks
+    blocks = tuple(
+        replace(b, weights=b.weights * (np.arange(len(b.nodes)) < general)) for b in blocks
+    )
+    return replace(dynamics, network=replace(dynamics.network, blocks=blocks))
 
 
-def _solve(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> tuple[Dynamics, np.ndarray]:
+def _solve(
+    dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray, signed: bool
+) -> tuple[Dynamics, np.ndarray]:
     """Dynamics that fit the rows, and the errors of each stretch when it is left out.
 
-    What may change: the inertias, the weights that learn online, and gains on groups of weights.
-    How far the inertias and the weights may move is chosen on the stretches left out.
+    What may change: the links, the rotors, the weights that learn online, and gains on groups of
+    weights. How far the links and the rest may move is chosen on the stretches left out.
     """
     chain, network, n = dynamics.chain, dynamics.network, len(dynamics.rigid)
-    loaded = with_rigid_load(rows, chain, dynamics.inertia, dynamics.rigid)[0]
-    residual = torque - _torque(dynamics, rows)
+    assert chain is not None and dynamics.rotors is not None
+    loaded, residual = dynamics.with_load(rows)[0], torque - dynamics.torque_at(rows)
     spread = torque.std(axis=0) + 1e-4 * np.abs(torque).max() + 1e-12
-    carried = np.maximum.accumulate(np.sqrt((torque**2).mean(axis=0))[::-1])[::-1]
-    inertia_sizes = np.outer(carried, TYPICAL).ravel() / 10
-    rigid = np.zeros((len(rows), n, 10 * n))
-    if chain is not None:
-        rigid = chain.regressor(*np.hsplit(rows[:, : 3 * n], 3)) * dynamics.rigid[:, None]
+    whole, gravity = link_regressors(chain, rows)
+    rigid = (whole - (1 - dynamics.gravity_share) * gravity) * dynamics.rigid[:, None]
     columns, sizes = [], []
     for joint, block in enumerate(network.blocks):
         H, k = replace(network, blocks=(block,)).nodes_at(loaded), len(block.prior)
         # Friction tends to change as a whole, so each weight may move by a share of itself.
         usual = 0.01 * spread[joint] / np.sqrt(block.prior) + 0.2 * np.abs(block.weights[0, :k])
-        sizes.append(np.append(usual, [3.0, 1.0, 3.0, 3.0]))
-        own = np.column_stack([H[:, :k], H @ _groups(block).T])
-        columns.append(np.hstack([rigid[:, joint] * inertia_sizes, own * sizes[-1]]))
-    edges = 10 * n + np.cumsum([0, *map(len, sizes)])
-    places = [np.r_[: 10 * n, start:stop] for start, stop in pairwise(edges)]
+        sizes.append(np.append(usual, [3.0, 1.0, 3.0]))
+        rotor = rows[:, 2 * n + joint] * dynamics.rigid[joint]
+        columns.append(np.column_stack([rigid[:, joint], rotor, H[:, :k], H @ _groups(block).T]))
+    edges = 11 * n + np.cumsum([0, *map(len, sizes)])
+    places = [
+        np.r_[: 10 * n, 10 * n + j, start:stop] for j, (start, stop) in enumerate(pairwise(edges))
+    ]
     folds = np.array_split(np.arange(len(rows)), FOLDS)
 
+    # The unknowns are changes where any sign will do, and otherwise the values themselves.
+    own_rotors = 2 * dynamics.rotors.diagonal() - np.abs(dynamics.rotors).sum(axis=1)
+    links = likely_links(replace(chain, inertia=None), torque / dynamics.rigid)
+    old = np.concatenate([dynamics.inertia, own_rotors, np.zeros(edges[-1] - 11 * n)]) * (
+        not signed
+    )
+    links = links if signed else dynamics.inertia.reshape(n, 10) + 0.02 * links
+    numbers = np.concatenate([np.abs(own_rotors) + 0.01 * links[:, 4], *sizes])
+    positive = (np.arange(len(numbers)) < n) & (not signed)
+
     def fit(grams: np.ndarray, moments: np.ndarray, ridges: Any) -> tuple[np.ndarray, np.ndarray]:
-        prior = len(rows) * np.diag(np.repeat(ridges, [10 * n, edges[-1] - 10 * n]))
-        gram, moment, error = grams.sum(axis=0) + prior, moments.sum(axis=0), residual.copy()
+        prior, gram = (
+            Prior(links, ridges[0], numbers, positive, ridges[1], signed),
+            grams.sum(axis=0),
+        )
+        x = minimise(gram, moments.sum(axis=0) + gram @ old, prior, prior.centre)
+        hessian, error = gram + prior.derivatives(x)[1], residual.copy()
         for fold, own_gram, own_moment in zip(folds, grams, moments, strict=True):
-            change = np.linalg.solve(gram - own_gram, moment - own_moment)
+            change = x - old + solve(hessian - own_gram, own_gram @ (x - old) - own_moment)
             for joint, (H, place) in enumerate(zip(columns, places, strict=True)):
                 error[fold, joint] -= H[fold] @ change[place]
-        return np.linalg.solve(gram, moment), error
+        return x - old, error
 
     error = residual
     for _ in range(2):
         # Joints are trusted as far as their errors allow, and spikes hardly at all.
         noise = 1.5 * np.median(np.abs(error), axis=0) + 1e-4 * spread
-        weights = np.minimum(1, 3 * noise / (np.abs(error) + 1e-30)) ** 2 / noise**2
+        weights = np.minimum(1, 3 * noise / (np.abs(error) + 1e-30)) ** 2 / noise**2 / len(rows)
         grams, moments = np.zeros((FOLDS, edges[-1], edges[-1])), np.zeros((FOLDS, edges[-1]))
         for fold, gram, moment in zip(folds, grams, moments, strict=True):
             for joint, (H, place) in enumerate(zip(columns, places, strict=True)):
@@ -158,19 +177,23 @@ def _solve(dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray) -> tuple[Dy
         change, error = trials(ridges)
 
     blocks = []
-    for block, own, size in zip(network.blocks, np.split(change, edges)[1:], sizes, strict=False):
-        step, gains = np.split(own * size, [len(block.prior)])
+    for block, own in zip(network.blocks, np.split(change, edges)[1:], strict=False):
+        step, gains = np.split(own, [len(block.prior)])
         new = block.weights + gains @ _groups(block)
         new[0, : len(step)] += step
         blocks.append(replace(block, weights=new))
-    inertia = dynamics.inertia + change[: 10 * n] * inertia_sizes
-    return replace(dynamics, network=replace(network, blocks=tuple(blocks)), inertia=inertia), error
+    inertia, rotors = (
+        dynamics.inertia + change[: 10 * n],
+        dynamics.rotors + np.diag(change[10 * n : 11 * n]),
+    )
+    network = replace(network, blocks=tuple(blocks))
+    return replace(dynamics, network=network, inertia=inertia, rotors=rotors), error
 
 
 def _groups(block: Block) -> np.ndarray:
-    """Rows of weights that change together: dry friction, frozen nodes, viscosity, inertia."""
-    place = np.arange(len(block.nodes))  # base nodes begin with a constant, speed, acceleration
-    return block.weights * [place > 2, place >= len(block.prior), place == 1, place == 2]
+    """Rows of weights that change together: dry friction, fixed nodes, and viscous friction."""
+    place = np.arange(len(block.nodes))  # a block begins with a constant, and then the speed
+    return block.weights * [place > 1, place >= len(block.prior), place == 1]
 
 
 def _score(error: np.ndarray, weights: np.ndarray) -> float:

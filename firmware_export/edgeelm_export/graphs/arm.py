@@ -8,6 +8,7 @@ from edgeelm.kernels.arm.friction_hysteresis import FOLD, LEAP, PLAYS, SLIDING, 
 from edgeelm.kernels.arm.savitzky_golay import PLAUSIBLE
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
+from edgeelm.robot.pseudo_inertia import pseudo_inertia
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.builder import State, Tensor, join
 
@@ -25,21 +26,15 @@ def is_plausible(plan: Blueprint, x: Tensor) -> Tensor:
     return (abs(x) < bounds(plan)).all()
 
 
-def friction_axes(n: int) -> np.ndarray:
-    """(joints, axes): each joint, then the sums and then the differences of neighbours."""
-    joints = np.eye(n)
-    return np.hstack([joints, joints[:, :-1] + joints[:, 1:], joints[:, :-1] - joints[:, 1:]])
-
-
 def wrapped(angle: Tensor, span: float = 2 * math.pi) -> Tensor:
     return angle - (angle * (1 / span) + 0.5).apply("Floor") * span
 
 
 def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
-    """The network's inputs and the load, for the motion `x`. Moves the hysteresis in `state`."""
+    """The network's inputs, and the torque beside its own. Moves the hysteresis in `state`."""
     n = len(plan.outputs)
     q, qd, qdd = (x[i * n : (i + 1) * n] for i in range(3))
-    q, axes = wrapped(q, FOLD), friction_axes(n)
+    q, axes = wrapped(q, FOLD), Signals(n).axes
     each_state = np.tile(axes, len(PLAYS))
 
     travel = wrapped(q - state["q"])
@@ -54,11 +49,17 @@ def signals(plan: Blueprint, x: Tensor, state: State) -> tuple[Tensor, Tensor]:
     state.set("started", state["started"].at_least(1))
     state.set("q", q)
 
-    load = x[3 * n :] if plan.model.uses_prior else q * 0
+    load = known = x[3 * n :] if plan.model.uses_prior else q * 0
     if plan.chain is not None and plan.bodies:
-        load = load + _rigid_torque(plan.chain, plan.bodies, q, qd, qdd)
+        dynamics, T = plan.model.dynamics, plan.chain.transmission
+        weight, *whole = _rigid_torques(plan.chain, plan.bodies, q @ T.T, qd @ T.T, qdd @ T.T)
+        load = known = sum(whole, known)
+        if dynamics.physical:
+            load = sum(whole[1:], x[3 * n :] + weight if plan.model.uses_prior else weight)
+            rotors = qdd @ (dynamics.rotors * dynamics.rigid)
+            known = known + rotors + weight * (dynamics.gravity_share - 1)
     coupled = [qd @ axes[:, n:]] if n > 1 else []
-    return join([q, qd, qdd, *coupled, state["hysteresis"], load]), load
+    return join([q, qd, qdd, *coupled, state["hysteresis"], load]), known
 
 
 def _local_poses(chain: Chain) -> np.ndarray:
@@ -82,19 +83,13 @@ def _local_poses(chain: Chain) -> np.ndarray:
     return terms
 
 
-def _pseudo_inertia(parameters: np.ndarray) -> np.ndarray:
-    """The integral of [r 1]' [r 1] over each link's mass."""
-    inertia, result = parameters[:, [[4, 5, 7], [5, 6, 8], [7, 8, 9]]], np.zeros((4, 4))
-    result = np.tile(result, (len(parameters), 1, 1))
-    result[:, :3, :3] = np.einsum("lii,jk->ljk", inertia, np.eye(3)) / 2 - inertia
-    result[:, 3, :] = result[:, :, 3] = parameters[:, [1, 2, 3, 0]]
-    return result
-
-
-def _rigid_torque(
+def _rigid_torques(
     chain: Chain, bodies: list[tuple[np.ndarray, np.ndarray]], q: Tensor, qd: Tensor, qdd: Tensor
-) -> Tensor:
-    """Inverse dynamics in 4 x 4 matrices in the base frame, where sums replace the recursion."""
+) -> list[Tensor]:
+    """The first body's weight, then each one's whole torque.
+
+    This is inverse dynamics in 4 x 4 matrices in the base frame, where sums replace the recursion.
+    """
     n, terms = len(chain.names), _local_poses(chain)
     own = np.zeros((3, n, *terms.shape[1:]))
     for i in range(n):
@@ -123,8 +118,9 @@ def _rigid_torque(
     change = twist * qdd.reshape(-1, n, 1, 1) + velocity @ rate - rate @ velocity
     acceleration = (summed(carried, change) + velocity @ velocity + weight) @ pose
     transposed, torques = pose.apply("Transpose", perm=[0, 1, 3, 2]), []
-    for parameters, mask in bodies:
-        force = acceleration @ _pseudo_inertia(parameters)[None] @ transposed
-        power = twist * summed(mask[:, None] * carried.T, force)
-        torques.append(power.reshape(-1, n, 16).sum(2).reshape(-1, n))
-    return sum(torques[1:], torques[0])
+    lifted = weight[None, None] @ pose
+    for motion, (parameters, gains) in [(lifted, bodies[0]), *((acceleration, b) for b in bodies)]:
+        force = motion @ pseudo_inertia(parameters)[None] @ transposed
+        power = (twist * summed(carried.T, force)).reshape(-1, n, 16).sum(2).reshape(-1, n)
+        torques.append(power @ (chain.transmission * gains))
+    return torques

@@ -4,7 +4,7 @@ import pytest
 
 import edgeelm
 import edgeelm_sim as sim
-from edgeelm.models.arm.identification.inertial_parameters import RigidProblem, fit_inertia
+from edgeelm.models.arm.identification.inertial_parameters import RigidProblem, held_out_share
 from edgeelm.models.arm.identification.kinematics_search import geometries
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.scores import nmse
@@ -57,7 +57,7 @@ def test_kinematics_are_found_from_torques_alone(seed):
     torque += rng.normal(0, 0.02, torque.shape)
     found = next(geometries(RigidProblem(signals, rows[:300], torque[:300]), None))
     unseen = RigidProblem(signals, rows[300:], torque[300:])
-    assert fit_inertia(unseen, found.chain, found.gains)[1].max() < 0.01
+    assert held_out_share(unseen, found.chain, found.gains).max() < 0.01
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,16 @@
-"""Fit the links' inertial parameters to torques, with each joint's friction solved alongside."""
+"""A quick, unconstrained fit of the links' inertial parameters, by which to compare kinematics.
 
+It is weighted least squares on the inverse-dynamics regressor (IDIM-WLS; Gautier 1997), with each
+joint's friction and rotor inertia projected out.
+"""
+
+import copy
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from edgeelm.models.arm.identification.node_selection import FOLDS, folds_of
+from edgeelm.models.arm.identification.validation import FOLDS, folds_by_pose
 from edgeelm.models.arm.nodes import base_nodes, node_values
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
@@ -19,6 +24,10 @@ class RigidProblem:
 
     Attributes:
         torque: (joints, rows) of what is left.
+        carried: The RMS of each joint's whole torque.
+        static: The share of that which the pose explains.
+        friction_signs: -1 where a joint's friction seems to drive it, and otherwise 1.
+        varied: Whether the joints move independently enough to be told apart.
         joint_weights: One over each joint's error; see `reweigh`.
     """
 
@@ -32,11 +41,29 @@ class RigidProblem:
             bases.append(np.linalg.solve(root, H.T))
         self._friction = np.array(bases)
         self.torque = self.without_friction(torque.T[:, :, None])[:, :, 0]
-        carried = np.sqrt((torque**2).mean(axis=0))
-        self._floor = 1e-4 * carried.max() + 1e-12
-        carried = np.maximum.accumulate(carried[::-1])[::-1] + self._floor
-        self._ridge = 1e-3 * len(rows) / np.outer(carried, TYPICAL).ravel() ** 2
+        self._floor = 1e-4 * np.sqrt((torque**2).mean(axis=0)).max() + 1e-12
+        self.carried, (q, qd, _) = self.sizes(torque.T), self._motion
+        dynamic, direction = _without_pose(q, torque), _without_pose(q, np.tanh(qd / 0.03))
+        self.static = 1 - self.sizes(dynamic.T) / self.carried
+        driven = (dynamic * direction).mean(0) < -0.3 * dynamic.std(0) * direction.std(0)
+        self.friction_signs = np.where(driven, -1.0, 1.0)
+        self.fold = folds_by_pose(rows[:, :n])
         self.reweigh(self.torque)
+
+    def of_joints(self, joints: np.ndarray, signs: Any = 1.0) -> "RigidProblem":
+        """The same rows for these joints in this order, with their torques times `signs`."""
+        other = copy.copy(self)
+        other._motion, other._friction = self._motion[:, :, joints], self._friction[joints]
+        other.torque = self.torque[joints] * np.reshape(signs, (-1, 1))
+        other.carried, other.static = self.carried[joints], self.static[joints]
+        other.friction_signs = self.friction_signs[joints] * signs
+        other.reweigh(other.torque)
+        return other
+
+    @property
+    def varied(self) -> bool:
+        spreads = np.linalg.svd(self._motion[0] - self._motion[0].mean(axis=0), compute_uv=False)
+        return bool((spreads > 0.02 * spreads[0]).mean() > 0.5)
 
     def without_friction(self, columns: np.ndarray) -> np.ndarray:
         """What friction cannot explain in each of (first joints, rows, columns)."""
@@ -67,10 +94,9 @@ class RigidProblem:
 
     def normal_equations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The products over all rows, with a ridge on the inertial columns."""
-        (gram, moments), ridge = (
-            self.products(columns, slice(None)),
-            self._ridge[: columns.shape[2]],
-        )
+        gram, moments = self.products(columns, slice(None))
+        carried = np.maximum.accumulate(self.carried[::-1])[::-1]
+        ridge = 1e-3 * columns.shape[1] / np.outer(carried, TYPICAL).ravel()[: len(gram)] ** 2
         gram[np.diag_indices(len(ridge))] += ridge + 1e-12 * gram.diagonal()[: len(ridge)]
         return gram, moments
 
@@ -80,20 +106,23 @@ class RigidProblem:
         return parameters, self.torque[: len(columns)] - columns @ parameters
 
 
-def fit_inertia(
-    problem: RigidProblem, chain: Chain, gains: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The links' parameters, and the share of each joint's variance left on held-out rows."""
+def _without_pose(q: np.ndarray, values: np.ndarray) -> np.ndarray:
+    poses = np.column_stack([np.ones(len(q)), np.sin(q), np.cos(q)])
+    return values - poses @ np.linalg.lstsq(poses, values, rcond=1e-2)[0]
+
+
+def held_out_share(problem: RigidProblem, chain: Chain, gains: np.ndarray) -> np.ndarray:
+    """The share of each joint's variance that the fit leaves on held-out rows."""
+    problem = problem.of_joints(np.arange(len(gains)))
     columns = problem.without_friction(problem.regressor(chain, gains))
     for _ in range(2):
         problem.reweigh(problem.solve(columns)[1])
     errors = problem.solve(columns)[1]
     bound = 4 * problem.sizes(errors)[:, None]
     problem.torque -= errors - errors.clip(-bound, bound)  # so that spikes bend nothing
-    fold, (gram, moments) = folds_of(errors.shape[1]), problem.normal_equations(columns)
-    for held in fold == np.arange(FOLDS)[:, None]:
+    gram, moments = problem.normal_equations(columns)
+    for held in problem.fold == np.arange(FOLDS)[:, None]:
         own_gram, own_moments = problem.products(columns, held)
         parameters = lapack.dposv(gram - own_gram, moments - own_moments)[1]
         errors[:, held] = problem.torque[:, held] - columns[:, held] @ parameters
-    left = (problem.sizes(errors) / problem.sizes(problem.torque)) ** 2
-    return lapack.dposv(gram, moments)[1], left
+    return (problem.sizes(errors) / problem.sizes(problem.torque)) ** 2

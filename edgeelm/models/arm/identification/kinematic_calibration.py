@@ -20,6 +20,18 @@ class Geometry:
 
     chain: Chain
     gains: np.ndarray
+    stated: np.ndarray | float = 0.0  # the offsets from which a departure costs
+
+    @classmethod
+    def joined(
+        cls, parts: list["Geometry"], arms: list[np.ndarray], robot: Chain | None
+    ) -> "Geometry":
+        """Separate arms as one. `arms` has the numbers of each one's joints."""
+        if len(parts) == 1:
+            return parts[0]
+        gains = np.concatenate([part.gains for part in parts])[np.argsort(np.concatenate(arms))]
+        whole = robot or Chain.stacked(len(gains))
+        return cls(whole.with_parts([part.chain for part in parts], arms), gains)
 
     def regressor(self, problem: RigidProblem) -> np.ndarray:
         return problem.regressor(self.chain, self.gains)
@@ -32,7 +44,11 @@ class Geometry:
     def is_loose(self, robot: Chain | None) -> bool:
         """Whether it has gains, or angles that are not the robot file's, or with none, square."""
         usual = self.chain.rotation.round() if robot is None else robot.rotation
-        return not (np.array_equal(self.chain.rotation, usual) and (self.gains == 1).all())
+        return not (np.array_equal(self.chain.rotation, usual) and (np.abs(self.gains) == 1).all())
+
+    def is_shifted(self, robot: Chain | None) -> bool:
+        """Whether an axis lies elsewhere than the robot file has it."""
+        return robot is not None and not np.array_equal(self.chain.translation, robot.translation)
 
     def moved(self, change: np.ndarray) -> "Geometry":
         """After a (joints, 7) change. Each joint takes all that it carries with it."""
@@ -41,12 +57,12 @@ class Geometry:
         half = np.cross(np.eye(3), change[:, None, 3:GAIN] / 2)
         turned = rotation @ np.linalg.solve(np.eye(3) - half, np.eye(3) + half)  # Cayley's rotation
         chain = replace(self.chain, rotation=turned, translation=shifted)
-        return Geometry(chain, self.gains * np.exp(change[:, GAIN]))
+        return replace(self, chain=chain, gains=self.gains * np.exp(change[:, GAIN]))
 
     def excess(self) -> np.ndarray:
         """(joints, 7) the offsets and log gains, which have a cost."""
-        offsets = (self.chain.translation[:, None] @ self.chain.rotation)[:, 0]
-        return np.column_stack([offsets, 0 * offsets, np.log(self.gains[: len(offsets)])])
+        offsets = ((self.chain.translation - self.stated)[:, None] @ self.chain.rotation)[:, 0]
+        return np.column_stack([offsets, 0 * offsets, np.log(np.abs(self.gains[: len(offsets)]))])
 
 
 def calibrate(
@@ -79,4 +95,4 @@ def calibrate(
         geometry, cost, gain, damping = trial, trial_cost, cost - trial_cost, damping / 5
         if gain < 0.01:
             break
-    return cost, replace(geometry, gains=geometry.gains / np.median(geometry.gains))
+    return cost, replace(geometry, gains=geometry.gains / np.median(np.abs(geometry.gains)))

@@ -23,6 +23,7 @@ from edgeelm.models.arm.identification.kinematic_calibration import (
     Geometry,
     calibrate,
 )
+from edgeelm.models.arm.identification.log_conventions import Reading, readings
 from edgeelm.robot.chain import Chain
 
 _BEAM = 6
@@ -50,7 +51,9 @@ def _search(
     for joint in range(first, n):
         chains = [choice for chain in beam for choice in choices(chain, joint)]
         if len(chains) > _BEAM or joint == n - 1:
-            chains.sort(key=lambda c: Geometry(c.first(joint + 1), start.gains).cost(problem))
+            chains.sort(
+                key=lambda c: Geometry(c.part(np.arange(joint + 1)), start.gains).cost(problem)
+            )
         beam = chains[:_BEAM]
     return [Geometry(chain, start.gains) for chain in beam]
 
@@ -67,12 +70,21 @@ def _axes(turns: list[np.ndarray], chain: Chain, joint: int) -> list[Chain]:
     # Until an axis leaves the vertical, turning the whole arm about it changes nothing.
     upright = (np.abs(frames[: joint + 1, 2, 2]) == 1).all() and not offsets.any()
     chains = []
-    for turn in turns[:3] if upright else turns:
+    parallel = chain.transmission[joint, :joint].any()  # as in a parallelogram
+    for turn in turns[:1] if parallel else turns[:3] if upright else turns:
         turned = replace(chain, rotation=chain.rotation.copy())
         turned.rotation[joint] = turn
         translation = (_frames(turned)[:-1].swapaxes(1, 2) @ offsets)[:, :, 0]
         chains.append(replace(turned, translation=translation))
     return chains
+
+
+def _turning_or_sliding(axes: _Choices, chain: Chain, joint: int) -> list[Chain]:
+    kinds = (
+        np.where(np.arange(len(chain.names)) == joint, slides, chain.prismatic)
+        for slides in (False, True)
+    )
+    return [choice for kind in kinds for choice in axes(replace(chain, prismatic=kind), joint)]
 
 
 def _conventions(chain: Chain, joint: int) -> list[Chain]:
@@ -97,14 +109,19 @@ def _free(n: int, *changes: int | list[int]) -> np.ndarray:
 
 
 def _settle(
-    problem: RigidProblem, start: Geometry, choices: _Choices, free: np.ndarray, effort: int
+    problem: RigidProblem,
+    start: Geometry,
+    choices: _Choices,
+    free: np.ndarray,
+    effort: int,
+    first: int = 0,
 ) -> Geometry:
     """Search and calibrate, then search the outer joints again, up to `effort` times."""
 
     def calibrated(guesses: list[Geometry]) -> tuple[float, Geometry]:
         return min((calibrate(problem, g, free, 4 * effort) for g in guesses), key=itemgetter(0))
 
-    best = calibrated(_search(problem, start, choices, 0)[:2])[1]
+    best = calibrated(_search(problem, start, choices, first)[:2])[1]
     # The outer axes carry little torque, and show only once the inner ones are explained.
     for back in (4, 6)[:effort]:
         again = _search(problem, best, choices, max(1, len(free) - back))[0]
@@ -115,6 +132,7 @@ def _settle(
 
 def polished(problem: RigidProblem, inferred: Geometry) -> Geometry:
     """With its axes placed anew, as more rows allow."""
+    problem = problem.of_joints(np.arange(len(inferred.gains)))
     columns = problem.without_friction(inferred.regressor(problem))
     for _ in range(3):  # spikes would bend it
         errors = problem.solve(columns)[1]
@@ -122,29 +140,48 @@ def polished(problem: RigidProblem, inferred: Geometry) -> Geometry:
     return calibrate(problem, inferred, _free(len(inferred.gains), SHIFTS), 2)[1]
 
 
-def geometries(problem: RigidProblem, robot: Chain | None) -> Iterator[Geometry]:
-    """Ever looser explanations of the torques. Without a robot, revolute serial chains."""
-    n = len(problem.torque)
-    start = plain = Geometry(robot or Chain.stacked(n), np.ones(n))
-    shifts = [] if robot else SHIFTS
-    if robot is None:
-        plain = _settle(problem, start, partial(_axes, _SQUARE_AXIS), _free(n, SHIFTS), 1)
-    yield plain
+def geometries(logged: RigidProblem, robot: Chain | None) -> Iterator[Geometry]:
+    """Ever looser explanations of the torques. Without a robot, serial chains."""
+    n = len(logged.torque)
 
+    def infer(reading: Reading, first: int) -> Reading:
+        problem, start = reading.problem(logged), Geometry(reading.chain, np.ones(n))
+        choices = partial(_axes, _SQUARE_AXIS)
+        if reading.chain.prismatic.any():
+            choices = partial(_turning_or_sliding, choices)
+        effort = 1 + bool(np.tril(reading.chain.transmission, -1).any())
+        return replace(
+            reading, chain=_settle(problem, start, choices, _free(n, SHIFTS), effort, first).chain
+        )
+
+    for reading in readings(logged, robot, infer):
+        problem, plain = reading.problem(logged), Geometry(reading.chain, np.ones(n))
+        yield reading.as_logged(plain)
+        if logged.varied and robot is not None:  # a file may lack an offset, or be another size's
+            start = replace(plain, stated=plain.chain.translation)
+            yield reading.as_logged(calibrate(problem, start, _free(n, SHIFTS), 3)[1])
+        if logged.varied:
+            yield from map(reading.as_logged, _loosened(problem, plain, robot is not None))
+
+
+def _loosened(problem: RigidProblem, plain: Geometry, has_file: bool) -> Iterator[Geometry]:
+    """With gains, and then with any zeros and directions too, where that promises much."""
+    n, shifts = len(plain.gains), [] if has_file else SHIFTS
     cost = plain.cost(problem)
     loose_cost = calibrate(problem, plain, _free(n, shifts, TILTS, ZERO, GAIN), 2)[0]
-    if robot:  # no small change reverses a joint
-        flips = (Geometry(robot.reversed_at(joint), plain.gains) for joint in range(n))
+    if has_file:  # no small change reverses a joint
+        flips = (Geometry(plain.chain.reversed_at(joint), plain.gains) for joint in range(n))
         loose_cost = min(loose_cost, *(flip.cost(problem) for flip in flips))
     if loose_cost > cost - _DOUBT * n:
         return
     scaled_cost, scaled = calibrate(problem, plain, _free(n, shifts, GAIN), 8)
     if scaled_cost < cost - _DOUBT * n:
         yield scaled
-    if loose_cost > scaled_cost - (0.2 if robot else 1) * _DOUBT * n:
+    if loose_cost > scaled_cost - (0.2 if has_file else 1) * _DOUBT * n:
         return
 
+    start = plain if has_file else Geometry(Chain.stacked(n), plain.gains)
     free = _free(n, shifts, ZERO, GAIN)
     free[0, TILTS] = True  # the base may be mounted any way
     free[:, SLIDE] = start.chain.prismatic
-    yield _settle(problem, start, _conventions if robot else partial(_axes, _ANY_AXIS), free, 2)
+    yield _settle(problem, start, _conventions if has_file else partial(_axes, _ANY_AXIS), free, 2)

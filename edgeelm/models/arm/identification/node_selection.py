@@ -9,15 +9,18 @@ from scipy.linalg import lapack
 from edgeelm.kernels.network.orthogonal_least_squares import eliminate
 from edgeelm.kernels.runtime.structs import padded
 from edgeelm.models.arm import nodes as arm_nodes
-from edgeelm.models.arm.nodes import Node, Proposer
+from edgeelm.models.arm.identification.node_candidates import Proposer, preference
+from edgeelm.models.arm.identification.validation import folds_by_time, robust_weights
+from edgeelm.models.arm.nodes import Node
 from edgeelm.models.arm.signals import Signals
+from edgeelm.network.orthogonal_least_squares import imitation
 
-FOLDS = 5
 _SEARCHES = 2  # independent ones, averaged: each alone leans on the luck of its candidates
 _CANDIDATES = 600  # new ones in each round
 _MEMBERS = 2  # for each fold
 _SHARE = 0.4  # of the candidates, that one member may choose from
 _MOST = 50  # grown nodes in one member
+_KEPT = 48  # nodes of all the members, in the end
 _BASE_RIDGE, _GROWN_RIDGE = 1e-4, 1.5e-2  # relative to a node's own energy
 
 
@@ -30,17 +33,6 @@ class JointFit:
     weights: np.ndarray
     importance: np.ndarray  # RMS of each node's part in the torque
     held_out: np.ndarray  # each row's error under the members that did not learn it
-
-
-def folds_of(n_rows: int) -> np.ndarray:
-    """Each row's fold. Neighbouring rows are near copies, so folds take whole stretches."""
-    return np.arange(n_rows) * (3 * FOLDS) // n_rows % FOLDS
-
-
-def _robust_weights(errors: np.ndarray) -> np.ndarray:
-    """Weights that keep a collision or a stuck joint from shaping the fit."""
-    sizes = np.abs(errors) + 1e-30
-    return np.clip(3 * np.median(sizes) / sizes, 1e-4, 1.0) ** 1.5
 
 
 def _member(
@@ -66,7 +58,7 @@ def _committee(
     rng: np.random.Generator,
 ) -> JointFit:
     """Average the selections made without each fold, stopped where those folds say."""
-    size, fold, mass = len(nodes), folds_of(len(rows)), row_weights.sum()
+    size, fold, mass = len(nodes), folds_by_time(len(rows)), row_weights.sum()
     order = np.argsort(fold, kind="stable")
     H = arm_nodes.node_values(nodes, signals, rows[order], np.float32)
     mean = H.mean(axis=0)
@@ -83,11 +75,11 @@ def _committee(
     # A node that is nearly flat on these rows must not get a weight that is huge elsewhere.
     energy = gram.diagonal() + mass * (0.2 * arm_nodes.magnitudes(nodes, signals, rows)) ** 2
     ridge = np.where(np.arange(size) < n_base, _BASE_RIDGE, _GROWN_RIDGE) * energy
-    preference = np.array([arm_nodes.preference(node) for node in nodes])
+    liked = np.array([*map(preference, nodes)])
     members, errors = [], []
     for (h, t), own_gram, own_moment in zip(parts, grams, moments, strict=True):
         learned, error = gram - own_gram, t[:, None]
-        for liking in preference * (rng.random((_MEMBERS, size)) < _SHARE):
+        for liking in liked * (rng.random((_MEMBERS, size)) < _SHARE):
             chosen, path = _member(learned, moment - own_moment, ridge, liking, n_base)
             members.append((chosen, path))
             error = error - h[:, chosen] @ path.astype(np.float32) / _MEMBERS
@@ -118,16 +110,19 @@ def _ranked(
 
 
 def _search(
-    signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, rng: random.Random
+    signals: Signals,
+    rows: np.ndarray,
+    target: np.ndarray,
+    joint: int,
+    arm: list[int],
+    rng: random.Random,
 ) -> JointFit:
     """One committee on random candidates, then another on those near the nodes that it chose."""
     proposer, member_rng = (
-        Proposer(signals, rows, joint, rng),
+        Proposer(signals, rows, joint, arm, rng),
         np.random.default_rng(rng.getrandbits(64)),
     )
-    base = arm_nodes.base_nodes(signals, joint)
-    if rows[:, signals.load(joint)].any():
-        base.append(arm_nodes.load_node(signals, joint))
+    base = arm_nodes.friction_nodes(signals, joint)
 
     def choose(known: list[Node], n_fresh: int, row_weights: np.ndarray) -> JointFit:
         fresh = (proposer.fresh() for _ in range(n_fresh))
@@ -137,16 +132,16 @@ def _search(
     fit = choose([], _CANDIDATES, np.ones(len(rows)))
     odds = (np.sqrt(fit.importance[1:]) + 1e-30).tolist()
     near = map(proposer.near, rng.choices(fit.nodes[1:], odds, k=_CANDIDATES * 4 // 5))
-    return choose([*fit.nodes, *near], _CANDIDATES // 5, _robust_weights(fit.held_out))
+    return choose([*fit.nodes, *near], _CANDIDATES // 5, robust_weights(fit.held_out, 3.0, 1.5))
 
 
 def select_nodes(
-    signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, seed: int
+    signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, arm: list[int], seed: int
 ) -> JointFit:
     """Fit `target` on rows of signals in time order."""
     rng, fits = random.Random(f"{seed} {joint}"), []
     for _ in range(_SEARCHES):
-        fits.append(_search(signals, rows, target, joint, rng))
+        fits.append(_search(signals, rows, target, joint, arm, rng))
         if len(fits[0].nodes) == fits[0].n_base:
             break  # nothing is left to find
     place = {node: i for i, node in enumerate(dict.fromkeys(n for fit in fits for n in fit.nodes))}
@@ -156,4 +151,16 @@ def select_nodes(
         weights[where] += fit.weights / len(fits)
         importance[where] += fit.importance
     held_out = np.mean([fit.held_out for fit in fits], axis=0)
-    return _ranked(list(place), fits[0].n_base, weights, importance, held_out)
+    return _faded(
+        _ranked(list(place), fits[0].n_base, weights, importance, held_out), signals, rows
+    )
+
+
+def _faded(fit: JointFit, signals: Signals, rows: np.ndarray) -> JointFit:
+    """The few nodes that best imitate the whole committee, made to vanish beyond these rows."""
+    H = arm_nodes.node_values(fit.nodes, signals, rows)
+    kept, weights = imitation(H.T @ H, fit.weights, _KEPT, 1, len(H))
+    importance = np.abs(weights) * H[:, kept].std(axis=0)
+    ranked = np.append(0, 1 + np.argsort(-importance[1:], kind="stable"))
+    nodes = [(*fit.nodes[i], arm_nodes.FAMILIAR) for i in kept[ranked]]
+    return JointFit(nodes, 1, weights[ranked], importance[ranked], fit.held_out)
