@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,7 +34,9 @@ def export(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
     ],
-    to: Annotated[str, typer.Option(metavar="onnx|c|arduino", help="The format.")] = "onnx",
+    to: Annotated[
+        str, typer.Option(metavar="onnx|c|arduino|mjcf|urdf", help="The format.")
+    ] = "onnx",
     name: Annotated[
         str, typer.Option(metavar="WORD", help="Begins the C files' and functions' names.")
     ] = "model",
@@ -45,15 +46,24 @@ def export(
     ] = None,
     ram: Ram = None,
     instructions: Instructions = None,
+    robot: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Make the twin from this copy of the robot file."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a model for a board, where it predicts and goes on learning."""
+    """Write a model for a board, or an arm's twin for a simulator."""
     from edgeelm.models.base import load
-    from edgeelm_export import budget, c_folder, export
+    from edgeelm_export import UNCHECKED, budget, c_folder, export, twin
+    from edgeelm_export.advice import advice
 
     to, ram_bytes, whole = to.lower(), parse_bytes(ram), load(model_file)
-    if to == "onnx" and (board or ram or instructions):
-        raise InputError("--board, --ram and --instructions need --to c or --to arduino.")
+    if to in ("onnx", *twin.FILES) and (board or ram or instructions or name != "model"):
+        raise InputError("--name, --board, --ram and --instructions need --to c or --to arduino.")
+    if to in twin.FILES:
+        return _export_twin(whole, output, to, robot, as_json)
+    if robot is not None:
+        raise InputError("--robot needs --to mjcf or --to urdf.")
     with terminal.progress("Exporting"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "There is no C compiler")  # it is among the notes
         model = budget.shrink(whole, ram_bytes=ram_bytes, instructions=instructions, board=board)
@@ -71,28 +81,36 @@ def export(
     }
     if to != "onnx":
         result |= {**budget.cost(model, board=board), "c_was_run": bool(c_folder.compiler())}
-        terminal.note(_advice(model, to == "arduino" and not board, bool(c_folder.compiler())))
+        terminal.note([] if c_folder.compiler() else [UNCHECKED])
+        terminal.note(advice(model, any_arduino=to == "arduino" and not board))
     result["folder"] = str(output)
     if shrunk:
         result["model"] = str(output / f"{name}.elm")
     terminal.show(result, as_json)
 
 
-def _advice(model: Any, any_arduino: bool, compiled: bool) -> Iterator[str]:
-    from edgeelm_export import UNCHECKED
-    from edgeelm_export.avr import BOARDS
-    from edgeelm_export.blueprint import Blueprint
-    from edgeelm_export.footprint import Footprint
+def _export_twin(model: Any, output: Path, to: str, robot: str | None, as_json: bool) -> None:
+    import numpy as np
 
-    plan = Blueprint.of(model)
-    if not compiled:
-        yield UNCHECKED
-    if plan.kind == "arm":
-        parts = plan.inputs[: len(plan.outputs)], plan.outputs
-        q, tau = (" or ".join(dict.fromkeys(signal.unit for signal in part)) for part in parts)
-        yield f"The C takes positions in {q} and torques in {tau}, whatever the log held."
-    if any_arduino and (small := [k for k, v in BOARDS.items() if not Footprint(plan).fits(v)]):
-        yield f"It is too large for: {', '.join(small)}. To make it fit, add --board {small[0]}."
+    from edgeelm_export import export_twin
+
+    if robot is not None:
+        from edgeelm_sim import robot_path
+
+        robot = str(robot_path(robot))
+    with terminal.progress("Exporting"):
+        path, twin, notes = export_twin(model, output, to, robot=robot)
+    terminal.note(notes)
+
+    def share(value: float) -> float | str:
+        return float(value) if as_json else f"{value:.1%}"
+
+    result = {
+        "explained": share(np.ma.masked_invalid(twin.explained).mean()),
+        "explained_by_joint": dict(zip(model.joint_names, map(share, twin.explained), strict=True)),
+        "whole_model_explains": share(np.ma.masked_invalid(twin.model_explained).mean()),
+    }
+    terminal.show(result | {"file": str(path), "folder": str(output)}, as_json)
 
 
 def adopt(

@@ -8,6 +8,7 @@ import numpy as np
 from edgeelm.kernels.arm.rigid_body import PackedChain, regressor_rows
 from edgeelm.network.description import require
 from edgeelm.robot.pseudo_inertia import placed
+from edgeelm.robot.source import RobotSource
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Chain:
         inertia: (n, 10) the links' inertial parameters as the robot file has them, if it does;
             see `edgeelm.robot.pseudo_inertia`.
         drives: (n, 3) with `inertia`, the file's rotor inertia, damping and dry friction.
+        source: The robot file itself, of which a twin is an edited copy.
     """
 
     names: tuple[str, ...]
@@ -44,6 +46,7 @@ class Chain:
     transmission: np.ndarray = None  # type: ignore[assignment]
     inertia: np.ndarray | None = None
     drives: np.ndarray | None = None
+    source: RobotSource | None = None
 
     def __post_init__(self) -> None:
         n = len(self.names)
@@ -132,6 +135,14 @@ class Chain:
         inertia = self.inertia.copy()
         inertia[joint] = placed(inertia[joint], np.diag(flip))
         return replace(flipped, inertia=inertia)
+
+    def poses_at_zero(self) -> np.ndarray:
+        """(n, 4, 4) each link's frame in the base's, with all joints at zero."""
+        poses = np.tile(np.eye(4), (len(self.names) + 1, 1, 1))  # a parent of -1 finds the last
+        poses[:-1, :3, :3], poses[:-1, :3, 3] = self.rotation, self.translation
+        for link, parent in enumerate(self.parent):
+            poses[link] = poses[parent] @ poses[link]
+        return poses[:-1]
 
     def pack(self) -> PackedChain:
         """A copy for the kernels."""

@@ -35,14 +35,19 @@ def mjcf_leaders(spec: Any) -> dict[str, str]:
     }
 
 
-def strip_mjcf(spec: Any, masses: bool) -> None:
-    """Leave bodies and joints, and with `masses` the shapes that give a moving body its mass."""
-    _move_drives_to_joints(spec)
+def remove_scenery(spec: Any) -> None:
+    """Leave bodies, joints, sites and shapes, with their meshes."""
     for kind in _SCENERY:
         for element in getattr(spec, kind):
             spec.delete(element)
     for shape in [*spec.geoms, *spec.sites]:
         shape.material = ""
+
+
+def strip_mjcf(spec: Any, masses: bool) -> None:
+    """Leave bodies and joints, and with `masses` the shapes that give a moving body its mass."""
+    _move_drives_to_joints(spec)
+    remove_scenery(spec)
     for body in spec.bodies:
         for shape in body.geoms:
             if not (masses and _gives_mass(spec.compiler, body, shape)):

@@ -53,7 +53,7 @@ def urdf_spec(root: Element, path: object, masses: bool) -> Any:
     if root.find("link[@name='world']") is None and root.findall("joint/parent[@link='world']"):
         root.append(Tag("link", name="world"))
     for origin in root.findall("joint/origin[@quat_xyzw]"):
-        origin.set("rpy", " ".join(map(str, _roll_pitch_yaw(_take_rotation(origin)))))
+        origin.set("rpy", " ".join(map(str, roll_pitch_yaw(_take_rotation(origin)))))
     for inertial in root.iter("inertial"):
         _align_inertia(inertial)
     spec = mujoco.MjSpec.from_string(write_xml(root))
@@ -100,7 +100,7 @@ def _take_rotation(origin: Element) -> np.ndarray:
     return (Rotation.from_euler("xyz", angles) * Rotation.from_quat(quaternion)).as_matrix()
 
 
-def _roll_pitch_yaw(turn: np.ndarray) -> tuple[float, float, float]:
+def roll_pitch_yaw(turn: np.ndarray) -> tuple[float, float, float]:
     """Roll is found after yaw is undone, which stays exact at a pitch of 90 degrees."""
     yaw = np.arctan2(turn[1, 0], turn[0, 0])
     x, y = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]]) @ turn[:2]

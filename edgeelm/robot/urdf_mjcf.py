@@ -13,6 +13,7 @@ from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_tree import JointTree
 from edgeelm.robot.mjcf import mjcf_leaders, mjcf_spec, strip_mjcf
 from edgeelm.robot.pseudo_inertia import placed
+from edgeelm.robot.source import read_source
 from edgeelm.robot.urdf import urdf_leaders, urdf_limits, urdf_spec
 from edgeelm.robot.xml_file import read_xml
 
@@ -47,7 +48,19 @@ def frame_along(axis: np.ndarray) -> np.ndarray:
     return frame.reshape(3, 3)
 
 
-def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Chain:
+def at_zero(robot: RobotFile) -> Any:
+    """A `mujoco.MjData` with the poses of everything when each joint is at zero."""
+    import mujoco
+
+    data = mujoco.MjData(robot.model)
+    data.qpos[robot.model.jnt_qposadr[robot.joints.one_axis]] = 0.0
+    mujoco.mj_kinematics(robot.model, data)
+    return data
+
+
+def read_chain(
+    path: str | os.PathLike[str], joints: int | Sequence[str], content: bytes | None = None
+) -> Chain:
     """Read the geometry of the joints that a log holds. All other joints are held at zero.
 
     Args:
@@ -55,6 +68,7 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
         joints: The log's joint names, or their number. Names that the file has, letter case and
             a prefix aside, select those joints, and the chain keeps the log's spelling.
             Otherwise the chain is the file's main serial chain, under the file's names.
+        content: The file's bytes, if they are not to be read from `path`.
 
     Raises:
         RobotError: The file cannot be read, or it is unclear which of its joints are meant.
@@ -62,16 +76,14 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
     import mujoco
 
     try:
-        robot = open_robot(path, masses=True)
+        robot = open_robot(path, masses=True, content=content)
     except RobotError:  # masses are only a prior, so an arm can do without them
-        robot = open_robot(path)
+        robot = open_robot(path, content=content)
     model, tree = robot.model, robot.joints
     numbered = not isinstance(joints, int) and all(name.isdecimal() for name in joints)
     chosen = tree.select(len(joints) if numbered else joints)  # type: ignore[arg-type]
     order = sorted(chosen)
-    data = mujoco.MjData(model)
-    data.qpos[model.jnt_qposadr[[j for j in range(model.njnt) if tree.one_axis[j]]]] = 0.0
-    mujoco.mj_kinematics(model, data)
+    data = at_zero(robot)
 
     def body_pose(joint: int) -> np.ndarray:
         pose = np.eye(4)
@@ -108,6 +120,7 @@ def read_chain(path: str | os.PathLike[str], joints: int | Sequence[str]) -> Cha
         tool_frame=np.linalg.inv(poses[tool]) @ body_pose(order[tool]),
         inertia=inertia if weighed else None,
         drives=np.nan_to_num(drives[model.jnt_dofadr[order]]).clip(0) if weighed else None,
+        source=read_source(path) if content is None else None,
     )
 
 
@@ -126,18 +139,21 @@ def _link_inertias(model: Any, data: Any, joints: list[int], poses: np.ndarray) 
     return links
 
 
-def open_robot(path: str | os.PathLike[str], *, masses: bool = False) -> RobotFile:
+def open_robot(
+    path: str | os.PathLike[str], *, masses: bool = False, content: bytes | None = None
+) -> RobotFile:
     """Compile a URDF or MJCF file.
 
     Args:
         path: The file. Only meshes that give a moving body of an MJCF its mass are opened.
         masses: Also read inertias, damping, friction and rotor inertia. A link that states no
             mass has `TOKEN_MASS`.
+        content: The file's bytes, if they are not to be read from `path`.
 
     Raises:
         RobotError: The file is invalid, or with `masses` its inertias are, or need a lost mesh.
     """
-    root = read_xml(Path(path))
+    root = read_xml(Path(path), content)
     try:
         if root.tag == "robot":
             leaders, limits = urdf_leaders(root), urdf_limits(root)

@@ -1,5 +1,6 @@
 """A robot file as an XML tree that is written back with every element on its own line number."""
 
+import io
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -10,7 +11,7 @@ from edgeelm.errors import RobotError
 
 MAX_FILE_BYTES = 20_000_000
 
-_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
+COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
 class Tag(Element):
@@ -19,10 +20,10 @@ class Tag(Element):
     line = 0
 
 
-def read_xml(path: Path) -> Tag:
-    """The root of a URDF or MJCF file, with attributes and no text."""
+def read_xml(path: Path, content: bytes | None = None) -> Tag:
+    """The root of a URDF or MJCF file, or of `content` in its place. It holds no text."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
             text = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise RobotError(
@@ -31,7 +32,7 @@ def read_xml(path: Path) -> Tag:
     if len(text) > MAX_FILE_BYTES:
         raise RobotError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Give a URDF or MJCF file.")
     # TinyXML, which ROS and MuJoCo use, allows any text in a comment, and one above `<?xml`.
-    text = _COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), text)
+    text = COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), text)
     body = text.lstrip()
     above = text[: len(text) - len(body)].count(b"\n")
     # Plain expat ignores namespaces, which the Gazebo tags of many URDFs leave undeclared.

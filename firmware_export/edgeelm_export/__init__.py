@@ -14,9 +14,10 @@ from edgeelm_export.budget import cost, shrink
 from edgeelm_export.folder import write
 from edgeelm_export.footprint import Footprint
 from edgeelm_export.learned import adopt
+from edgeelm_export.twin import export_twin
 from edgeelm_export.vectors import Vectors
 
-__all__ = ["adopt", "cost", "export", "shrink"]
+__all__ = ["adopt", "cost", "export", "export_twin", "shrink"]
 
 UNCHECKED = (
     "There is no C compiler here, so the C itself was not run. Its ONNX graphs only showed that "
@@ -53,7 +54,9 @@ def export(
         ExportError: The export would be wrong, or a file is in the way. Nothing was written.
     """
     if to not in ("onnx", "c", "arduino"):
-        raise ExportError(f"Cannot export to {to!r}. Choose onnx, c or arduino.")
+        raise ExportError(
+            f"Cannot export to {to!r}. Choose onnx, c or arduino, or for a twin mjcf or urdf."
+        )
     if to == "onnx" and (name != "model" or board):
         raise ExportError("Only a C or Arduino export takes a name or a board. Leave it out.")
     plan = Blueprint.of(model)

@@ -179,6 +179,11 @@ class ArmSimulation(ArmStatus):
         return positions.reshape(*batch, *shape), speeds.reshape(*batch, *shape)
 
     @property
+    def links(self) -> np.ndarray:
+        """(n, 10) the inertial parameters of `dynamics.chain`'s links, with any payload."""
+        return self._ready().simulation.inertia.reshape(-1, 10).copy()
+
+    @property
     def _at_rest(self) -> np.ndarray:
         return np.zeros(self.n_joints)
 

@@ -14,6 +14,7 @@ from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.refit_scheduler import RefitScheduler
 from edgeelm.models.base import Model
+from edgeelm.robot.chain import Chain
 
 
 class Payload(NamedTuple):
@@ -132,6 +133,11 @@ class ArmStatus(Model):
         """The largest size of each joint's position so far; None before any is learned."""
         screen, n = self.core.outlier_gate, self.n_joints
         return np.maximum(-screen.low[:n], screen.high[:n]) if screen.passed else None
+
+    @property
+    def robot(self) -> Chain | None:
+        """The robot file as it was read, if there was one."""
+        return self._refit_scheduler.robot
 
     @property
     def has_robot(self) -> bool:

@@ -1,0 +1,1 @@
+"""Write identified links and drives as a URDF or MJCF file: the twin of an arm."""
