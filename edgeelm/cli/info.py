@@ -19,7 +19,7 @@ def _describe_model(path: Path) -> dict[str, Any]:
         result[key] = [f"{n} [{u}]" if u and not n.endswith(("]", ")")) else n for n, u in signals]
     result |= {"samples": model.samples, "skipped": model.skipped, "dtype": model.dtype}
     if isinstance(model, ArmModel):
-        dynamics, payload = model.dynamics, model.payload
+        dynamics = model.dynamics
         network, found = dynamics.network, "found from the data" if dynamics.chain else "none"
         result |= {
             "joints": list(model.joint_names),
@@ -27,8 +27,8 @@ def _describe_model(path: Path) -> dict[str, Any]:
             "needs_prior": model.uses_prior,
             "memory_s": model.memory,
         }
-        if payload is not None:
-            result["payload_kg"] = payload.mass
+        if model.has_robot:
+            result |= model.weighing.summary()
     else:
         network = (model.inner if isinstance(model, NARX) else model).network
         result["memory_samples"] = model.memory

@@ -21,7 +21,9 @@ def _facts(status: Status, rate: float) -> list[str]:
     link += [f"{count:,} {name}" for name, count in rare.items() if count]
     timing = [f"{name} {value / 1000:.3g} ms" for name, value in status.latency_us.items()]
     timing += [f"{status.missed:,} missed"] if timing else []
-    arm = [] if status.payload_kg is None else [f"payload {status.payload_kg:+.2f} kg"]
+    arm = [] if status.state is None else [status.state]
+    if status.payload_kg is not None:
+        arm += [f"payload {status.payload_kg:+.2f} +- {status.payload_uncertainty_kg:.2f} kg"]
     arm += [] if status.contacts is None else [f"{status.contacts} contacts"]
     return ["  ".join(part) for part in (link, timing, arm) if part]
 

@@ -34,6 +34,10 @@ Lags = Annotated[
     typer.Option(metavar="auto|N", help="Also read this many past inputs and outputs (NARX)."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+External = Annotated[
+    str | None,
+    typer.Option(metavar="torque|wrench", help="Also give what an arm's surroundings apply to it."),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the random choices.")]
 
 

@@ -19,6 +19,7 @@ def predict(
         int,
         typer.Option(min=0, metavar="N", help="True outputs that start a NARX model's free run."),
     ] = 0,
+    external: options.External = None,
     columns: options.Columns = None,
 ) -> None:
     """Write the frozen model's outputs, one row for each row of the log."""
@@ -34,12 +35,18 @@ def predict(
     model = load(model_file)
     if free_run and not isinstance(model, NARX):
         raise InputError("--free-run is for models learned with --lags. Leave it out.")
+    if external and not isinstance(model, ArmModel):
+        raise InputError("Only an arm feels external forces. Leave --external out.")
+    names = [signal.name for signal in model.outputs]
     with terminal.progress("Predicting"):
-        if isinstance(model, ArmModel):
+        if external:
+            more, predicted = arm.predict_external(model, log, columns, external)
+            names += more
+        elif isinstance(model, ArmModel):
             predicted = arm.predict(model, log, columns)
         else:
             predicted = plant.predict(model, log, columns, free_run)
-        write_table(output, [signal.name for signal in model.outputs], predicted)
+        write_table(output, names, predicted)
     unreadable = int(np.isnan(predicted).any(axis=1).sum())
     gaps = f" {unreadable} of them had unreadable inputs, and hold nan." if unreadable else ""
     terminal.note([f"Wrote {len(predicted)} rows to {output}.{gaps}"])

@@ -80,6 +80,7 @@ def stream(
     reply: Annotated[
         bool, typer.Option("--reply", help="Answer each sample with the model's torque.")
     ] = False,
+    external: options.External = None,
     pace: Annotated[
         bool, typer.Option("--pace", help="Replay a log at its own speed, not flat out.")
     ] = False,
@@ -116,7 +117,14 @@ def stream(
     names = options.names(inputs), options.names(outputs)
     model = _model(start, robot, *names, options.lags(lags), seed)
     running = Stream(
-        opened, model, output=output, record=record, columns=columns, reply=reply, every=every
+        opened,
+        model,
+        output=output,
+        record=record,
+        columns=columns,
+        reply=reply,
+        every=every,
+        external=external,
     )
     with watching(running):
         status = running.run(samples=samples, wait=wait, pace=pace, priority=priority, core=core)

@@ -33,6 +33,7 @@ class Chain:
             see `edgeelm.robot.pseudo_inertia`.
         drives: (n, 3) with `inertia`, the file's rotor inertia, damping and dry friction.
         source: The robot file itself, of which a twin is an edited copy.
+        tip: (3,) where a wrench acts, in `tool_frame`: the farthest frame fixed to that link.
     """
 
     names: tuple[str, ...]
@@ -47,6 +48,7 @@ class Chain:
     inertia: np.ndarray | None = None
     drives: np.ndarray | None = None
     source: RobotSource | None = None
+    tip: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         n = len(self.names)
@@ -61,6 +63,7 @@ class Chain:
         shapes = [(n,), (n,), (n, 3, 3), (n, 3), (3,), (4, 4)]
         require([a.shape for a in (*arrays, self.tool_frame)] == shapes, "misshapen chain")
         require(((self.parent >= -1) & (self.parent < np.arange(n))).all(), "misordered chain")
+        require(self.tip is None or self.tip.shape == (3,), "misshapen tip")
         require(0 <= self.tool < n, "the tool is on no link")
 
     @classmethod

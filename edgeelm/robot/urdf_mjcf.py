@@ -108,6 +108,9 @@ def read_chain(
     tool = order.index(tree.tool_joint(order))
     inertia = _link_inertias(model, data, order, poses)
     drives = np.column_stack([model.dof_armature, model.dof_damping, model.dof_frictionloss])
+    fixed = model.body_weldid == model.body_weldid[model.jnt_bodyid[order[tool]]]
+    points = np.vstack([data.xpos[fixed], data.site_xpos[fixed[model.site_bodyid]]])
+    tip = points[np.linalg.norm(points - poses[tool, :3, 3], axis=1).argmax()]
     weighed = inertia.any() and np.isfinite(inertia).all()
     return Chain(
         names=tuple(chosen[j] for j in order),
@@ -118,6 +121,7 @@ def read_chain(
         gravity=model.opt.gravity.copy(),
         tool=tool,
         tool_frame=np.linalg.inv(poses[tool]) @ body_pose(order[tool]),
+        tip=np.linalg.solve(body_pose(order[tool]), [*tip, 1.0])[:3],
         inertia=inertia if weighed else None,
         drives=np.nan_to_num(drives[model.jnt_dofadr[order]]).clip(0) if weighed else None,
         source=read_source(path) if content is None else None,

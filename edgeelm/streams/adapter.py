@@ -64,6 +64,14 @@ class Adapter:
             self.sample[...] = sample
             self.step()
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether the model holds what may yet prove to be a fault, and so is no checkpoint."""
+        return False
+
+    def settle(self) -> None:
+        """Decide about that now, as the stream ends."""
+
     def finish(self) -> bool:
         """Use the time that there is at the end. Returns whether that changed the model."""
         return False

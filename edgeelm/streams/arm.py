@@ -21,6 +21,7 @@ from edgeelm.logs.joints import assemble, name_torques, remark_on
 from edgeelm.logs.layout import WORDS, Layout, match_columns
 from edgeelm.logs.parts import load_parts
 from edgeelm.models.arm import ArmModel, refit_process
+from edgeelm.models.arm.external import External
 from edgeelm.models.motion.stamps import usual_step
 from edgeelm.models.motion.view import Motion
 from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
@@ -39,12 +40,18 @@ class ArmLearner(Adapter):
     """
 
     def __init__(
-        self, model: ArmModel | Callable[[Sequence[str]], ArmModel], reply: bool, can_wait: bool
+        self,
+        model: ArmModel | Callable[[Sequence[str]], ArmModel],
+        reply: bool,
+        can_wait: bool,
+        external: str | None = None,
     ) -> None:
         self.model = model if isinstance(model, ArmModel) else None
         self._make: Any = model
         self._reach = None if self.model is None else self.model.reach
         self._replying, self._can_wait, self._flagged = reply, can_wait, False
+        self._external_kind = external
+        self._external: External | None = None
         self._ready = False  # to send feed-forward
         self._moved_at = np.inf  # a count of samples
         self._signals: list[str] = []  # of `sample`, after the time
@@ -61,7 +68,7 @@ class ArmLearner(Adapter):
         layout = match_columns(names, mapping, joints=self._joints)
         notes += [*layout.notes, *remark_on(layout)]
         self._layout = layout
-        targets = _targets(names, layout) if self._replying else {}
+        targets = _targets(names, layout) if self._replying and not self._external_kind else {}
         layout = replace(layout, signals={**layout.signals, **targets})
         self._order = order = self._adopt(layout, names)
         channels = [layout.signals[signal][j] for signal in self._signals for j in order]
@@ -123,7 +130,9 @@ class ArmLearner(Adapter):
     def _start(self, signals: list[str]) -> None:
         model, n = self.model, self.model.n_joints
         self._signals, self.needs_time = signals, not set(_MOTION) <= set(signals)
-        self._allocate(n * len(signals), n)
+        self._external = External(model, self._external_kind) if self._external_kind else None
+        felt = self._external.names if self._external else []
+        self._allocate(n * len(signals) + len(felt), n)
         self._places = {s: slice(1 + n * i, 1 + n * (i + 1)) for i, s in enumerate(signals)}
         self._parts = {signal: self.row[place] for signal, place in self._places.items()}
         self._arguments = [self._parts.get(signal) for signal in ("q", "tau", "qd", "qdd")]
@@ -136,9 +145,12 @@ class ArmLearner(Adapter):
             self.replies_with += "" if self._ready else ", once the new model has learned"
         self.columns = ["t", *(self._column(s, j) for s in signals for j in range(n))]
         self._keep_torque_names()
-        self._flag = len(self.sample)
+        self._flag = 1 + n * len(signals)
         self.sample = self.row[: self._flag + self._flagged]
-        self.columns += [LATE] * (self._flagged or not self._can_wait)
+        self.columns += [LATE] * (self._flagged or not self._can_wait or bool(felt)) + felt
+        if self._external:  # its values lie between the flag and the prediction
+            self.reply = self.row[self._flag + 1 :][: len(felt)]
+            self.replies_with = self._external.words
         self._first_row, self._learning = model.core.rows_seen, self.row[None]
         self._one_row = self._learning
         model.postpone_growth(self._postpone)
@@ -171,7 +183,9 @@ class ArmLearner(Adapter):
         if self._target:
             model.torque(*self._target, prior=self._prior, out=self.reply)
             self._ready = self._ready or model.core.supervisor.statistics.experience >= EXPERIENCED
-        if self._replying:
+        if self._external:
+            self._external.read(self.reply)
+        elif self._replying:
             self._bound_reply()
         self.history.add(row)
         row[self._flag] = 0.0
@@ -185,7 +199,7 @@ class ArmLearner(Adapter):
         self.may_reply = not self._target or (self._ready and supervisor.fault <= UNREADABLE)
 
     def steps(self, samples: np.ndarray) -> None:
-        if self._target or self.model.frozen:
+        if self._target or self._external or self.model.frozen:
             return super().steps(samples)
         self._learning = rows = np.zeros((len(samples), len(self.row)))
         rows[:, : len(self.sample)] = samples
@@ -193,6 +207,13 @@ class ArmLearner(Adapter):
         self.model.partial_fit(rows[:, 0], **parts, out=rows[:, self._flag + 1 :])
         self._learning = self._one_row
         return self.history.extend(rows)
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.model is not None and self.model.core.supervisor.provisional
+
+    def settle(self) -> None:
+        self.model.settle()
 
     def finish(self) -> bool:
         self.model.postpone_growth(None)

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,9 @@ class Status:
         unsent: Replies that the device did not take.
         latency_us: Percentiles of the time from reading a sample to the end of its step and reply.
         missed: Samples for which that took longer than their period.
-        payload_kg: Mass added since the start, for an arm with a robot file.
+        payload_kg, payload_uncertainty_kg: Mass added since the start, if it was measured.
+        payload_not_weighed: Or else why not, for an arm with a robot file.
+        state: The supervisor's.
         error: For each output, the RMS of recent predictions less the measurement.
         naive_error: The same for repeating the last measurement, which smooth signals flatter.
     """
@@ -59,6 +61,9 @@ class Status:
     latency_us: dict[str, int] = field(default_factory=dict)
     missed: int = 0
     payload_kg: float | None = None
+    payload_uncertainty_kg: float | None = None
+    payload_not_weighed: str | None = None
+    state: str | None = None
     contacts: int | None = None
     error: dict[str, float] = field(default_factory=dict)
     naive_error: dict[str, float] = field(default_factory=dict)
@@ -83,6 +88,7 @@ class Stream:
         reset: Let opening a serial port reset an Arduino, as a serial monitor does.
         reply: Answer each sample with the prediction, or with feed-forward for a target in it.
         every: Most seconds between checkpoints.
+        external: "torque" or "wrench": record what an arm feels, and make it the reply.
 
     Attributes:
         notes: What the user should know, oldest first. Another thread may take them out.
@@ -100,6 +106,7 @@ class Stream:
         reset: bool = True,
         reply: bool = False,
         every: float = 30.0,
+        external: str | None = None,
     ) -> None:
         self._source = source if isinstance(source, Link) else os.fspath(source)
         self._mapping, self._baud, self._reply = parse_mapping(columns), baud, reply
@@ -110,6 +117,7 @@ class Stream:
         if output and record and Path(output).resolve() == Path(record).resolve():
             raise InputError("--record and --output name the same file. Choose two names.")
         self._given, self._can_wait = model, is_log(name) or is_pipe(name)
+        self._external = external
         self._learner = self._new_learner()
         self._record, self._reset = record, reset
         self.notes: deque[str] = deque(maxlen=200)
@@ -119,13 +127,16 @@ class Stream:
         self._live: Live | None = None
         self._stops, self._taken, self._limit = 0, 0, math.inf
         self._before = Status()
+        self._carried = float(model.core.payload.applied[0]) if isinstance(model, ArmModel) else 0.0
         self._before = self._of_the_model()
 
     def _new_learner(self) -> Adapter:
         model = self._given
         if isinstance(model, Model) and not isinstance(model, ArmModel):
+            if self._external:
+                raise InputError("Only an arm feels external forces. Leave --external out.")
             return PlantLearner(model)
-        return ArmLearner(model, self._reply, can_wait=self._can_wait)
+        return ArmLearner(model, self._reply, self._can_wait, self._external)
 
     def _start_over(self, start: dict[str, Any] | None, is_whole: bool) -> Adapter:
         """Put the model back as it was at the `start`, and begin a new record."""
@@ -200,8 +211,7 @@ class Stream:
                 self._save()
         if self._recorder and self._recorder.failure:
             raise StreamError(f"The model is saved. {self._recorder.failure}")
-        status.payload_kg = self.status().payload_kg
-        return status
+        return replace(status, **{k: v for k, v in vars(self.status()).items() if "payload" in k})
 
     def status(self) -> Status:
         """The state now. Any thread may ask."""
@@ -233,8 +243,10 @@ class Stream:
         status = Status(model.samples - before.samples, model.skipped - before.skipped)
         if isinstance(model, ArmModel):
             status.contacts = model.contacts - (before.contacts or 0)
-            if (payload := model.payload) is not None:
-                status.payload_kg = payload.mass - (before.payload_kg or 0.0)
+            status.state = model.state + (f": {model.fault}" if model.fault else "")
+            if model.has_robot:
+                kg, status.payload_uncertainty_kg, status.payload_not_weighed = model.weighing
+                status.payload_kg = None if kg is None else kg - self._carried
         return status
 
     def _listen(self, wait: float | None, priority: int | None, core: int | None) -> None:
@@ -289,7 +301,7 @@ class Stream:
 
     def _keep(self, now: float) -> None:
         # A stream that fails its first checks leaves no files in the way of the next try.
-        if self._checkpoints and self._taken >= TRIAL:
+        if self._checkpoints and self._taken >= TRIAL and not self._learner.is_provisional:
             self._checkpoints.offer(self.model, now)
 
     def _close_files(self) -> None:
@@ -298,6 +310,7 @@ class Stream:
                 keeper.close()
 
     def _save(self) -> None:
+        self._learner.settle()
         if self._recorder:
             self._recorder.start(self._learner.columns, self._learner.history)
             self._recorder.close()

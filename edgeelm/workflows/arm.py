@@ -12,6 +12,7 @@ from edgeelm.errors import LogError, MissingSignalError
 from edgeelm.logs import JointLog, read_joints
 from edgeelm.logs.parts import signal_in_name
 from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.external import felt_along
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.motion.gravity import could_be_turns
@@ -158,6 +159,15 @@ def _recordings(model: ArmModel, paths: Sequence[Path], columns: str | None) -> 
 def predict(model: ArmModel, path: Path, columns: str | None) -> np.ndarray:
     """Frozen torques for each row of a log, whose own torques are not read."""
     return _predict(model, _read([path], columns, model, need_torque=False), path)
+
+
+def predict_external(
+    model: ArmModel, path: Path, columns: str | None, kind: str
+) -> tuple[list[str], np.ndarray]:
+    """`predict`, then further named columns: what the log's own torques show the arm to feel."""
+    log = _read([path], columns, model)
+    names, felt = felt_along(model, _recording(replace(log, prior=_prior(model, log, path))), kind)
+    return names, np.hstack([_predict(model, log, path), felt])
 
 
 def test(model: ArmModel, path: Path, columns: str | None) -> Trial:

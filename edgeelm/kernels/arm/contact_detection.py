@@ -119,6 +119,15 @@ def _begin(arm: ArmCore, row: Doubles, at_rest: bool) -> None:
 
 
 @routine
+def follow_external(arm: ArmCore, near: float, dt: float) -> None:
+    """Smooth the residual, less this share of what it was at rest."""
+    supervisor, share = arm.supervisor, dt / (dt + _EXTERNAL_SMOOTHING)
+    for j in range(arm.n):
+        external = near * supervisor.rest.bias[j] - supervisor.statistics.steady[j]
+        supervisor.external[j] += share * (external + 1e-30 - supervisor.external[j])
+
+
+@routine
 def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
     """Bring `contact` and `external` up to date, once both detectors have taken the sample."""
     supervisor = arm.supervisor
@@ -152,7 +161,4 @@ def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
         _begin(arm, row, at_rest)
     else:
         update_bias(rest, dt)
-    share = dt / (dt + _EXTERNAL_SMOOTHING)
-    for j in range(arm.n):
-        external = (near * rest.bias[j] if at_rest else 0.0) - supervisor.statistics.steady[j]
-        supervisor.external[j] += share * (external + 1e-30 - supervisor.external[j])
+    follow_external(arm, near if at_rest else 0.0, dt)

@@ -95,6 +95,15 @@ class ArmCore(Struct):
         self.dynamics = dynamics
         self.undo = Undo(dynamics.learner, len(self.payload.applied), self.dtype)
 
+    def keep_only(self, table: np.ndarray) -> None:
+        """Have the sample buffer hold just these of its rows, and the outlier gate their ranges."""
+        n, buffer, gate = self.n, self.sample_buffer, self.outlier_gate
+        buffer.count = len(table)
+        buffer.rows[: len(table)] = table
+        prior, rest = np.hsplit(table[:, self.n_signals - n : self.n_signals + n], 2)
+        seen = np.hstack([table[:, : 3 * n], prior + rest, prior])
+        gate.low[...], gate.high[...] = seen.min(axis=0), seen.max(axis=0)
+
     def expect_loads(self, kilograms: float) -> None:
         """Say what mass this arm might plausibly pick up, which also sizes forces."""
         diagnosis, payload = self.supervisor.diagnosis, self.payload

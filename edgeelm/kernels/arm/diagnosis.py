@@ -44,6 +44,7 @@ _ONSET = 0.03  # for this long, derivatives mix samples from before and after a 
 _LOOK_AHEAD = 0.25  # how far a hypothesis has to predict; a new load has to do so twice [s]
 _LONGEST_MEMORY = 2.0  # [s]
 _LOAD_LEAVES, _FORCE_LEAVES = 0.1, 0.25  # shares of the squared residual, beyond the usual
+_PREFERRED = 0.1  # more than chance gives
 _PATIENCE = 3.0  # motion that nothing explains, before the arm counts as changed [s]
 LONGEST_FAULT = 90.0  # an offset or a change that outlasts this much motion is the arm's own [s]
 
@@ -57,6 +58,7 @@ class Diagnosis(Struct):
     due: float  # seconds to the next nomination
     unexplained: float  # share of the patience that is used up
     steady: float  # seconds for which a force or an offset has explained it
+    preference: float  # for the payload over the force, from -1 to 1
     force: Hypothesis
     offset: Hypothesis
     identity: Reals  # its regressor
@@ -73,6 +75,7 @@ class Diagnosis(Struct):
         "due",
         "unexplained",
         "steady",
+        "preference",
         "turn",
         "at_tool",
         "force",
@@ -101,7 +104,7 @@ def has_turn(diagnosis: Diagnosis, turn: int, dt: float) -> bool:
 @routine
 def start_diagnosis(diagnosis: Diagnosis, payload: PayloadFilter) -> None:
     diagnosis.lasted, diagnosis.due, diagnosis.unexplained = 0.0, _LOOK_AHEAD, 0.0
-    diagnosis.steady, diagnosis.at_tool = 0.0, False
+    diagnosis.steady, diagnosis.preference, diagnosis.at_tool = 0.0, 0.0, False
     restart(diagnosis.force)
     restart(diagnosis.offset)
     restart(payload.trial)
@@ -177,7 +180,9 @@ def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int
         return NO_LOAD
     if reladen < known:
         return PREVIOUS_LOAD
-    proved = trial < min(explained, diagnosis.force.error, 0.8 * diagnosis.offset.error)
+    offset = diagnosis.offset.error  # which a drifting sensor's lags as much as any load's does
+    proved = trial < min(explained, diagnosis.force.error, 0.8 * offset, n + 0.3 * (offset - n))
+    proved &= diagnosis.preference > _PREFERRED
     if due and diagnosis.lasted > 2.5 * _LOOK_AHEAD and proved and is_physical(payload):
         return NEW_LOAD
     return UNDECIDED
@@ -229,6 +234,12 @@ def diagnose(
     diagnosis.steady = min(diagnosis.steady + dt, _PATIENCE) if is_force or is_offset else 0.0
     if weighs:
         _try(diagnosis, payload.trial, payload.regressor, residual, 2, dt, due)
+        if (
+            diagnosis.lasted > 1.5 * _LOOK_AHEAD
+        ):  # a steady pull differs from a mass only by inertia
+            force, trial = diagnosis.force.error, payload.trial.error
+            change = (force - trial) / (force + trial + 1e-30) - diagnosis.preference
+            diagnosis.preference += change * dt / min(0.5 * diagnosis.lasted, _LONGEST_MEMORY)
         verdict = _judge_loads(diagnosis, payload, due)
         if verdict != UNDECIDED and (moving or verdict != NEW_LOAD):
             return verdict

@@ -83,3 +83,10 @@ def refine(
         add_scaled(hypothesis.estimate, factor.gain, step, factor.size)
     if memory < np.inf:
         cyclic_reset(factor, max(memory, 2.0))
+
+
+@routine
+def scale_covariance(factor: UDFactor, scale: float) -> None:
+    """Multiply P, but to no more than the prior."""
+    for i in range(factor.size):
+        factor.diagonal[i] = min(scale * factor.diagonal[i], 1.0 / factor.prior[i])

@@ -6,6 +6,7 @@ With the transmission T, the joints are at T q, and their torques show in the lo
 import numpy as np
 
 from edgeelm.kernels.arm.newton_euler import (
+    AXES,
     ORIGIN,
     TWIST,
     gravity_torque,
@@ -17,7 +18,7 @@ from edgeelm.kernels.arm.newton_euler import (
 )
 from edgeelm.kernels.arm.rigid_body import PackedChain, fill_regressor
 from edgeelm.kernels.arm.rows import qd_of, qdd_of
-from edgeelm.kernels.arm.spatial import Numbers, get, plus_cross, plus_times, put
+from edgeelm.kernels.arm.spatial import Numbers, add, get, out_of, plus_cross, plus_times, put
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
@@ -35,6 +36,7 @@ class PackedDynamics(Struct):
     delay: float
     links: PackedChain
     tool: int
+    tip: Doubles  # where a wrench acts, in that link's frame
     inertia: Doubles
     rigid: Doubles
     rotors: Doubles  # (n, n), unpadded
@@ -139,7 +141,9 @@ def fill_jacobian(dynamics: PackedDynamics, q: Doubles, out: Doubles) -> None:
     for k in range(6 * chain.size):
         out[k] = 0.0
     i = dynamics.tool
-    tool = get(record(frames, i), ORIGIN)
+    own = record(frames, i)
+    axes = get(own, AXES), get(own, AXES + 3), get(own, AXES + 6)
+    tool = add(get(own, ORIGIN), out_of(axes, get(dynamics.tip, 0)))
     while i >= 0:
         spin = get(record(frames, i), TWIST)
         slide = plus_cross(get(record(frames, i), TWIST + 3), spin, tool)

@@ -6,19 +6,20 @@ shows in the links before the tool too, so their parameters follow the tool's, f
 
 import numpy as np
 
-from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, torque_of
+from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, scale_covariance, torque_of
 from edgeelm.kernels.rls.ud_factor import assign, prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import add_scaled, copy, shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, zeros
 
 # How far each parameter may be from zero for each kilogram that the mass may be.
-_PER_KG = np.array([1.0, 0.3, 0.3, 0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
+PER_KG = np.array([1.0, 0.3, 0.3, 0.3, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1])
 _PER_KG_BEFORE = np.array([20.0, 10.0, 10.0, 10.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0]) / 1000
 _MEMORY = 30.0  # [s]
 TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
 # The excitation that makes a load worth remembering, and that after which it is well known.
 _PROVED, WELL_KNOWN = 1.0, 10.0
+_DISTRUST = 20.0  # by which such an estimate's covariance is too small
 _FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
 
 
@@ -51,7 +52,7 @@ class PayloadFilter(Struct):
     )
 
     def __init__(self, n_joints: int, links: int, dtype: np.dtype) -> None:
-        sizes = np.concatenate([_PER_KG, np.tile(_PER_KG_BEFORE, links - 1)])
+        sizes = np.concatenate([PER_KG, np.tile(_PER_KG_BEFORE, links - 1)])
         trial, tracker = Hypothesis(n_joints, sizes, dtype), Hypothesis(n_joints, sizes, dtype)
         super().__init__(dtype, links=links, stride=trial.stride, trial=trial, tracker=tracker)
         self.applied, self.previous = zeros((2, len(sizes)), dtype)
@@ -110,11 +111,13 @@ def _remember(payload: PayloadFilter) -> None:
 
 
 @routine
-def apply_estimate(payload: PayloadFilter) -> None:
-    """Apply the suspected change, and go on refining it."""
+def apply_estimate(payload: PayloadFilter, lasted: float) -> None:
+    """Apply the change that has been suspected for this long, and go on refining it."""
     _remember(payload)
     add_scaled(payload.applied, payload.trial.estimate, 1.0, payload.stride)
     assign(payload.tracker.factor, payload.trial.factor)
+    if lasted < 5.0 * TRIAL_MEMORY:  # the samples of the lifting still count in it
+        scale_covariance(payload.tracker.factor, _DISTRUST)
     payload.active, payload.size, payload.excitation = True, 0.0, 0.0
 
 

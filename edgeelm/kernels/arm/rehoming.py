@@ -21,7 +21,7 @@ from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
 
 _SEARCH = 10.0  # motion for which a search goes on [s]
-_LEAST_JUMP = 0.005  # a few counts of a coarse encoder [rad or m]
+_LEAST_JUMP = 0.003  # two counts of a coarse encoder [rad or m]
 _JITTER = 0.015  # by which a real log's stamps may be off [s]
 _SPREAD = 0.2  # of an unknown zero [rad or m]
 _MEMORY = 3.0  # [s]
@@ -108,12 +108,25 @@ def try_way_back(search: ZeroSearch) -> None:
 
 
 @routine
-def note_jumps(search: ZeroSearch, before: Doubles, speeds: Doubles, q: Doubles, dt: float) -> None:
-    """Start a search if a position has moved as no joint at that speed can."""
+def note_jumps(
+    search: ZeroSearch,
+    before: Doubles,
+    speeds: Doubles,
+    q: Doubles,
+    slip_variance: Doubles,
+    dt: float,
+) -> None:
+    """Start a search if a position has moved as no joint at that speed can.
+
+    Where measured speeds have shown how well they match the positions, less of a jump will do.
+    """
     started = False
     for j in range(search.n):
         jump = wrapped(q[j] - before[j] - speeds[j] * dt)
-        if abs(jump) > _LEAST_JUMP + (_JITTER + 0.5 * dt) * abs(speeds[j]):
+        allowed = (_JITTER + 0.5 * dt) * abs(speeds[j])
+        if slip_variance[j] > 0.0:
+            allowed = min(allowed, 6.0 * np.sqrt(slip_variance[j]))
+        if abs(jump) > _LEAST_JUMP + allowed:
             if not started:
                 start_search(search, True)
             search.guess[j], started = wrapped(search.guess[j] + jump), True

@@ -39,11 +39,12 @@ class SignalChecks(Struct):
     travel: Doubles  # behind `slip_variance`
     stuck: bool  # some torque has held for far longer than it does when sound
     slipping: bool
+    lasting: bool  # whether that is more than a jump or a glitch of the clock
     doubtful: bool  # either may be about to be so
 
     saved = (
         *("torque", "hold", "longest_hold", "slip", "slipped", "slip_variance", "speed", "travel"),
-        *("stuck", "slipping", "doubtful"),
+        *("stuck", "slipping", "lasting", "doubtful"),
     )
 
     def __init__(self, n: int) -> None:
@@ -82,7 +83,8 @@ def check_speeds(checks: SignalChecks, before: Doubles, row: Doubles) -> None:
     """Take two successive rows with measured speeds, after `check_torques`."""
     n = checks.n
     dt = time_of(row, n) - time_of(before, n)
-    kept, checks.slipping = _SLIP_MEMORY / (_SLIP_MEMORY + dt), False
+    kept = _SLIP_MEMORY / (_SLIP_MEMORY + dt)
+    checks.slipping = checks.lasting = False
     for j in range(n):
         speed = 0.5 * (qd_of(before, n)[j] + qd_of(row, n)[j])
         slip = kept * checks.slip[j] + wrapped(row[j] - before[j] - speed * dt) + 1e-30
@@ -106,13 +108,14 @@ def check_speeds(checks: SignalChecks, before: Doubles, row: Doubles) -> None:
             most = 9.0 * checks.slip_variance[j] + 1e-8 if known else np.inf
             change = min(slip * slip + 1e-30, most) - checks.slip_variance[j]
             checks.slip_variance[j] += change * travel / (checks.travel[j] + 1e-12)
-        checks.slipping |= checks.slipped[j] > 1.0
+        checks.lasting |= checks.slipped[j] > 1.0
         checks.slip[j] = slip
+    checks.slipping |= checks.lasting
 
 
 @routine
 def forget_slip(checks: SignalChecks) -> None:
     """A new run begins."""
-    checks.slipping = False
+    checks.slipping = checks.lasting = False
     for j in range(checks.n):
         checks.slip[j] = checks.slipped[j] = 0.0

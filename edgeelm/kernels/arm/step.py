@@ -8,6 +8,7 @@ import numpy as np
 
 from edgeelm.kernels.arm.core import ArmCore, Track
 from edgeelm.kernels.arm.diagnosis import weigh_joints
+from edgeelm.kernels.arm.fault_detection import report_fault
 from edgeelm.kernels.arm.friction_hysteresis import advance
 from edgeelm.kernels.arm.inverse_dynamics import (
     add_rigid_torque,
@@ -23,13 +24,9 @@ from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
 from edgeelm.kernels.arm.sample_buffer import excitation_increment, offer
 from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push, torque_ago
 from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques, forget_slip
-from edgeelm.kernels.arm.supervisor import (
-    end_trial,
-    is_learned,
-    report_fault,
-    review,
-)
+from edgeelm.kernels.arm.supervisor import review
 from edgeelm.kernels.arm.supervisor_state import LEARNING, UNREADABLE
+from edgeelm.kernels.arm.transitions import end_trial, is_learned
 from edgeelm.kernels.arm.undo import take_all
 from edgeelm.kernels.arm.wrench import fit_wrench, take_pose
 from edgeelm.kernels.network.forward_pass import evaluate
@@ -156,7 +153,12 @@ def _check_signals(arm: ArmCore) -> None:
             check_speeds(supervisor.checks, before, arm.sample)
         if window.count > 2:
             note_jumps(
-                supervisor.zero_search, before, qd_of(arm.measured.row, n), arm.sample, pause
+                supervisor.zero_search,
+                before,
+                qd_of(arm.measured.row, n),
+                arm.sample,
+                supervisor.checks.slip_variance,
+                pause,
             )
 
 
@@ -191,13 +193,16 @@ def step(arm: ArmCore, online: bool) -> bool:
         if supervised:
             report_fault(arm, UNREADABLE, window.period)
         return False
-    if supervised:
+    if arm.supervisor.armed:
         _check_signals(arm)
     ready = push(window, arm.sample, measured.row, delayed.row)
     dt = min(max(window.period, 1e-6), 10.0)
     arm.elapsed += dt
-    if supervised and arm.supervisor.checks.stuck:  # an error code is no new range, however long
+    if arm.supervisor.checks.stuck:  # an error code is no new range, however long
         arm.outlier_gate.n_held = 0
+    if ready and not online and arm.supervisor.checks.lasting:
+        delayed.signals[0], ready = np.nan, False  # marks the stored row for `fit` to leave out
+        _keep(arm, delayed.row, dt)
     count = accept(arm.outlier_gate, delayed.row) if ready else 0
     complete = count == 1 and window.has_speed != 0 and window.has_acceleration != 0
     if online and not complete:

@@ -2,12 +2,10 @@
 
 A sample that no arm could give is a fault, a payload is a mass proved in motion, a contact is a
 sudden or steady force, and only what is left is a changed arm. The routines here gather evidence;
-`next_state` alone turns it into a state. docs/supervisor.md has the diagram.
+`transitions.next_state` alone turns it into a state. docs/supervisor.md has the diagram.
 """
 
-import numpy as np
-
-from edgeelm.kernels.arm.contact_detection import end_contact, feel
+from edgeelm.kernels.arm.contact_detection import end_contact, feel, follow_external
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.diagnosis import (
     CHANGED_ARM,
@@ -20,26 +18,27 @@ from edgeelm.kernels.arm.diagnosis import (
     start_diagnosis,
     weigh_joints,
 )
+from edgeelm.kernels.arm.fault_detection import find_fault, report_fault
 from edgeelm.kernels.arm.hypothesis import turns
 from edgeelm.kernels.arm.payload_estimation import (
     WELL_KNOWN,
     apply_estimate,
+    carried,
     pick_up_again,
     put_down,
     track,
 )
 from edgeelm.kernels.arm.rehoming import is_proved, start_search, try_guess, try_way_back
 from edgeelm.kernels.arm.residual_statistics import (
+    BRIEF,
     EXPERIENCED,
     LONG,
     MOST_EXPERIENCE,
     RAW,
     SLIDING,
-    THRESHOLD,
     WARM_UP,
     bound_friction,
     expect_change,
-    forget_residuals,
     level_of,
     row_of,
     take_residual,
@@ -47,146 +46,32 @@ from edgeelm.kernels.arm.residual_statistics import (
     update_variance,
 )
 from edgeelm.kernels.arm.rows import qd_of, tau_of
-from edgeelm.kernels.arm.signal_checks import is_stuck
 from edgeelm.kernels.arm.supervisor_state import (
-    ABSURD,
-    ADAPTING,
-    CHECKING,
-    CONTACT,
-    FAULT,
-    LEARNING,
-    RESTING,
-    SLIPPING,
     SOUND,
-    STUCK,
-    UNPOWERED,
-    UNREADABLE,
-    Supervisor,
+)
+from edgeelm.kernels.arm.transitions import (
+    CALM,
+    end_trial,
+    explain_away,
+    next_state,
+    stand_down,
+    start_trial,
 )
 from edgeelm.kernels.arm.undo import (
     compare,
     gauge_drift,
     reopen,
-    restore,
     share_payload,
-    take_all,
     take_when_due,
 )
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles
 
-_STUCK_SIGMAS = 4.0  # a torque that holds is a fault once it is this far from the prediction
-_ABSURD = 10.0  # a residual this many times the largest torque is beyond any drive
+_ROUGH = 0.05  # share of a new load's squared torque by which it may be off
 _DRIFT_GROWTH = 3.0  # of the variance in a trial, which would else follow a drifting sensor
-_CALM = 0.1  # the longest that a fault or an alarm outlasts its evidence [s]
 _CLEAR_VOTE = 0.15  # chance seldom gives either model more
 _AGREEMENT = 5.0  # motion on which both models do alike, which ends a provisional stretch [s]
-_LEARNED = 4.0  # a change is learned once the variance is within this factor of the old one
-
-
-@routine
-def next_state(supervisor: Supervisor) -> int:
-    """The one transition function. The first cause that holds decides."""
-    if supervisor.fault != SOUND:
-        return FAULT
-    if supervisor.contact.touching:
-        return CONTACT
-    if supervisor.alarmed:
-        return CHECKING
-    if supervisor.provisional:
-        return ADAPTING
-    return RESTING if supervisor.rest.parked else LEARNING
-
-
-@routine
-def _stand_down(arm: ArmCore) -> None:
-    arm.supervisor.alarmed = False
-    forget_residuals(arm.supervisor.statistics)
-    for i in range(2 * arm.supervisor.statistics.stride):
-        arm.undo.smoothed[i] = 0.0
-
-
-@routine
-def _explain_away(arm: ArmCore) -> None:
-    """What was felt had another cause than a contact."""
-    end_contact(arm.supervisor.contact, arm.supervisor.rest, True)
-    _stand_down(arm)
-
-
-@routine
-def report_fault(arm: ArmCore, fault: int, dt: float) -> None:
-    """Enter or prolong a fault. An unreadable sample costs no more than that sample."""
-    supervisor = arm.supervisor
-    if fault != UNREADABLE and supervisor.fault <= UNREADABLE:
-        if not arm.frozen:
-            restore(arm.undo.recent, arm)
-        if (
-            supervisor.contact.lasted < 1.0 or not supervisor.contact.touching
-        ):  # the fault's own onset
-            _explain_away(arm)
-        start_diagnosis(supervisor.diagnosis, arm.payload)
-    if fault != UNREADABLE or supervisor.fault == SOUND:
-        supervisor.fault = fault
-    if fault != UNREADABLE:  # sound rows may be a minority, among repeats or other topics' rows
-        supervisor.recovery = _CALM
-    for j in range(arm.n):
-        supervisor.external[j] = 0.0
-    supervisor.state_code = next_state(supervisor)
-
-
-@routine
-def _find_fault(arm: ArmCore, row: Doubles) -> int:
-    n, checks, statistics = arm.n, arm.supervisor.checks, arm.supervisor.statistics
-    variance, torque = row_of(statistics, statistics.variance, RAW), tau_of(row, n)
-    experienced = statistics.experience >= EXPERIENCED
-    fault = SLIPPING if checks.slipping else SOUND
-    predicted = needed = 0.0
-    unpowered = experienced and n > 1  # one joint's torque does pass through zero under a push
-    for j in range(n):
-        residual = abs(arm.residual[j])
-        if is_stuck(checks, j) and (
-            arm.supervisor.fault == STUCK or residual > _STUCK_SIGMAS * np.sqrt(variance[j])
-        ):
-            fault = STUCK
-        elif experienced and residual > _ABSURD * statistics.largest:
-            fault = ABSURD
-        unpowered &= abs(torque[j]) < _STUCK_SIGMAS * np.sqrt(variance[j])
-        predicted += (torque[j] - arm.residual[j]) ** 2
-        needed += THRESHOLD[RAW] ** 2 * variance[j] + (2.0 * statistics.friction[j]) ** 2
-    return UNPOWERED if unpowered and predicted > needed else fault
-
-
-@routine
-def end_trial(arm: ArmCore, keep: bool) -> None:
-    """Keep what was learned provisionally, or undo it."""
-    supervisor = arm.supervisor
-    if not keep:
-        restore(arm.undo.trusted, arm)
-        supervisor.statistics.age = supervisor.statistics.experience
-        supervisor.undos += 1
-        _explain_away(arm)
-    take_all(arm)
-    supervisor.provisional = supervisor.reopened = False
-    supervisor.state_code = next_state(supervisor)
-
-
-@routine
-def is_learned(arm: ArmCore) -> bool:
-    """Whether provisional learning has made the model about as good as it was before."""
-    statistics, ratio = arm.supervisor.statistics, 0.0
-    for j in range(arm.n):
-        trusted = row_of(statistics, arm.undo.trusted.variance, LONG)[j]
-        ratio += row_of(statistics, statistics.variance, LONG)[j] / trusted
-    return ratio < _LEARNED * arm.n and not arm.supervisor.alarmed
-
-
-@routine
-def _start_trial(arm: ArmCore) -> None:
-    supervisor = arm.supervisor
-    if not supervisor.provisional:
-        supervisor.provisional, supervisor.on_trial, supervisor.agreement = True, 0.0, 0.0
-        arm.undo.vote = 0.0
 
 
 @routine
@@ -195,14 +80,14 @@ def _apply_verdict(arm: ArmCore, verdict: int) -> None:
     if verdict == CHANGED_ARM:
         expect_change(supervisor.statistics, supervisor.diagnosis.mean_square)
         if supervisor.statistics.experience >= EXPERIENCED and not arm.frozen:
-            _start_trial(arm)
+            start_trial(arm)
             supervisor.reopened = True
             reopen(arm.dynamics.learner)
         end_contact(supervisor.contact, supervisor.rest, False)
-        _stand_down(arm)
+        stand_down(arm)
         return
     if verdict == NEW_LOAD:
-        apply_estimate(arm.payload)
+        apply_estimate(arm.payload, supervisor.diagnosis.lasted)
     elif verdict == PREVIOUS_LOAD:
         pick_up_again(arm.payload)
     else:
@@ -211,7 +96,7 @@ def _apply_verdict(arm: ArmCore, verdict: int) -> None:
     if search.remaining > 0.0 and not (search.accepted or search.seen):
         start_search(search, False)
     share_payload(arm.undo, arm.payload)
-    _explain_away(arm)
+    explain_away(arm)
 
 
 @routine
@@ -222,7 +107,7 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
     feel(arm, row, dt)
     touching, level = supervisor.contact.touching, 0.0
     if was_touching and not touching:
-        return _stand_down(arm)
+        return stand_down(arm)
     if statistics.experience >= EXPERIENCED and not touching:
         level = level_of(statistics, arm.dynamics.learner, statistics.excess, LONG)
     if (touching and not was_touching) or (level > 1.0 and not supervisor.alarmed):
@@ -231,8 +116,8 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
     if not supervisor.alarmed:
         return None
     supervisor.calm = supervisor.calm + dt if level < 0.5 and not touching else 0.0
-    if supervisor.calm > _CALM:
-        return _stand_down(arm)
+    if supervisor.calm > CALM:
+        return stand_down(arm)
     verdict = diagnose(
         supervisor.diagnosis,
         statistics,
@@ -287,7 +172,7 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
     if not search.accepted:
         if supervisor.provisional and supervisor.on_trial < search.lasted + 1.0:
             end_trial(arm, False)
-        _explain_away(arm)
+        explain_away(arm)
     search.accepted, search.remaining = True, 0.0 if search.seen else search.remaining
     arm.rehomed, search.probation = True, 0.0 if search.returning else LONGEST_FAULT
 
@@ -299,7 +184,7 @@ def _watch_drift(arm: ArmCore, dt: float, excitation: float) -> None:
     drift = gauge_drift(arm, supervisor.provisional != 0, dt, excitation)
     if not supervisor.provisional:
         if drift > 1.0 and arm.undo.trusted.experience >= EXPERIENCED:
-            _start_trial(arm)
+            start_trial(arm)
         return
     supervisor.on_trial += dt
     alike = arm.undo.vote > -_CLEAR_VOTE and drift < 0.7
@@ -312,17 +197,25 @@ def _watch_drift(arm: ArmCore, dt: float, excitation: float) -> None:
 
 
 @routine
-def _prepare_to_learn(
-    arm: ArmCore, row: Doubles, weighs: bool, dt: float, excitation: float
-) -> None:
+def _is_settling(arm: ArmCore) -> bool:
+    """Whether a new load's first estimate, made while it was being lifted, is merely rough."""
+    payload, statistics = arm.payload, arm.supervisor.statistics
+    if not payload.active or payload.excitation > 0.5 * WELL_KNOWN:
+        return False
+    left = whole = 0.0
+    for j in range(arm.n):
+        variance = row_of(statistics, statistics.variance, RAW)[j]
+        left += row_of(statistics, statistics.smoothed, BRIEF)[j] ** 2 / variance
+        whole += carried(payload, j) ** 2 / variance
+    return left < _ROUGH * whole
+
+
+@routine
+def _track_payload(arm: ArmCore, dt: float, excitation: float) -> None:
     supervisor, statistics, payload = arm.supervisor, arm.supervisor.statistics, arm.payload
-    if not supervisor.checks.doubtful:
-        take_when_due(arm, supervisor.provisional != 0, dt)
-    temper_standing(statistics, arm.residual, shift(arm.delayed.signals, arm.n_signals))
-    statistics.experience = min(statistics.experience + excitation, MOST_EXPERIENCE)
     young = payload.excitation < WELL_KNOWN
     due = has_turn(supervisor.diagnosis, 0, dt) and (young or not supervisor.provisional)
-    if weighs and payload.active and due:
+    if payload.active and due:
         diagnosis, variance = supervisor.diagnosis, row_of(statistics, statistics.variance, RAW)
         weigh_joints(diagnosis, statistics, dt)
         track(
@@ -338,11 +231,22 @@ def _prepare_to_learn(
 
 
 @routine
+def _prepare_to_learn(arm: ArmCore, weighs: bool, dt: float, excitation: float) -> None:
+    supervisor, statistics = arm.supervisor, arm.supervisor.statistics
+    if not supervisor.checks.doubtful:
+        take_when_due(arm, supervisor.provisional != 0, dt)
+    temper_standing(statistics, arm.residual, shift(arm.delayed.signals, arm.n_signals))
+    statistics.experience = min(statistics.experience + excitation, MOST_EXPERIENCE)
+    if weighs:
+        _track_payload(arm, dt, excitation)
+
+
+@routine
 def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     """Whether the row that has just been predicted, leaving `arm.residual`, is to be learned."""
     n, supervisor, statistics = arm.n, arm.supervisor, arm.supervisor.statistics
     learner = arm.dynamics.learner
-    fault = _find_fault(arm, row)
+    fault = find_fault(arm, row)
     if fault != SOUND:
         report_fault(arm, fault, dt)
         return False
@@ -372,6 +276,11 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     compare(arm, moving, dt)
     if supervisor.provisional and arm.undo.vote > _CLEAR_VOTE:
         end_trial(arm, False)
+        return False
+    if weighs and not supervisor.alarmed and not supervisor.rest.parked and _is_settling(arm):
+        follow_external(arm, 0.0, dt)
+        _track_payload(arm, dt, excitation)
+        supervisor.state_code = next_state(supervisor)
         return False
     changes = arm.payload.changes
     _watch_residual(arm, row, moving, weighs, dt)
@@ -407,5 +316,5 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
         _watch_drift(arm, dt, excitation)
     if supervisor.undos != undos:
         return False
-    _prepare_to_learn(arm, row, weighs, dt, excitation)
+    _prepare_to_learn(arm, weighs, dt, excitation)
     return True

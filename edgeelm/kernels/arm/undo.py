@@ -12,6 +12,7 @@ A positive vote says that the arm is again as it was, and so that the change was
 import numpy as np
 
 from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.arm.hypothesis import scale_covariance
 from edgeelm.kernels.arm.payload_estimation import PayloadFilter, carried, load_torque
 from edgeelm.kernels.arm.residual_statistics import LONG, SMOOTHING, row_of
 from edgeelm.kernels.arm.supervisor_state import Snapshot, Undo
@@ -96,9 +97,7 @@ def share_payload(undo: Undo, payload: PayloadFilter) -> None:
 @routine
 def _scale_covariance(learner: Learner, factor: float) -> None:
     for j in range(learner.network.n_blocks):
-        covariance = learner.factors[j]
-        for i in range(covariance.size):
-            covariance.diagonal[i] = min(factor * covariance.diagonal[i], 1.0 / covariance.prior[i])
+        scale_covariance(learner.factors[j], factor)
 
 
 @routine

@@ -1,5 +1,6 @@
 """A robot arm's inverse dynamics, learned from its own motion."""
 
+import logging
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -14,11 +15,13 @@ from edgeelm.kernels.arm.core import ArmCore, Track
 from edgeelm.kernels.arm.residual_statistics import EXPERIENCED
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
+from edgeelm.models.arm.batch_fit import fit_sound_rows
 from edgeelm.models.arm.dynamics import MOST_SEARCHED_JOINTS, Dynamics
+from edgeelm.models.arm.faulty_stretches import Timeline, describe
 from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.recording import Recording
-from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS, RefitScheduler
+from edgeelm.models.arm.refit_scheduler import RefitScheduler
 from edgeelm.models.arm.simulation import ArmSimulation
 from edgeelm.models.base import Signal
 from edgeelm.robot.chain import Chain
@@ -97,6 +100,7 @@ class ArmModel(ArmSimulation):
             core, dynamics, online=online, robot=robot, seed=seed
         )
         self._input_buffers = InputBuffers(core, self._refit_scheduler.forget_masses)
+        self.left_out = ()
         self._step, self._torque = bind(kernels.step, core, True), bind(kernels.torque, core)
         self._estimate_wrench = bind(kernels.estimate_wrench, core)
 
@@ -186,7 +190,8 @@ class ArmModel(ArmSimulation):
     ) -> "ArmModel":
         """Learn from nothing on a whole log of (rows, n_joints) arrays, all of it weighing alike.
 
-        `progress` is called with the share done.
+        Stretches that the rest of the log contradicts are left out, with a warning, and listed in
+        `left_out`. `progress` is called with the share done.
         """
         log = Recording(self.n_joints, t, q, tau, qd, qdd, prior)
         return self.fit_runs([log.screened()], progress)
@@ -194,15 +199,16 @@ class ArmModel(ArmSimulation):
     def fit_runs(self, logs: Iterable[Recording], progress: Progress = None) -> "ArmModel":
         """`fit` on several logs, which are taken one at a time."""
         fresh = self._blank()  # a refused log, or Ctrl-C, leaves this model as it was
+        timeline = Timeline()
         for log in logs:
-            fresh._feed(log, online=False, progress=None)
-            fresh.core.window.count = 0
-        if fresh.core.sample_buffer.count < FEWEST_ROWS:
-            raise InputError(
-                f"there is too little to learn from: {fresh.samples} usable rows over "
-                f"{fresh.core.elapsed:.2g} s. Record at least a few seconds of motion."
-            )
-        fresh._refit_scheduler.refit_now(False, progress)
+            fresh._feed(log, online=False, progress=None, timeline=timeline)
+            fresh.core.window.count, timeline.log = 0, timeline.log + 1
+        stretches = timeline.stretches(
+            *fit_sound_rows(fresh.core, fresh._refit_scheduler, progress)
+        )
+        if stretches:
+            logging.getLogger("edgeelm").warning(describe(stretches, timeline.log > 1))
+        fresh.left_out = tuple(stretches)
         vars(self).update(vars(fresh))
         return self
 
@@ -230,7 +236,12 @@ class ArmModel(ArmSimulation):
         return self
 
     def _feed(
-        self, log: Recording, online: bool, progress: Progress, out: np.ndarray | None = None
+        self,
+        log: Recording,
+        online: bool,
+        progress: Progress,
+        out: np.ndarray | None = None,
+        timeline: Timeline | None = None,
     ) -> None:
         if not (online and self.core.supervisor.statistics.experience >= EXPERIENCED):
             log.check_speeds()  # later, speeds that disagree are a fault to ride out
@@ -238,7 +249,12 @@ class ArmModel(ArmSimulation):
         for where, rows, _ in log.pieces():
             torques, done = np.empty((len(rows), self.n_joints)), 0
             while done < len(rows):
-                taken, poll = kernels.step_rows(self.core, rows[done:], online, torques[done:])
+                end = (
+                    len(rows)
+                    if timeline is None
+                    else done + timeline.mark(self.core.elapsed, rows[done:, -1])
+                )
+                taken, poll = kernels.step_rows(self.core, rows[done:end], online, torques[done:])
                 done += taken
                 if poll:
                     self._refit_scheduler.poll()
@@ -251,8 +267,7 @@ class ArmModel(ArmSimulation):
         """Grow now on all that is stored, as at the end of a stream. Blocks for a second or two."""
         if self.frozen:
             raise InputError("this model is frozen; call unfreeze() before grow()")
-        kernels.settle(self.core)
-        self._refit_scheduler.refit_now(True, progress)
+        self.settle()._refit_scheduler.refit_now(True, progress)
         return self
 
     def postpone_growth(self, decide: Callable[[bool], bool] | None) -> None:
@@ -262,6 +277,11 @@ class ArmModel(ArmSimulation):
         The same answers on the same samples give the same model. None restores `step`'s own rule.
         """
         self._refit_scheduler.postpone = decide
+
+    def settle(self) -> "ArmModel":
+        """End provisional learning now: keep it if it has explained the arm, and else undo it."""
+        kernels.settle(self.core)
+        return self
 
     def accept_change(self) -> "ArmModel":
         """Say that the lasting force now felt is part of the arm, such as a new cable or spring.
@@ -273,8 +293,7 @@ class ArmModel(ArmSimulation):
 
     def freeze(self) -> "ArmModel":
         """Stop learning: `step` then only predicts, and flags contacts."""
-        kernels.settle(self.core)
-        self.core.frozen = True
+        self.settle().core.frozen = True
         return self
 
     def unfreeze(self) -> "ArmModel":

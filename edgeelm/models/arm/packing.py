@@ -36,6 +36,8 @@ def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
     packed.frames[AXES : AXES + 9] = np.eye(3).ravel()
     if chain is not None:
         packed.links, packed.tool = chain.pack(), chain.tool
+        tip = np.zeros(3) if chain.tip is None else chain.tip
+        packed.tip = aligned((chain.tool_frame @ [*tip, 1.0])[:3])
     return packed
 
 

@@ -73,8 +73,7 @@ class RefitScheduler:
     def forget_masses(self) -> None:
         """Before any sample: the user's prior torque takes the place of the robot file's."""
         if self._dynamics.physical:
-            self._dynamics = Dynamics.untrained(self._core.n, self.robot, masses=False)
-            self._core.adopt(pack(self._dynamics, self._core.dtype))
+            self.forget_fit()
 
     def _schedule(self, factor: float = _SOON) -> None:
         progress = self._core.sample_buffer.excitation
@@ -180,6 +179,11 @@ class RefitScheduler:
                 if not tracking:  # the supervisor has seen none of these rows
                     self.expect_errors(growth)
         self._schedule()
+
+    def forget_fit(self) -> None:
+        """Let the next refit owe nothing to the dynamics in use."""
+        self._dynamics = Dynamics.untrained(self._core.n, self.robot, masses=False)
+        self._core.adopt(pack(self._dynamics, self._core.dtype))
 
     def expect_errors(self, refit: refit_process.Refit) -> None:
         """Start the supervisor from the held-out errors of a fit to the stored rows."""

@@ -11,8 +11,10 @@ from edgeelm.kernels.arm.residual_statistics import WARM_UP
 from edgeelm.kernels.arm.supervisor_state import FAULTS, STATES
 from edgeelm.models import checks
 from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.faulty_stretches import Stretch
 from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.refit_scheduler import RefitScheduler
+from edgeelm.models.arm.weighing import Weighing, weigh_online
 from edgeelm.models.base import Model
 from edgeelm.robot.chain import Chain
 
@@ -35,6 +37,7 @@ class ArmStatus(Model):
     """The side of `ArmModel` that learns nothing."""
 
     n_joints: int
+    left_out: tuple[Stretch, ...]  # by the last `fit`
     core: ArmCore
     _refit_scheduler: RefitScheduler
     _input_buffers: InputBuffers
@@ -45,13 +48,21 @@ class ArmStatus(Model):
     def payload(self) -> Payload | None:
         """What has been added to the tool; None without a robot file, or torques in amperes."""
         chain = self._refit_scheduler.chain
-        if chain is None or not self._knows_newtons:
+        if chain is None or self._why_no_newtons:
             return None
         mass, *moment = self.core.payload.applied[:4].tolist()
         if mass == 0:
             return Payload(0.0, np.zeros(3))
         centre = np.linalg.solve(chain.tool_frame, [*np.divide(moment, mass), 1.0])
         return Payload(mass, centre[:3])
+
+    @property
+    def weighing(self) -> Weighing:
+        """The payload's mass with its uncertainty if that has been measured, or else why not."""
+        chain = self._refit_scheduler.chain
+        if chain is None or self._why_no_newtons:
+            return Weighing(reason=self._why_no_newtons)
+        return weigh_online(self.core, chain, self._refit_scheduler.stated.gains)
 
     @property
     def state(self) -> str:
@@ -89,10 +100,10 @@ class ArmStatus(Model):
 
     @sensitivity.setter
     def sensitivity(self, newtons: float | None) -> None:
-        if newtons is not None and not self._knows_newtons:
+        if newtons is not None and self._why_no_newtons:
             raise InputError(
-                "a sensitivity in newtons needs a robot file, and torques in Nm. Give robot=, "
-                "or leave the sensitivity out."
+                f"a sensitivity in newtons cannot be met: {self._why_no_newtons}. Give a robot "
+                "file and torques in Nm, or leave the sensitivity out."
             )
         value = 0.0 if newtons is None else checks.positive("sensitivity", newtons)
         self.core.supervisor.contact.sensitivity = value
@@ -108,15 +119,21 @@ class ArmStatus(Model):
 
         None without a robot file, or with torques in amperes.
         """
-        if not self._knows_newtons:
+        if self._why_no_newtons:
             return None
         self._estimate_wrench()
         return self.core.supervisor.wrench.fit.estimate.astype(float)
 
     @property
-    def _knows_newtons(self) -> bool:
-        in_newtons = self.outputs[0].unit in ("Nm", "N", "")
-        return self.has_robot and self.core.dynamics.has_chain and in_newtons
+    def _why_no_newtons(self) -> str | None:
+        robot, gains = self._refit_scheduler.robot, self._refit_scheduler.stated.gains
+        if robot is None or not self.core.dynamics.has_chain:
+            return "it needs a robot file"
+        if self.outputs[0].unit not in ("Nm", "N", ""):
+            return f"the torques are in {self.outputs[0].unit}, not Nm"
+        if robot.inertia is None and np.abs(np.abs(gains) - 1).max() > 0.02:
+            return "the joints' torques are in different units, so none is known to be Nm"
+        return None
 
     @property
     def dynamics(self) -> Dynamics:

@@ -8,7 +8,10 @@ from edgeelm.robot.chain import Chain
 
 
 def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
-    """Drop absurd rows that came too early in a stream for the screen to know better."""
+    """Drop rows marked as faulty, and absurd ones that came too early for the outlier gate."""
+    rows = rows[~np.isnan(rows[:, 0])]
+    if not len(rows):
+        return rows
     judged = rows[:, : signals.size + signals.n_joints]
     low, high = np.quantile(judged, [0.02, 0.98], axis=0)
     least = np.pad(signals.least_magnitudes(), (0, signals.n_joints))
@@ -26,7 +29,7 @@ def less_payload(
 def payload_is_real(
     rows: np.ndarray, torque: np.ndarray, carried: np.ndarray, chain: Chain, gains: np.ndarray
 ) -> bool:
-    """Whether one rigid body fits much worse than one that changed as the monitor believed."""
+    """Whether one rigid body fits much worse than one that changed as the supervisor believed."""
     errors = []
     for target in torque - carried, torque:
         problem = RigidProblem(Signals(torque.shape[1]), rows, target)

@@ -16,6 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from edgeelm.errors import InputError
 from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.stored_rows import without_strays
+from edgeelm.models.arm.weighing import Weighing, weigh_rows
 from edgeelm.models.transfer.strategies import ArmJob, PlantJob, Strategy, TransferJob
 
 CASES = {
@@ -40,7 +43,7 @@ class Transfer:
         case: One of `CASES`.
         errors: Each case's mean squared error on the held-out rows, in output variances.
         samples, skipped: Of the new rows alone.
-        payload_kg: The mass that an arm has gained, if it can be weighed.
+        weighing: The mass that an arm with a robot file has gained, or why that is not known.
     """
 
     model: Any
@@ -48,11 +51,16 @@ class Transfer:
     errors: dict[str, float]
     samples: int
     skipped: int
-    payload_kg: float | None
+    weighing: Weighing | None
+
+    @property
+    def payload_kg(self) -> float | None:
+        """The mass gained, if it was measured."""
+        return None if self.weighing is None else self.weighing.kg
 
     def summary(self) -> dict[str, Any]:
         """What `edgeelm learn` prints."""
-        weighed = {} if self.payload_kg is None else {"payload_kg": self.payload_kg}
+        weighed = {} if self.weighing is None else self.weighing.summary()
         counts = {"samples": self.samples, "skipped": self.skipped}
         chosen = {"transfer": self.case, "meaning": CASES[self.case], "held_out_nmse": self.errors}
         return {**counts, **weighed, **chosen}
@@ -101,10 +109,27 @@ def transfer(
         for i in errors
     }
     counts = continued.samples - model.samples, continued.skipped - model.skipped
-    weighed = getattr(model, "payload", None) and continued.payload
+    gained = _weigh(model, continued, runs) if getattr(model, "has_robot", False) else None
     report(1.0)
-    gained = weighed and weighed.mass - model.payload.mass
     return Transfer(final, case, {**by_case, "keep": kept}, *counts, gained)
+
+
+def _weigh(model: ArmModel, continued: ArmModel, runs: Sequence[Any]) -> Weighing:
+    """By all the rows at once, or as `continued` streamed them if the load changed on the way."""
+    if reason := model._why_no_newtons:
+        return Weighing(reason=reason)
+    blank = model._blank()
+    for run in runs:
+        blank._feed(run, online=False, progress=None)
+        blank.core.window.count = 0
+    buffer = blank.core.sample_buffer
+    table = without_strays(buffer.rows[: buffer.count].astype(float), Signals(model.n_joints))
+    weighing = weigh_rows(model.core, model.dynamics, table)
+    if weighing.kg is None and continued.core.payload.active:
+        weighing = continued.weighing
+    if weighing.kg is None:
+        return weighing
+    return weighing._replace(kg=weighing.kg - float(model.core.payload.applied[0]))
 
 
 def _try(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import edgeelm
 from edgeelm.cli import main
 from edgeelm.logs import write_joints, write_table
 from edgeelm.report.sections import extrapolate
@@ -134,3 +135,37 @@ def test_mistakes_give_one_message_and_lose_nothing(run, tmp_path, line, message
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert message in run(line, fails=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_mass_that_was_not_measured_is_not_printed(run, record, urdf):
+    log = record(seconds=15, seed=2)
+    write_joints("odd.csv", log.t, log.q, log.qd, None, log.tau + 6 * np.sin(5 * log.q))
+    run(f"learn train.csv.gz --robot {urdf} -o m.elm")
+    result = json.loads(run("learn odd.csv --from m.elm -o odd.elm --json"))
+    assert "payload_kg" not in result
+    assert "no mass" in result["payload_not_weighed"]
+    result = json.loads(run("learn test.csv --from m.elm -o same.elm --json"))
+    assert abs(result["payload_kg"]) < 3 * result["payload_uncertainty_kg"] < 0.05
+
+
+def test_predict_and_stream_give_the_external_force(run, record, urdf):
+    log = record(seconds=6, seed=2)
+    lever = np.column_stack([np.sin(log.q[:, 0]), 0 * log.t])  # of a force along x at the elbow
+    pushed = 8 * lever * (log.t > 2)[:, None]
+    write_joints("pushed.csv", log.t, log.q, log.qd, None, log.tau + pushed)
+    run(f"learn train.csv.gz --robot {urdf} -o m.elm")
+    run("predict m.elm pushed.csv -o torque.csv --external torque")
+    out = pl.read_csv("torque.csv")
+    assert out.columns == ["tau1", "tau2", "external_tau1", "external_tau2", "contact"]
+    assert np.abs(out[:, 2:4].to_numpy() + pushed)[500:].max() < 0.7
+    assert (out["contact"][:390].max(), out["contact"][410]) == (0, 1)
+
+    run("stream pushed.csv --from m.elm -o a.elm --record record.csv --external wrench")
+    recorded = pl.read_csv("record.csv")
+    x, z, moment = (recorded[f"external_{part}"] for part in ("force_x", "force_z", "moment_y"))
+    shoulder = z * np.cos(log.q[:, 0]) - x * np.sin(log.q[:, 0]) - moment
+    np.testing.assert_allclose(shoulder[500:], out["external_tau1"][500:], atol=0.1)
+    run("stream record.csv --from m.elm -o b.elm")
+    np.testing.assert_array_equal(*(edgeelm.load(f"{m}.elm").residual for m in "ab"))
+    run("learn train.csv.gz -o bare.elm")
+    assert "--robot" in run("predict bare.elm pushed.csv -o w.csv --external wrench", fails=True)

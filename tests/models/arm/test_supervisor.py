@@ -71,10 +71,10 @@ def test_a_lasting_sideways_push_is_no_payload(model):
 
 
 def test_a_payload_that_comes_gradually_is_no_contact_in_the_end(model):
-    model.partial_fit(*record(40, 43, kg=np.minimum(np.arange(3 * RATE) / (0.4 * RATE), 1)))
+    model.partial_fit(*record(40, 44, kg=np.minimum(np.arange(4 * RATE) / (0.4 * RATE), 1)))
     assert (model.contact, model.contacts) == (None, 0)
     assert error(model, kg=1) < 0.1
-    model.partial_fit(*record(43, 44))
+    model.partial_fit(*record(44, 45))
     assert (model.contacts, model.core.payload.active) == (0, False)
     assert error(model) < 0.05
 

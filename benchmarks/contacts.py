@@ -1,0 +1,183 @@
+"""Contacts, external forces and real changes: on real recordings, and on the simulator's variants.
+
+Name parts to run only those. `touch` and `free` need EDGEELM_DATA.
+"""
+
+import argparse
+import copy
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import edgeelm
+import edgeelm_sim as sim
+from edgeelm.logs import read_joints
+
+DATA = Path(os.environ.get("EDGEELM_DATA", "."))
+ARMS = "ur10e wam baxter panda lwr4 tiago tx40 dvrk_mtm double_pendulum xl330"
+UR10E_PUSHES = (1.7, 2.7), (4.5, 5.7), (8.2, 9.3), (11.8, 13.0)  # model-labelled, from its torques
+EARLY = 0.02  # a flag may come this much before the touch sensor's label [s]
+MIXED = [sim.Motion("wander", 45), sim.Motion("point_to_point", 15)]
+
+
+def row(*cells):
+    print(
+        "|",
+        " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def onsets(model, t, *signals):
+    """The times at which the count of contacts rises, even if it is taken back later."""
+    counts = [model.contacts]
+    for sample in zip(t, *(x for x in signals if x is not None), strict=True):
+        model.step(*sample)
+        counts.append(model.contacts)
+    return t[np.diff(counts) > 0]
+
+
+def real(name, part):
+    log = read_joints(DATA / name / f"{part}.csv.gz")
+    return log.t, log.q, log.tau, log.qd
+
+
+def touch():
+    table = pl.read_csv(DATA / "contacts/panda_touch.csv.gz")
+    t, label = table["t"].to_numpy(), table["label"].to_numpy()
+    signals = [table.select(pl.col(f"^{s}\\d$")).to_numpy() for s in ("q", "tau", "qd")]
+    moved = edgeelm.ArmModel(7, DATA / "panda/robot.urdf").fit(*real("panda", "train"))
+    row("Panda", "Touches", "Flagged", "False", "Median delay [ms]", "Longest")
+    for name, model in ("a new model", edgeelm.ArmModel(7)), ("one that saw it move", moved):
+        delays, touches, flags = [], 0, 0
+        for run in np.split(np.arange(len(t)), np.flatnonzero(np.diff(t) < -1) + 1):
+            found = onsets(copy.deepcopy(model), t[run], *(x[run] for x in signals))
+            spans = t[run][np.flatnonzero(np.diff(label[run], prepend=0))].reshape(-1, 2)
+            hits = [found[(start - EARLY <= found) & (found < end)] - start for start, end in spans]
+            delays += [1e3 * hit[0] for hit in hits if len(hit)]
+            touches, flags = touches + len(spans), flags + len(found)
+        row(name, touches, len(delays), flags - len(delays), np.median(delays), max(delays))
+    table = pl.read_csv(DATA / "contacts/ur10e_push.csv.gz")
+    signals = [table.select(pl.col(f"^{s}\\d$")).to_numpy() for s in ("q", "tau", "qd")]
+    moved = edgeelm.ArmModel(6, DATA / "ur10e/robot.urdf").fit(*real("ur10e", "train"))
+    for name, model in ("a new model", edgeelm.ArmModel(6)), ("one that saw it move", moved):
+        found = onsets(model, table["t"].to_numpy(), *signals)
+        hits = sum(((start < found) & (found < end)).any() for start, end in UR10E_PUSHES)
+        row(f"UR10e, {name}", len(UR10E_PUSHES), hits, len(found) - hits, "", "")
+
+
+def free():
+    row("Arm", "Minutes", "False alarms")
+    for name in ARMS.split():
+        logs, robot = [real(name, part) for part in ("train", "test")], DATA / name / "robot.urdf"
+        model = edgeelm.ArmModel(logs[0][1].shape[1], robot if robot.exists() else None)
+        alarms = sum(len(onsets(model, *log)) for log in logs)
+        row(name, model.core.elapsed / 60, alarms)
+
+
+@functools.cache
+def simulated(variant, motion, events=(), seed=1):
+    scenario = sim.Scenario("arm6", motion=list(motion), events=list(events))
+    log = sim.simulate(sim.variant(scenario, variant), seed=seed)
+    return log.t, log.q, log.tau, log.qd
+
+
+@functools.cache
+def _fitted(variant, has_file):
+    robot = sim.robot_path("arm6") if has_file else None
+    return edgeelm.ArmModel(6, robot, grow=False).fit(*simulated(variant, tuple(MIXED), seed=0))
+
+
+def fitted(variant, has_file=True):
+    return copy.deepcopy(_fitted(variant, has_file))
+
+
+def pushes(variant, newtons, count=40):
+    """The delay of each flag [s]; infinite for a push that is missed."""
+    motion, events = (
+        (sim.Motion("wander", 4 + 1.5 * count),),
+        (sim.Push(at=3, every=1.5, force=newtons),),
+    )
+    found = np.append(onsets(fitted(variant), *simulated(variant, motion, events)), np.inf)
+    starts = 3 + 1.5 * np.arange(count)
+    delays = found[np.searchsorted(found, starts)] - starts
+    return np.where(delays < 0.3, delays, np.inf)
+
+
+def variants():
+    row("Variant", "False alarms in 10 min", "10 N within 30 ms", "Least force for 95% [N]")
+    for variant in sim.VARIANTS:
+        model = fitted(variant).partial_fit(
+            *simulated(variant, (sim.Motion("point_to_point", 600),))
+        )
+        quick = np.mean(pushes(variant, 10) <= 0.03)
+        forces = [10] * int(quick >= 0.95) or (
+            f for f in (10, 15, 20, 30, 50, 80) if np.isfinite(pushes(variant, f)).mean() >= 0.95
+        )
+        row(variant, model.contacts, f"{quick:.0%}", next(iter(forces), "over 80"))
+        simulated.cache_clear()
+
+
+def held():
+    """The mean over the minute's last second, and the worst of three directions."""
+    row("Variant", "Motion", "Error of 20 N [N]", "Still a contact")
+    for variant in "gentle", "sticking", "link_torque":
+        for kind in "wander", "park":
+            errors, flagged = [], 0
+            for force in (20.0, 0.0, 0.0), (0.0, -20.0, 0.0), (0.0, 0.0, -20.0):
+                motion = sim.Motion("wander", 4), sim.Motion(kind, 63)
+                log = simulated(variant, motion, (sim.Push(at=6, force=force, seconds=99),))
+                cut = np.searchsorted(log[0], 65)
+                model, readings = fitted(variant).partial_fit(*(x[:cut] for x in log)), []
+                for sample in zip(*(x[cut : cut + 1000] for x in log), strict=True):
+                    model.step(*sample)
+                    readings.append(model.wrench[:3])
+                errors.append(np.linalg.norm(np.mean(readings, axis=0) - force))
+                flagged += model.state == "contact"
+            row(variant, kind, max(errors), f"{flagged} of 3")
+        simulated.cache_clear()
+
+
+def frozen_error(model, log, shift=0.0):
+    return np.sqrt(np.mean((model.predict(log[0], log[1] + shift, log[3]) - log[2]) ** 2))
+
+
+def changes():
+    """Frozen error after a change, over that of a model fitted to the changed arm."""
+    row("Change", "With the file", "Without")
+    wander, worn = (sim.Motion("wander", 60),), (sim.Drift(at=0, friction=1.3),)
+    log, test = (simulated("gentle", wander, worn, seed) for seed in (1, 2))
+    best = edgeelm.ArmModel(6, sim.robot_path("arm6")).fit(
+        *simulated("gentle", tuple(MIXED), worn, 0)
+    )
+    errors = [frozen_error(fitted("gentle", f).partial_fit(*log), test) for f in (True, False)]
+    row("30% more friction, after 60 s", *np.divide(errors, frozen_error(best, test)))
+    (t, q, tau, qd), test = (simulated("gentle", wander, (), seed) for seed in (1, 2))
+    shift, ratios = np.array([0, 0.1, 0, 0, 0, 0]), []
+    for model in fitted("gentle"), fitted("gentle", False):
+        before = frozen_error(model, test)
+        model.partial_fit(t[:10_000], q[:10_000] + shift, tau[:10_000], qd[:10_000])
+        ratios.append(frozen_error(model, test, shift) / before)
+    row("An encoder re-homed by 0.1 rad between runs, after 10 s", *ratios)
+    ratios = [max(picked_up(fitted("gentle", f), seed) for seed in range(5)) for f in (True, False)]
+    row("Tracking 2 to 4 s after picking up 2 kg, over the 10 s before; worst of five", *ratios)
+
+
+def picked_up(model, seed):
+    scenario = sim.Scenario("arm6", events=[sim.Payload(at=14, kg=2)])
+    simulation = sim.Simulation(scenario, seed=10 + seed)
+    trace = simulation.run(sim.Learning(simulation, model), 18)
+    return trace.rms_error(16, 18) / trace.rms_error(4, 14)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (touch, free, variants, held, changes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    for name in parser.parse_args().parts:
+        parts[name]()
+        print()

@@ -1,0 +1,46 @@
+"""Fit an arm to its stored rows, again and again while some of them prove faulty."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgeelm.errors import InputError
+from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.models.arm.faulty_stretches import find_faulty, widened
+from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS, RefitScheduler
+
+_SLIP_SEEN = 0.5  # how late a slip may be seen to last [s]
+_SETTLED = 0.05  # share of the rows left out that another search may dispute
+_MOST_FITS = 4  # gross faults hide lesser ones, and each fit without them shows more
+
+
+def fit_sound_rows(
+    core: ArmCore, scheduler: RefitScheduler, progress: Callable[[float], object] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the stored rows, less the faulty. Returns each one's time, and if it was left out."""
+    buffer = core.sample_buffer
+    table = buffer.rows[: buffer.count].astype(float)
+    left_out = marked = widened(np.isnan(table[:, 0]), table[:, -1], _SLIP_SEEN)
+    for attempt in range(1, _MOST_FITS + 1):
+        kept = table[~left_out]
+        if len(kept) < FEWEST_ROWS:
+            usable = core.rows_seen - core.unreadable - core.outlier_gate.skipped
+            raise InputError(
+                f"there is too little to learn from: {usable} usable rows over "
+                f"{core.elapsed:.2g} s. Record at least a few seconds of motion."
+            )
+        if left_out.any():
+            core.keep_only(kept)
+            scheduler.forget_fit()
+        scheduler.refit_now(False, progress)
+        if attempt == _MOST_FITS or not core.supervisor.armed:
+            break
+        before, left_out = left_out, marked.copy()
+        left_out[~marked] = find_faulty(scheduler.dynamics, table[~marked])
+        if (
+            np.array_equal(left_out, marked)
+            or np.sum(left_out != before) <= _SETTLED * left_out.sum()
+        ):
+            left_out = before
+            break
+    return table[:, -1], left_out

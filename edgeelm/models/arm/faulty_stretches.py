@@ -1,0 +1,178 @@
+"""Find the stretches of a log that its own model cannot explain: faults, contacts and loads.
+
+A fit to faulty rows is wrong everywhere, so its errors alone do not show them. The model's linear
+parameters are fitted again by iteratively reweighted least squares, with one weight for each
+stretch. That recovers the arm which most of the log agrees on, and the rest then stands out.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeelm.kernels.arm.residual_statistics import SLIDING
+from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.identification.delay import advanced
+from edgeelm.models.arm.signals import Signals
+
+_REACH = 0.15  # errors are averaged over this long each way [s]
+_FITTED_ROWS, _ROUNDS = 1200, 6
+# In usual errors. The first makes a stretch faulty, as does the second where a torque sticks.
+# It then extends for as long as the third is passed.
+_FAULTY, _FAULTY_IF_STUCK, _DOUBTFUL = 8.0, 4.0, 2.0
+# Real logs have odd moments too. They are left out only if learning them makes some joint's
+# squared error on the other rows this many times as large, which is less where a torque sticks.
+_HARM, _HARM_IF_STUCK = 2.5, 1.4
+_LEAST_ERROR = 0.02, 0.003  # shares of a joint's spread, and of the largest joint's
+
+
+class Stretch(NamedTuple):
+    """Which of the logs, from 0, and when on its clock [s]."""
+
+    log: int
+    start: float
+    end: float
+
+
+def _moving_average(values: np.ndarray, times: np.ndarray, reach: float = _REACH) -> np.ndarray:
+    """Over this many seconds each way, and at least five rows."""
+    rows = np.arange(len(times))
+    first = np.minimum(np.searchsorted(times, times - reach), rows - 2).clip(0)
+    end = np.maximum(np.searchsorted(times, times + reach), rows + 3).clip(max=len(rows))
+    sums = np.concatenate([np.zeros_like(values[:1]), np.cumsum(values, axis=0)])
+    return ((sums[end] - sums[first]).T / (end - first)).T
+
+
+def widened(marked: np.ndarray, times: np.ndarray, reach: float) -> np.ndarray:
+    """The marked rows and their neighbours, since a fault is seen a little late."""
+    return _moving_average(marked.astype(float), times, reach) > 0
+
+
+def _columns(dynamics: Dynamics, rows: np.ndarray) -> list[np.ndarray]:
+    """For each joint, orthonormal columns that span its nodes and its rigid-body torque."""
+    n, network = len(dynamics.rigid), dynamics.network
+    loaded, motion = dynamics.with_load(rows)[0], np.hsplit(rows[:, : 3 * n], 3)
+    rigid = np.zeros((len(rows), n, 0))
+    if dynamics.chain is not None:
+        rigid = dynamics.chain.regressor(*motion)
+    columns = []
+    for joint, block in enumerate(network.blocks):
+        nodes = replace(network, blocks=(block,)).nodes_at(loaded)
+        H = np.column_stack([nodes, motion[2][:, joint], rigid[:, joint]])
+        sizes = np.linalg.norm(H, axis=0)
+        H = H / np.maximum(sizes, 1e-9 * sizes.max())
+        strengths, directions = np.linalg.eigh(H.T @ H)
+        seen = strengths > 1e-6 * strengths[-1]
+        columns.append(H @ (directions[:, seen] / np.sqrt(strengths[seen])))
+    return columns
+
+
+def _dry_friction(dynamics: Dynamics, rows: np.ndarray) -> np.ndarray:
+    """Half of what reversing all speeds and friction states changes, on slowly sliding joints."""
+    n = len(dynamics.rigid)
+    signals, friction = Signals(n), np.zeros(n)
+    for joint in range(n):
+        pair = np.zeros((2, rows.shape[1]))
+        pair[:, :n] = rows[len(rows) // 2, :n]
+        pair[:, signals.speed(joint)] = SLIDING, -SLIDING
+        states = slice(signals.hysteresis(0, joint), signals.load(0), signals.n_axes)
+        pair[:, states] = [[1], [-1]]
+        friction[joint] = abs(np.subtract(*dynamics.torque_at(pair)[:, joint])) / 2
+    return friction
+
+
+def _refitted(columns: list[np.ndarray], residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What weighted least squares leaves of the residual."""
+    error, some = residual.copy(), slice(None, None, 1 + len(weights) // _FITTED_ROWS)
+    for joint, H in enumerate(columns):
+        weighted = H[some].T * weights[some]
+        gram = weighted @ H[some]
+        # The ridge keeps what only the stretches left out could teach.
+        gram += 1e-3 * np.trace(gram) / len(gram) * np.eye(len(gram))
+        error[:, joint] -= H @ np.linalg.solve(gram, weighted @ residual[some, joint])
+    return error
+
+
+def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
+    """Which of the sample buffer's rows to leave out, given dynamics fitted to most of them."""
+    n = len(dynamics.rigid)
+    rows, torque, _, times = Signals(n).split_stored(table)
+    rows, times = advanced(Signals(n), rows, times[:, 0], dynamics.delay), times[:, 0]
+    residual = torque - dynamics.torque_at(rows)
+    spread = np.subtract(*np.quantile(torque, [0.84, 0.16], axis=0)) / 2
+    least = np.maximum(_LEAST_ERROR[0] * spread, _LEAST_ERROR[1] * spread.max()) + 1e-30
+    # A joint that does not slide may rest on any torque within its friction.
+    friction = np.minimum(_dry_friction(dynamics, rows), spread)
+    band = (np.abs(rows[:, n : 2 * n]) < SLIDING) * friction
+
+    def levels_of(error: np.ndarray) -> np.ndarray:
+        size = np.sqrt(_moving_average(error**2, times).clip(0))
+        return size / (np.maximum(np.median(size, axis=0), least) + 0.25 * band)
+
+    levels, none = levels_of(residual), np.zeros(len(rows), bool)
+    if levels.max() < _DOUBTFUL:
+        return none
+    columns = _columns(dynamics, rows)
+    for _ in range(_ROUNDS):
+        weights = (1 + (levels.max(axis=1) / _DOUBTFUL) ** 2) ** -3
+        levels = levels_of(_refitted(columns, residual, weights))
+
+    stuck = _moving_average(np.diff(torque, axis=0, prepend=np.nan) == 0, times) > 0.7
+    stuck &= stuck.mean(axis=0) < 0.5  # or else the sensor is coarse
+    gross = (levels > np.where(stuck, _FAULTY_IF_STUCK, _FAULTY)).any(axis=1)
+    doubtful = widened(levels.max(axis=1) > _DOUBTFUL, times, 2 * _REACH)
+    runs = np.cumsum(~doubtful)
+    faulty = doubtful & np.isin(runs, runs[gross])
+    if not 0 < faulty.mean() < 0.5:
+        return none
+    learned, spared = (
+        (_refitted(columns, residual, weights)[~faulty] ** 2).mean(axis=0) + (0.1 * least) ** 2
+        for weights in (np.ones(len(rows)), 1.0 - faulty)
+    )
+    harm = _HARM_IF_STUCK if stuck[faulty].any(axis=1).mean() > 0.3 else _HARM
+    return faulty if (learned > harm * spared).any() else none
+
+
+class Timeline:
+    """Tells from the time that a stored row carries where in which log it was."""
+
+    def __init__(self) -> None:
+        self._elapsed: list[float] = []
+        self._places: list[tuple[int, float]] = []
+        self.log = 0
+
+    def mark(self, elapsed: float, t: np.ndarray) -> int:
+        """Note the rows that come next, with these times. Returns how many the note covers."""
+        t = t[:256]
+        if np.isfinite(t[0]):
+            self._elapsed.append(elapsed)
+            self._places.append((self.log, float(t[0])))
+        return len(t)
+
+    def _place(self, elapsed: float) -> tuple[int, float]:
+        index = max(int(np.searchsorted(self._elapsed, elapsed, "right")) - 1, 0)
+        log, t = self._places[index]
+        return log, t + elapsed - self._elapsed[index]
+
+    def stretches(self, times: np.ndarray, left_out: np.ndarray) -> list[Stretch]:
+        """The runs of rows that are left out. One that spans two logs counts for the first."""
+        edges = np.flatnonzero(np.diff(left_out, prepend=False, append=False)).reshape(-1, 2)
+        found = []
+        for first, end in edges:
+            log, start = self._place(float(times[first]))
+            found.append(Stretch(log, start, start + float(times[end - 1] - times[first])))
+        return found
+
+
+def describe(stretches: list[Stretch], several_logs: bool) -> str:
+    """What to tell the user."""
+    longest = sorted(sorted(stretches, key=lambda one: one.start - one.end)[:5])
+    places = [
+        f"{one.start:.1f} to {one.end:.1f} s" + f" of log {one.log + 1}" * several_logs
+        for one in longest
+    ]
+    more = f", and {len(stretches) - 5} shorter ones" if len(stretches) > 5 else ""
+    return (
+        f"Left out {sum(one.end - one.start for one in stretches):.1f} s that the rest of the log "
+        f"contradicts, as a fault, a contact or another load would: t = {', '.join(places)}{more}."
+    )

@@ -1,0 +1,160 @@
+"""Faults in a stream and in a log, on a two-link arm whose torque is known in closed form."""
+
+import copy
+import logging
+
+import numpy as np
+import pytest
+
+import edgeelm
+from edgeelm.logs import write_joints
+from edgeelm.streams import Stream
+from edgeelm_sim.mishaps import KINDS, Mishap, Rows
+
+RATE = 200
+
+
+def rows_of(log):
+    return Rows(log.t, log.q, log.tau, log.qd)
+
+
+@pytest.fixture(scope="module")
+def stream(record):
+    return rows_of(record(seconds=80, seed=3))
+
+
+@pytest.fixture(scope="module")
+def error(record):
+    test = record(seconds=15, seed=77)
+
+    def of(model, shift=0.0):
+        return np.sqrt(np.mean((model.predict(test.t, test.q + shift, test.qd) - test.tau) ** 2))
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def models(record, urdf):
+    log = rows_of(record(seconds=40))
+    kinds = (urdf, "float64"), (None, "float32")
+    return [edgeelm.ArmModel(2, robot, dtype=dtype, grow=False).fit(*log) for robot, dtype in kinds]
+
+
+@pytest.fixture
+def model(models):
+    return copy.deepcopy(models[0])
+
+
+def test_no_mishap_of_a_short_campaign_is_learned(models, stream, error):
+    ratios, clean = {}, [error(copy.deepcopy(model).partial_fit(*stream)) for model in models]
+    for seed in range(80):
+        rng, model = np.random.default_rng(seed), copy.deepcopy(models[seed % 2])
+        mishap, first = Mishap.drawn(rng, 2, 60 * RATE), int(rng.integers(RATE, 14 * RATE))
+        end = first + 5 * RATE + mishap.rows * (mishap.kind not in ("brake", "rehoming"))
+        model.partial_fit(*stream.between(0, first))
+        model.partial_fit(*mishap.inject(stream.between(first, end), stream, rng))
+        ratios[mishap] = error(model, mishap.shift(2)) / clean[seed % 2]
+    assert {mishap.kind for mishap in ratios} == set(KINDS)
+    assert {mishap: ratio for mishap, ratio in ratios.items() if not ratio < 1.2} == {}
+
+
+@pytest.mark.parametrize(
+    ("mishap", "name"),
+    [
+        (Mishap("nan", 400), "unreadable"),
+        (Mishap("stuck", 400, joint=0), "stuck torque"),
+        (Mishap("zero", 400, "qd"), "contradictory speed"),
+        (Mishap("brake", 400), "no torque"),
+    ],
+)
+def test_a_fault_is_named_and_leaves_nothing_behind(model, stream, mishap, name):
+    model.partial_fit(*stream.between(0, 600))
+    rows = model.core.sample_buffer.count
+    faulty = mishap.inject(stream.between(600, 2000), stream, np.random.default_rng(0))
+    model.partial_fit(*faulty.between(0, 400))
+    assert (model.state, model.fault, model.contacts) == ("fault", name, 0)
+    assert not model.external_torque.any()
+    assert model.core.sample_buffer.count <= rows + 1
+    model.partial_fit(*faulty.between(400, 2000))
+    assert (model.state, model.fault, model.payload.mass) == ("learning", None, 0)
+
+
+def test_a_young_model_refuses_a_noisy_error_code(stream):
+    model, faulty = edgeelm.ArmModel(2, grow=False), stream.between(0, 1400)
+    faulty.tau[1000:, 0] += 32767
+    assert model.partial_fit(*faulty).fault == "absurd torque"
+
+
+def more_friction(log, factor):
+    return log._replace(tau=log.tau + (factor - 1) * 0.8 * np.tanh(log.qd / 0.03))
+
+
+def test_a_change_is_learned_on_trial_and_undone_when_it_ends(model, stream, error):
+    clean, worn = error(model), more_friction(stream, 2)
+    model.partial_fit(*worn.between(0, 30 * RATE))
+    assert model.state == "adapting"
+    assert (model.predict(worn.t, worn.q, worn.qd) - worn.tau).std() < 0.12
+    assert error(model) > 5 * clean
+    stored = model.core.sample_buffer.count
+    model.partial_fit(*stream.between(30 * RATE, 33 * RATE))
+    assert model.state == "learning"
+    assert error(model) < 1.1 * clean
+    assert model.core.sample_buffer.count < stored
+
+
+def test_a_change_that_lasts_is_kept(model, stream):
+    worn = more_friction(stream, 2)
+    model.partial_fit(*worn).partial_fit(*worn.between(0, 30 * RATE))
+    assert model.state == "learning"
+    assert (model.predict(worn.t, worn.q, worn.qd) - worn.tau).std() < 0.08
+
+
+@pytest.mark.parametrize("between_runs", [False, True])
+def test_a_rehomed_encoder_moves_the_whole_model(model, stream, error, between_runs):
+    shift, clean, poses = np.array([0.1, -0.2]), error(model), stream.q[:3000:100]
+    before = model.predict(None, poses, 0 * poses, 0 * poses)
+    model.partial_fit(*stream.between(0, 2 * RATE))
+    later = stream.between(2 * RATE, 18 * RATE)
+    model.partial_fit(later.t + 100 * between_runs, later.q + shift, later.tau, later.qd)
+    assert error(model, shift) < 1.1 * clean
+    assert not model.core.zero.any()  # so that exports and forward dynamics have it too
+    after = copy.deepcopy(model).predict(None, poses + shift, 0 * poses, 0 * poses)
+    np.testing.assert_allclose(after, before, atol=0.15)
+    assert error(model.grow(), shift) < 1.2 * clean
+
+
+def test_no_checkpoint_holds_a_fault(model, stream, error, tmp_path, monkeypatch):
+    """One encoder drifts, and there is no speed to contradict it."""
+    clean, saved = error(model), []
+    q = stream.q + np.outer((stream.t - 10).clip(0), [0, 0.02])
+    write_joints(tmp_path / "log.csv", stream.t[:8000], q[:8000], None, None, stream.tau[:8000])
+    monkeypatch.setattr(
+        "edgeelm.models.file.archive.write", lambda path, content: saved.append(content)
+    )
+    Stream(tmp_path / "log.csv", model, output=tmp_path / "m.elm", every=0).run()
+    assert len(saved) > 2
+    assert max(error(edgeelm.models.base.rebuild(content)) for content in saved) < 1.5 * clean
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        Mishap("stuck", 1000, joint=0),
+        Mishap("stuck", 1000, "q"),
+        Mishap("drifting", 1000, size=0.8),
+        Mishap("brake", 1000),
+    ],
+    ids=lambda mishap: f"{mishap.kind} {mishap.signal}",
+)
+def test_fit_leaves_out_a_faulty_stretch_and_says_so(record, urdf, models, error, caplog, mishap):
+    log = rows_of(record(seconds=40))
+    faulty = mishap.inject(log.between(3000, 8000), log, np.random.default_rng(0))
+    with caplog.at_level(logging.WARNING, "edgeelm"):
+        model = edgeelm.ArmModel(2, urdf).fit(
+            *map(np.concatenate, zip(log.between(0, 3000), faulty, strict=True))
+        )
+    assert error(model) < 1.2 * error(models[0])
+    assert 14 < model.left_out[0].start < 16
+    assert 19 < model.left_out[-1].end < 22
+    assert "Left out" in caplog.text
+    assert models[0].left_out == ()
