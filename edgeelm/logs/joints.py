@@ -136,10 +136,19 @@ def assemble(
     notes += [*repairs.notes.values(), *remark_on(layout)]
     if len(motion.q) > 1 and (spread(motion.q) < _STILL).all():
         notes.append("The arm never moves in this log, so it teaches one pose and no dynamics.")
+    elif motion.tau is not None and _has_lost_its_sign(motion.tau):
+        notes.append("The torque touches zero and is never negative. Was its sign recorded?")
     labels = layout.joint_names, torque_names, layout.torque_unit
     stated = next((c.unit or "scaled" for c in signals["q"] if c.stated), "")
     log = JointLog(*motion, blocks.get("prior"), *labels, tuple(notes), repairs.repeats, stated)
     return log, layout
+
+
+def _has_lost_its_sign(tau: np.ndarray) -> bool:
+    if len(tau) < 500 or (tau[:: len(tau) // 500] < 0).any():
+        return False
+    least = np.fmin.reduce(tau)
+    return bool((least >= 0).all() and (least < 0.01 * np.fmax.reduce(tau)).any())
 
 
 def _one_row_a_sample(

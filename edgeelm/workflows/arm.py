@@ -16,13 +16,13 @@ from edgeelm.models.arm.external import felt_along
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.motion.gravity import could_be_turns
-from edgeelm.models.motion.view import spread
+from edgeelm.models.motion.view import MOVED, spread
 from edgeelm.models.transfer import Transfer, transfer
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_order import from_the_base
 from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm.workflows.notes import note
-from edgeelm.workflows.verdict import Trial, Verdict, judge
+from edgeelm.workflows.verdict import PARKED, Trial, Verdict, judge
 
 _IN_TURNS = {"q": "q.unit=rev", "qd": "qd.unit=rev/s", "qdd": "qdd.unit=rev/s^2"}
 _ADJUSTED = (
@@ -136,7 +136,7 @@ def _check_radians(
     """Let the physics decide: learn the log as turns too, and compare the held-out errors."""
     turns = {s: x * math.tau for s in ("q", "qd", "qdd") if (x := getattr(log, s)) is not None}
     rival = new_model(log.joint_names, robot).fit_runs([_recording(replace(log, **turns), order)])
-    ours, theirs = (getattr(one, "held_out_nmse", None) for one in (model, rival))
+    ours, theirs = model.held_out_nmse, rival.held_out_nmse
     if ours is not None and theirs is not None and np.nanmean(np.log(theirs / ours)) < -0.2:
         raise LogError(
             f"{path}: The position has no unit, and is learned better as turns (rev) than as rad. "
@@ -188,6 +188,9 @@ def verdict(
     def learned() -> list[JointLog]:
         return [log for _, log in _logs(paths, columns, lambda: model)]
 
+    seen, n = model.core.outlier_gate, model.n_joints
+    if (seen.high[:n] - seen.low[:n] <= MOVED).all():
+        return Verdict(f"Warning: the model knows one pose and no dynamics: {PARKED}.", False)
     return judge(model.joint_names, held_out, trial, learned)
 
 

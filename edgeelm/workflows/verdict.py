@@ -10,6 +10,7 @@ from edgeelm.logs import JointLog
 from edgeelm.models.motion.gravity import could_be_turns
 from edgeelm.models.motion.view import MOVED, View, spread
 
+PARKED = "the arm never moves; record it moving over its range at several speeds"
 _GRADES = (0.1, "good"), (0.5, "fair"), (0.9, "poor")
 _NO_GOOD = _GRADES[-1][0]
 _HARMFUL = 10.0  # nMSE of the median joint, which a test of mere rest or speed does not reach
@@ -47,9 +48,9 @@ def judge(
         predicted, measured = _both(trial)
         errors = ((predicted - measured) ** 2).mean(axis=0) / measured.var(axis=0)
         errors, where = np.where(np.ptp(measured, axis=0) > 0, errors, np.nan), "the test log"
-    if errors is None and all(map(_moves, learned())):
+    if errors is None:
         return Verdict("No motion could be held out. Score the model with --test.")
-    if errors is None or not np.isfinite(errors).any():
+    if not np.isfinite(errors).any():
         reason = next(_causes_in_training(learned()))
         return Verdict(f"Warning: nothing could be scored. Likeliest cause: {reason}.", False)
     error, worst = float(np.nanmean(errors)), int(np.nanargmax(errors))
@@ -141,7 +142,7 @@ def _causes_in_training(logs: list[JointLog]) -> Iterator[str]:
     tau = tau[np.isfinite(tau).all(axis=1)]
     variance = tau.var(axis=0)
     if not any(map(_moves, logs)):
-        yield "the arm never moves; record it moving over its range at several speeds"
+        yield PARKED
     if not np.ptp(tau, axis=0).any():
         yield "the torque never changes, so it is a setting and no measurement; record the effort"
     if np.nanmedian(np.diff(tau, axis=0).var(axis=0) / (2 * variance)) > 0.7:

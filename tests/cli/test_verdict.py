@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import edgeelm_sim
 from edgeelm.cli import app
 from edgeelm.logs import read_joints, write_joints
 from edgeelm.workflows.verdict import Trial, judge
@@ -65,3 +66,28 @@ def test_the_command_fails_on_a_model_that_is_of_no_use(log, swinging, tmp_path,
     assert (good.exit_code, good.stderr[:17]) == (0, "The model is good")
     assert (bad.exit_code, json.loads(bad.stdout)["usable"]) == (1, False)
     assert "another unit" in str(bad.exception)
+
+
+def test_with_no_test_log_held_out_motion_is_scored(log, swinging, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    t, q, qd, tau = swinging(0, joints=1)
+    for signals, status, words in [
+        ((q, qd, tau), 0, "is good"),
+        ((q, qd, np.sin(1e5 * tau)), 1, "mostly noise"),
+        ((1 + q / 1e3, qd / 1e3, tau), 0, "one pose and no dynamics"),
+    ]:
+        log(t, *signals)
+        result = CliRunner().invoke(app, ["learn", "log.csv", "-o", "m.elm", "--json"])
+        assert result.exit_code == status
+        assert words in json.loads(result.stdout)["verdict"]
+    assert "Was its sign recorded" in log(t, q, qd, np.abs(tau)).notes[0]
+
+
+@pytest.mark.slow
+def test_turns_that_only_the_whole_fit_shows_are_refused(log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = edgeelm_sim.simulate(edgeelm_sim.Scenario("arm6", rate=200), seconds=30)
+    log(run.t, run.q / 2 / np.pi, None, run.tau)
+    result = CliRunner().invoke(app, ["learn", "log.csv", "-o", "m.elm"])
+    assert "q.unit=rev" in str(result.exception)
+    assert not (tmp_path / "m.elm").exists()

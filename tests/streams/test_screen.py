@@ -58,7 +58,9 @@ WIRES = {
 }
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize(
+    "wire", ["repeats", *(pytest.param(w, marks=pytest.mark.slow) for w in WIRES if w != "repeats")]
+)
 def test_a_stream_and_its_capture_give_the_clean_model(plug, start, tmp_path, swinging, wire):
     text = "\n".join([*WIRES[wire](*swinging(0, joints=1, rows=3000)), ""]).encode()
     device, columns = plug(), "tau.gain=0.01" if wire == "unsigned" else None
