@@ -13,8 +13,20 @@ if TYPE_CHECKING:
     from edgeelm.models.narx.model import NARX
     from edgeelm.models.online.oselm import OSELM
     from edgeelm.models.online.rls import RLS
+    from edgeelm.models.servo import ServoModel
 
-__all__ = ["BELM", "NARX", "OSELM", "RLS", "ArmModel", "Compensator", "EdgeELMError", "jit", "load"]
+__all__ = [
+    "BELM",
+    "NARX",
+    "OSELM",
+    "RLS",
+    "ArmModel",
+    "Compensator",
+    "EdgeELMError",
+    "ServoModel",
+    "jit",
+    "load",
+]
 
 # Numba takes a third of a second to import, which `edgeelm --help` should not pay.
 _HOMES = {
@@ -24,6 +36,7 @@ _HOMES = {
     "NARX": "models.narx.model",
     "OSELM": "models.online.oselm",
     "RLS": "models.online.rls",
+    "ServoModel": "models.servo",
     "load": "models.base",
 }
 

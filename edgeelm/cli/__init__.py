@@ -6,6 +6,7 @@ import typer
 
 from edgeelm.cli import (
     bench,
+    calibrate,
     demo,
     excite,
     export,
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    calibrate.calibrate,
     learn.learn,
     predict.predict,
     stream.stream,

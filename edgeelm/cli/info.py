@@ -12,11 +12,17 @@ def _describe_model(path: Path) -> dict[str, Any]:
     from edgeelm.models.arm import ArmModel
     from edgeelm.models.base import load
     from edgeelm.models.narx.model import NARX
+    from edgeelm.models.servo import ServoModel
 
     model = load(path)
     result: dict[str, Any] = {"kind": type(model).__name__}
     for key, signals in ("inputs", model.inputs), ("outputs", model.outputs):
         result[key] = [f"{n} [{u}]" if u and not n.endswith(("]", ")")) else n for n, u in signals]
+    if isinstance(model, ServoModel):
+        stiffness = None if model.stiffness is None else model.stiffness.tolist()
+        result |= {"delay_s": model.delay, "stiffness_nm_per_rad": stiffness}
+        result |= {"trust": model.trust.tolist(), "limit": model.limit.tolist()}
+        model = model.arm
     result |= {"samples": model.samples, "skipped": model.skipped, "dtype": model.dtype}
     if isinstance(model, ArmModel):
         dynamics = model.dynamics

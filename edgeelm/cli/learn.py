@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from edgeelm.cli import export, options, terminal
-from edgeelm.errors import InputError, LogError
+from edgeelm.errors import InputError, LogError, MissingSignalError
 
 
 def learn(
@@ -30,13 +30,14 @@ def learn(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Learn an arm's torques, or any plant's outputs, from logs."""
+    """Learn an arm's torques or setpoints, or any plant's outputs, from logs."""
     import numpy as np
 
     from edgeelm.models.base import load
     from edgeelm.models.scores import nmse, rmse
+    from edgeelm.models.servo import ServoModel
     from edgeelm.models.transfer import Transfer
-    from edgeelm.workflows import arm, plant
+    from edgeelm.workflows import arm, plant, servo
 
     ram_bytes = export.parse_bytes(ram)
     options.check_output(output, model=True)
@@ -47,16 +48,27 @@ def learn(
     for path in *logs, test:
         if path is not None and not path.exists():
             raise InputError(f"There is no log at {path}. Check the path.")
-    model = None if start is None else load(start)
+    model: Any = None if start is None else load(start)
     is_arm = options.is_arm(model, robot, inputs, outputs, lags)
 
     result: dict[str, Any] = {}
+    is_new_arm = is_arm and model is None
+    is_servo = isinstance(model, ServoModel) or (
+        is_new_arm and servo.is_asked_for(logs[0], columns)
+    )
     with terminal.progress("Learning") as advance:
-        if not is_arm:
+        if is_servo:
+            model = servo.learn(model, logs, robot, columns, seed, advance)
+        elif not is_arm:
             names = options.names(inputs), options.names(outputs)
             model = plant.learn(model, logs, *names, options.lags(lags), columns, seed, advance)
         elif model is None:
-            model = arm.learn(logs, robot, columns, seed, advance)
+            try:
+                model = arm.learn(logs, robot, columns, seed, advance)
+            except MissingSignalError:
+                if not (is_servo := servo.has_setpoints(logs[0], columns)):
+                    raise
+                model = servo.learn(None, logs, robot, columns, seed, advance)
         else:
             model = arm.learn_more(model, logs, columns, advance)
     held_out = getattr(model, "held_out_nmse", None)
@@ -74,7 +86,10 @@ def learn(
     trial = None
     if test is not None:
         with terminal.progress("Testing"):
-            if is_arm:
+            if is_servo:
+                predicted, measured = servo.test(model, test, columns)
+                result["unexplained"] = servo.unexplained(predicted, measured)
+            elif is_arm:
                 trial = arm.test(model, test, columns)
                 predicted, measured = trial.predicted, np.asarray(trial.log.tau)
             else:
@@ -84,9 +99,12 @@ def learn(
         result["rmse"] = dict(zip(names_out, rmse(predicted, measured).tolist(), strict=True))
     if report is not None:
         with terminal.progress("Writing the report"):
-            (arm if is_arm else plant).report(model, report, logs, test, columns, bool(start))
+            workflow = servo if is_servo else arm if is_arm else plant
+            workflow.report(model, report, logs, test, columns, bool(start))
         result["report"] = str(report)
-    if is_arm:
+    if is_servo:
+        verdict = servo.verdict(model, result.get("unexplained"))
+    elif is_arm:
         verdict = arm.verdict(model, held_out, trial, logs, columns)
     else:
         verdict = plant.verdict(model, result.get("nmse"), held_out)

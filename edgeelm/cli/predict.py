@@ -29,7 +29,8 @@ def predict(
     from edgeelm.models.arm import ArmModel
     from edgeelm.models.base import load
     from edgeelm.models.narx.model import NARX
-    from edgeelm.workflows import arm, plant
+    from edgeelm.models.servo import ServoModel
+    from edgeelm.workflows import arm, plant, servo
 
     options.check_output(output, log, model_file)
     model = load(model_file)
@@ -44,6 +45,8 @@ def predict(
             names += more
         elif isinstance(model, ArmModel):
             predicted = arm.predict(model, log, columns)
+        elif isinstance(model, ServoModel):
+            predicted = servo.predict(model, log, columns)
         else:
             predicted = plant.predict(model, log, columns, free_run)
         write_table(output, names, predicted)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edgeelm.cli import options, terminal
+from edgeelm.cli import devices, options, terminal
 from edgeelm.errors import InputError
 
 _ALWAYS_SHOWN = ("samples", "skipped", "lost", "payload_kg")
@@ -30,9 +30,12 @@ def _model(
     outputs: list[str] | None,
     lags: int | str | None,
     seed: int,
+    of_servos: bool,
 ) -> Any:
     """The model to learn on, or a function that makes an arm's from the joints' names."""
     import edgeelm
+    from edgeelm.streams.servo import NewServos
+    from edgeelm.workflows import servo
     from edgeelm.workflows.arm import new_model
 
     model = None if start is None else edgeelm.load(start).unfreeze()
@@ -41,6 +44,8 @@ def _model(
             from edgeelm_sim import robot_path
 
             robot_path(robot)
+        if model is None and of_servos:
+            return NewServos(partial(servo.new_model, robot=robot, seed=seed))
         return model or partial(new_model, robot=robot, seed=seed)
     if model is not None:
         return model.label(inputs or model.inputs, outputs or model.outputs)
@@ -58,7 +63,8 @@ def stream(
         str,
         typer.Argument(
             metavar="SOURCE",
-            help="A serial port, a pyserial URL, udp://:PORT, - for standard input, or a log.",
+            help="A serial port, a pyserial URL, udp://:PORT, - for standard input, a log, "
+            "or a servo bus as feetech:PORT or dynamixel:PORT.",
         ),
     ],
     output: options.ModelOutput,
@@ -73,7 +79,9 @@ def stream(
     wait: Annotated[
         float | None, typer.Option(min=0, metavar="S", help="End after this long with no sample.")
     ] = None,
-    baud: Annotated[int, typer.Option(min=1, metavar="N", help="Of a serial port.")] = 115200,
+    baud: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="By default 115200, or 1000000 on a bus.")
+    ] = None,
     reset: Annotated[
         bool, typer.Option(help="Whether opening the port may reset an Arduino.")
     ] = True,
@@ -97,10 +105,19 @@ def stream(
     outputs: options.Outputs = None,
     lags: options.Lags = None,
     columns: options.Columns = None,
+    servos: Annotated[
+        bool, typer.Option("--servos", help="Learn position servos, from q and target_q.")
+    ] = False,
+    calibration: devices.Calibration = None,
+    ids: devices.Ids = None,
+    zeros: devices.Zeros = None,
+    signs: devices.Signs = None,
+    rate: devices.Rate = 50.0,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Learn from a live device or a replayed log, until it ends or you press Ctrl-C."""
+    from edgeelm.devices.names import kind_of
     from edgeelm.streams.link import Link
     from edgeelm.streams.sources import is_log, is_pipe
 
@@ -109,13 +126,24 @@ def stream(
     if replies_on_stdout and as_json:
         raise InputError("Replies to a pipe go to standard output, as --json does. Choose one.")
     # The link is opened first, and holds what comes while the model loads.
-    opened = source if is_log(source) else Link(source, baud, reset)
+    opened: Any = source
+    if kind_of(source) and not is_log(source):
+        if reply:
+            raise InputError("A device is only read. Leave --reply out.")
+        wiring = calibration, ids, zeros, signs
+        opened, servos = Link(devices.source(source, robot, start, wiring, baud, rate)), True
+    elif not is_log(source):
+        opened = Link(source, baud or 115200, reset)
+    elif not (servos or start or inputs or outputs or lags):
+        from edgeelm.workflows.servo import has_only_setpoints
+
+        servos = has_only_setpoints(Path(source), columns)
 
     from edgeelm.cli.live_view import watching
     from edgeelm.streams import Stream
 
     names = options.names(inputs), options.names(outputs)
-    model = _model(start, robot, *names, options.lags(lags), seed)
+    model = _model(start, robot, *names, options.lags(lags), seed, servos)
     running = Stream(
         opened,
         model,

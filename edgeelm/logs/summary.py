@@ -14,6 +14,7 @@ from edgeelm.logs.formats.detection import naming
 from edgeelm.logs.joints import JointLog, assemble
 from edgeelm.logs.layout import WORDS, Layout
 from edgeelm.logs.parts import as_paths, load_parts
+from edgeelm.logs.setpoints import match_setpoints
 from edgeelm.logs.signals import apply_mapping, optional_time
 from edgeelm.logs.table import Table
 from edgeelm.models.motion.stamps import steps_of, usual_step
@@ -33,6 +34,8 @@ def describe(path: str | os.PathLike[str], *, columns: Columns = None) -> dict[s
         table = load_parts(as_paths(path), mapping)[0]
         missing: list[str] = []
         for need_torque in (True, False):
+            if not need_torque and (servos := _describe_servos(table, mapping)):
+                return servos
             try:
                 log, layout = assemble(table, mapping, None, need_torque)
             except LogError as error:
@@ -67,6 +70,24 @@ def _describe_arm(
         "unused": [name for index, name in enumerate(table.names) if index not in used],
         "missing": missing,
         "notes": notes,
+    }
+
+
+def _describe_servos(table: Table, mapping: Mapping) -> dict[str, Any] | None:
+    try:
+        layout = match_setpoints(table.names, mapping, None, units=table.units)
+    except LogError:
+        return None
+    t = optional_time(table, mapping)
+    signals = ({"t": (layout.t,)} if layout.t else {}) | layout.signals
+    used = [channel.index for channels in signals.values() for channel in channels]
+    usable = np.logical_and.reduce([np.isfinite(table.columns[index]) for index in used])
+    return _counts(table, t, usable) | {
+        "joints": list(layout.all_joints),
+        "signals": {signal: listed([c.name for c in own]) for signal, own in signals.items()},
+        "unused": [name for index, name in enumerate(table.names) if index not in used],
+        "missing": [] if t is not None else ["The log has no time column."],
+        "notes": [*table.notes, *layout.notes, "It has setpoints, so it teaches position servos."],
     }
 
 

@@ -17,6 +17,7 @@ _MODULES = {
     "BELM": "belm.model",
     "ArmModel": "arm",
     "NARX": "narx.model",
+    "ServoModel": "servo",
 }
 
 _SIZES = frozenset({"n_joints", "n_inputs", "n_outputs"})

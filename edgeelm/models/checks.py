@@ -82,3 +82,12 @@ def deliver(result: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         raise InputError(f"out must be a float array of shape {result.shape}")
     out[...] = result
     return out
+
+
+def per_joint(name: str, value: ArrayLike, n: int) -> np.ndarray:
+    """One positive number for all joints, or one for each."""
+    values = floats(name, value).astype(float)
+    values = np.full(n, values.item()) if values.size == 1 else vector(name, values, n)
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(f"{name} must be positive and finite for each joint, not {value!r}")
+    return values

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from threading import Event, Lock, Thread
 
-from edgeelm.streams.sources import open_source
+from edgeelm.streams.sources import Source, open_source
 
 MOST_BACKLOG = 2**22  # bytes; past it the sender waits, or the system drops data and loss shows
 _STALLED, _RETRY_EVERY, _QUIET = 0.02, 0.2, 0.05  # [s]
@@ -15,7 +15,7 @@ class Link:
     """The reader takes bytes straight from the source. Only while it stalls does a thread step in.
 
     Args:
-        name: `-`, `udp://[HOST]:PORT`, a serial port or a pyserial URL.
+        name: `-`, `udp://[HOST]:PORT`, a serial port or a pyserial URL; or a source that is open.
         baud: Of a serial port.
         reset: Let opening a serial port reset an Arduino.
 
@@ -27,8 +27,9 @@ class Link:
         gone_since: When the device went, on `time.monotonic`; None while it is there.
     """
 
-    def __init__(self, name: str, baud: int = 115200, reset: bool = True) -> None:
-        self.name, self.source = name, open_source(name, baud, reset)
+    def __init__(self, name: str | Source, baud: int = 115200, reset: bool = True) -> None:
+        self.source = name if isinstance(name, Source) else open_source(name, baud, reset)
+        self.name = name if isinstance(name, str) else name.name
         self.received = self.backlog = self.unsent = self.reconnects = 0
         self.gone_since: float | None = None
         self._waiting: deque[tuple[float, bytes | None, object]] = deque()

@@ -20,7 +20,7 @@ from edgeelm.streams.history import History
 _RECORD_EVERY = 0.25  # [s]
 
 
-def _make_room(path: Path) -> None:
+def make_room(path: Path) -> None:
     """Find out now, and not an hour into the stream, whether the folder takes a file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ class Checkpoints:
         self._path, self._every, self._note = path, every, note
         if path.is_file() or not path.exists():
             target = path.resolve()
-            _make_room(target)
+            make_room(target)
             drafts = f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"
             for draft in target.parent.glob(drafts):  # left by a process that was killed
                 draft.unlink(missing_ok=True)
@@ -104,7 +104,7 @@ class Recorder:
     def __init__(self, path: Path, note: Callable[[str], None]) -> None:
         if path.is_dir() or (path.is_file() and path.stat().st_size):
             raise StreamError(f"{path} exists. Record under another name, or remove it first.")
-        _make_room(path)
+        make_room(path)
         self._path, self._note = path, note
         self._written, self._closing, self._wake = 0, False, Event()
         self._history: History | None = None

@@ -19,12 +19,14 @@ from edgeelm.errors import InputError, StreamError
 from edgeelm.logs.columns.mapping import Columns, parse_mapping
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import Model, rebuild
+from edgeelm.models.servo import ServoModel
 from edgeelm.streams.adapter import Adapter
 from edgeelm.streams.arm import ArmLearner
 from edgeelm.streams.link import Link
 from edgeelm.streams.live import BATCH, TRIAL, Live, Misread
 from edgeelm.streams.plant import PlantLearner
 from edgeelm.streams.realtime import punctual
+from edgeelm.streams.servo import NewServos, ServoLearner
 from edgeelm.streams.sources import is_log, is_pipe
 from edgeelm.streams.storage import Checkpoints, Recorder
 
@@ -97,7 +99,7 @@ class Stream:
     def __init__(
         self,
         source: _PathLike | Link,
-        model: Model | Callable[[Sequence[str]], ArmModel] = _new_arm,
+        model: Model | Callable[[Sequence[str]], ArmModel] | NewServos = _new_arm,
         *,
         output: _PathLike | None = None,
         record: _PathLike | None = None,
@@ -132,6 +134,8 @@ class Stream:
 
     def _new_learner(self) -> Adapter:
         model = self._given
+        if isinstance(model, ServoModel | NewServos):
+            return ServoLearner(model)
         if isinstance(model, Model) and not isinstance(model, ArmModel):
             if self._external:
                 raise InputError("Only an arm feels external forces. Leave --external out.")
@@ -241,6 +245,8 @@ class Stream:
         if model is None:
             return Status()
         status = Status(model.samples - before.samples, model.skipped - before.skipped)
+        if isinstance(model, ServoModel):
+            status.contacts = model.contacts - (before.contacts or 0)
         if isinstance(model, ArmModel):
             status.contacts = model.contacts - (before.contacts or 0)
             status.state = model.state + (f": {model.fault}" if model.fault else "")

@@ -31,8 +31,8 @@ _ADJUSTED = (
 )
 
 
-def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmModel:
-    """An untrained model for a log's joints, in the order of the chain."""
+def robot_for(names: Sequence[str], robot: str | None) -> tuple[Sequence[str], Chain | None]:
+    """A log's joints from the base outwards, and their chain if there is a robot file."""
     chain: Chain | None = None
     if robot is None:
         names = from_the_base(names)
@@ -41,6 +41,12 @@ def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmMode
 
         chain = read_chain(robot_path(robot), names)
         names = chain.names if set(chain.names) == set(names) else from_the_base(names)
+    return names, chain
+
+
+def new_model(names: Sequence[str], robot: str | None, seed: int = 0) -> ArmModel:
+    """An untrained model for a log's joints, in the order of the chain."""
+    names, chain = robot_for(names, robot)
     return ArmModel(len(names), chain, joint_names=names, seed=seed)
 
 

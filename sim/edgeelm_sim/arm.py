@@ -72,7 +72,8 @@ class Arm:
             )
         self.names = tuple(chosen[joint] for joint in joints)
         self.links: Links = read_links(robot, joints)
-        if not self.links.mass.any():
+        self.has_made_up_masses = not self.links.mass.any()
+        if self.has_made_up_masses:
             self.links = with_plausible_masses(self.links)
             self.notes.append(
                 f"{self.path.name} {lack}, so its links were given plausible ones: "

@@ -24,7 +24,7 @@ from edgeelm_sim.settings import Scenario
 COUNT = 2 * math.pi / COUNTS  # [rad]
 _TICK = 1e-3  # of the servos' own loop [s]
 _STALL, _DAMPING, _ROTOR, _COULOMB = 2.94, 0.6, 0.028, 0.052  # [Nm, Nm s/rad, kg m^2, Nm]
-_BEARING = 0.01  # the damping of the output shaft, which is all that a link feels in the play
+_BEARING, _CREEP = 0.01, 0.015  # the output shaft's damping, and its speed under dry friction
 _ROOM, _STALL_HEAT, _COOLING = 25.0, 400.0, 300.0  # [deg C], the rise at stall, and its time [s]
 
 
@@ -37,6 +37,8 @@ class Servos:
         deadband: The error that the loop ignores [counts].
         backlash: The whole play of the gears [rad].
         load_friction: More sliding friction, as a share of the torque that the gears carry.
+        shaft_friction: Dry friction after the play, in the output's bearing [Nm]. At 0, a link
+            that carries no load drifts about in the play.
         delay: From a goal's arrival to its use [s].
     """
 
@@ -44,6 +46,7 @@ class Servos:
     deadband: int = 1
     backlash: float = math.radians(1.0)
     load_friction: float = 0.1
+    shaft_friction: float = 0.015
     delay: float = 0.005
 
 
@@ -95,7 +98,7 @@ class ServoArm:
         )
         self.arm = Arm(replace(scenario, physics=physics))
         self.plant = plant = Plant(self.arm, physics, _TICK)
-        plant.bodies.model.dof_damping[:] = _BEARING * scale
+        self._scale, self._damping = scale, plant.bodies.model.dof_damping
         if start is not None:
             plant.q[:] = plant.motor_q[:] = start
         self.period, self.t, self._ticks = 1 / rate, 0.0, 0
@@ -124,6 +127,8 @@ class ServoArm:
         goal, gain, band = self.goal.copy(), self._gain * self.enabled, self.servos.deadband
         for _ in range(0 if self._held else ticks):
             self._goals.append(goal)
+            dry = self.servos.shaft_friction / np.maximum(np.abs(self.plant.qd), _CREEP)
+            self._damping[:] = self._scale * (_BEARING + dry)
             error = self._goals[0] - self.counts
             self.plant.step(gain * (error - np.minimum(np.maximum(error, -band), band)))
         settled = _ROOM + _STALL_HEAT * self.load**2

@@ -65,7 +65,7 @@ def test_mistakes_name_their_cause(text, message, tmp_path):
 @pytest.mark.parametrize(
     ("robot", "options", "message"),
     [
-        ("arm5", {}, "one of arm2, arm6, arm7"),
+        ("arm9", {}, "one of arm2, arm5, arm6, arm7"),
         ("arm2", {"seconds": 0}, "seconds must be"),
         ("arm2", {"seconds": float("nan")}, "seconds must be"),
         ("arm2", {"seed": -1}, "seed must be"),

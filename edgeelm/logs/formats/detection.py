@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from edgeelm.errors import LogError
+from edgeelm.logs.formats import lerobot
 from edgeelm.logs.formats.arrays import read_npy, read_npz
 from edgeelm.logs.formats.isolated import read_isolated
 from edgeelm.logs.table import Table, check_size, reporting_damage
@@ -47,8 +48,13 @@ def _load(path: Path, topic: str | None) -> Table:
     if path.name == "metadata.yaml":
         path = path.parent
     if path.is_dir():
+        if lerobot.is_dataset(path):
+            return read_isolated(lerobot.FORMAT, path, None)
         if not any(path.glob("*.db3*")) and not any(path.glob("*.mcap*")):
-            raise LogError("This folder is not a ROS 2 bag. Name the log files in it instead.")
+            raise LogError(
+                "This folder is not a ROS 2 bag, or a LeRobot dataset with its meta/info.json. "
+                "Name the log files in it instead."
+            )
         return _read_bag("ROS 2", path, topic)
     with path.open("rb") as file:
         start, size = file.peek(16), os.fstat(file.fileno()).st_size

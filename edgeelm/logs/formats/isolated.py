@@ -12,6 +12,7 @@ import numpy as np
 
 from edgeelm.child_process import ChildProcess
 from edgeelm.errors import LogError
+from edgeelm.logs.formats import lerobot
 from edgeelm.logs.table import MAX_BYTES, MAX_EXPANSION, Table, reporting_damage
 
 _BASE_BYTES = 1_500_000_000
@@ -30,12 +31,14 @@ def read_isolated(kind: str, path: Path, topic: str | None) -> Table:
 
 
 def read_here(kind: str, path: Path, topic: str | None) -> Table:
-    """Read in this process. `kind` is MAT, Parquet, ROS 1 or ROS 2."""
+    """Read in this process. `kind` is MAT, Parquet, LeRobot, ROS 1 or ROS 2."""
     with reporting_damage():
         if kind.startswith("ROS"):
             from edgeelm.logs.formats.bags import read_bag
 
             return read_bag(path, kind == "ROS 1", topic)
+        if kind == lerobot.FORMAT:
+            return lerobot.read_lerobot(path)
         with path.open("rb") as file:
             if kind == "MAT":
                 from edgeelm.logs.formats.arrays import read_mat

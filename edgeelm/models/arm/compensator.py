@@ -46,8 +46,10 @@ class Compensator:
         if not isinstance(model, ArmModel):
             raise InputError(f"model must be an ArmModel, not {type(model).__name__}")
         self._model, n = model, model.n_joints
-        self._limit = _per_joint("limit", limit, n)
-        self._rate = _LIMITS_A_SECOND * self._limit if rate is None else _per_joint("rate", rate, n)
+        self._limit = checks.per_joint("limit", limit, n)
+        self._rate = (
+            _LIMITS_A_SECOND * self._limit if rate is None else checks.per_joint("rate", rate, n)
+        )
         self._timeout = checks.positive("timeout", timeout)
         if not isinstance(adds_gravity, bool | np.bool_):
             raise InputError(f"adds_gravity must be True or False, not {adds_gravity!r}")
@@ -175,11 +177,3 @@ class Compensator:
     def trust(self) -> np.ndarray:
         """The share of the model's correction now applied on each joint, from 0 to 1."""
         return np.array([joint.trust.share for joint in self._blend.joints])
-
-
-def _per_joint(name: str, value: ArrayLike, n: int) -> np.ndarray:
-    values = checks.floats(name, value).astype(float)
-    values = np.full(n, values.item()) if values.size == 1 else checks.vector(name, values, n)
-    if not (np.isfinite(values) & (values > 0)).all():
-        raise InputError(f"{name} must be positive and finite for each joint, not {value!r}")
-    return values
