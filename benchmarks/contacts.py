@@ -61,7 +61,7 @@ def touch():
             delays += [1e3 * hit[0] for hit in hits if len(hit)]
             touches, flags = touches + len(spans), flags + len(found)
         row(name, touches, len(delays), flags - len(delays), np.median(delays), max(delays))
-    table = pl.read_csv(DATA / "contacts/ur10e_push.csv.gz")
+    table = pl.read_csv(DATA / "contacts/ur10e_push.csv.gz", infer_schema_length=None)
     signals = [table.select(pl.col(f"^{s}\\d$")).to_numpy() for s in ("q", "tau", "qd")]
     moved = edgeelm.ArmModel(6, DATA / "ur10e/robot.urdf").fit(*real("ur10e", "train"))
     for name, model in ("a new model", edgeelm.ArmModel(6)), ("one that saw it move", moved):

@@ -42,6 +42,7 @@ UNDECIDED, NO_LOAD, PREVIOUS_LOAD, NEW_LOAD, CHANGED_ARM = range(5)  # ever more
 
 _ONSET = 0.03  # for this long, derivatives mix samples from before and after a change [s]
 _LOOK_AHEAD = 0.25  # how far a hypothesis has to predict; a new load has to do so twice [s]
+_FIRST_LOOK = 0.18  # the samples behind the first estimates [s]
 _LONGEST_MEMORY = 2.0  # [s]
 _LOAD_LEAVES, _FORCE_LEAVES = 0.1, 0.25  # shares of the squared residual, beyond the usual
 _PREFERRED = 0.1  # more than chance gives
@@ -103,7 +104,7 @@ def has_turn(diagnosis: Diagnosis, turn: int, dt: float) -> bool:
 
 @routine
 def start_diagnosis(diagnosis: Diagnosis, payload: PayloadFilter) -> None:
-    diagnosis.lasted, diagnosis.due, diagnosis.unexplained = 0.0, _LOOK_AHEAD, 0.0
+    diagnosis.lasted, diagnosis.due, diagnosis.unexplained = 0.0, _FIRST_LOOK, 0.0
     diagnosis.steady, diagnosis.preference, diagnosis.at_tool = 0.0, 0.0, False
     restart(diagnosis.force)
     restart(diagnosis.offset)
@@ -151,6 +152,10 @@ def _try(
         )
     if due:
         nominate(hypothesis)
+    if due and diagnosis.lasted < _FIRST_LOOK + _LOOK_AHEAD:  # so far it has had no candidate
+        hypothesis.error = 0.0
+        for j in range(diagnosis.n):
+            hypothesis.left[j] = 0.0
 
 
 @routine
@@ -175,7 +180,8 @@ def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int
     if diagnosis.lasted < 2.0 * SMOOTHING[LONG] or surprise < 4.0 * n:
         return UNDECIDED
     explained = n + _LOAD_LEAVES * (surprise - n)
-    known = min(explained, 2.0 * (trial + n))
+    scored = diagnosis.lasted > _FIRST_LOOK + _LOOK_AHEAD
+    known = min(explained, 2.0 * (trial + n)) if scored else explained
     if unladen < min(known, reladen + n):
         return NO_LOAD
     if reladen < known:
@@ -234,12 +240,11 @@ def diagnose(
     diagnosis.steady = min(diagnosis.steady + dt, _PATIENCE) if is_force or is_offset else 0.0
     if weighs:
         _try(diagnosis, payload.trial, payload.regressor, residual, 2, dt, due)
-        if (
-            diagnosis.lasted > 1.5 * _LOOK_AHEAD
-        ):  # a steady pull differs from a mass only by inertia
+        # A steady pull differs from a mass only by inertia.
+        if diagnosis.lasted > _LOOK_AHEAD:
             force, trial = diagnosis.force.error, payload.trial.error
             change = (force - trial) / (force + trial + 1e-30) - diagnosis.preference
-            diagnosis.preference += change * dt / min(0.5 * diagnosis.lasted, _LONGEST_MEMORY)
+            diagnosis.preference += change * dt / min(0.3 * diagnosis.lasted, _LONGEST_MEMORY)
         verdict = _judge_loads(diagnosis, payload, due)
         if verdict != UNDECIDED and (moving or verdict != NEW_LOAD):
             return verdict

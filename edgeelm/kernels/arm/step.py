@@ -49,7 +49,9 @@ def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> No
         load[j] = prior[j]
     if dynamics.has_chain:
         add_rigid_torque(dynamics, signals, load)
-    if dynamics.has_chain and (payload.active or arm.supervisor.alarmed):
+    if dynamics.has_chain and (
+        payload.active or arm.supervisor.alarmed or arm.supervisor.provisional
+    ):
         fill_link_regressor(dynamics, signals)
         for j in range(n):
             row, gain = regressor_row(dynamics, j), torque_gain(dynamics, j)

@@ -69,6 +69,7 @@ from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles
 
 _ROUGH = 0.05  # share of a new load's squared torque by which it may be off
+_GROSS_DRIFT = 1.9  # a trial whose drift reached this level leaves no rows behind
 _DRIFT_GROWTH = 3.0  # of the variance in a trial, which would else follow a drifting sensor
 _CLEAR_VOTE = 0.15  # chance seldom gives either model more
 _AGREEMENT = 5.0  # motion on which both models do alike, which ends a provisional stretch [s]
@@ -187,10 +188,11 @@ def _watch_drift(arm: ArmCore, dt: float, excitation: float) -> None:
             start_trial(arm)
         return
     supervisor.on_trial += dt
+    supervisor.biased |= drift > _GROSS_DRIFT
     alike = arm.undo.vote > -_CLEAR_VOTE and drift < 0.7
     supervisor.agreement = supervisor.agreement + dt if alike else 0.0
     if supervisor.agreement > _AGREEMENT:
-        end_trial(arm, not supervisor.reopened)
+        end_trial(arm, not (supervisor.reopened or supervisor.biased))
     # A model is trusted for no longer than it took to learn, at an excitation of one a second.
     elif supervisor.on_trial > min(LONGEST_FAULT, arm.undo.trusted.experience):
         end_trial(arm, True)
@@ -220,7 +222,7 @@ def _track_payload(arm: ArmCore, dt: float, excitation: float) -> None:
         weigh_joints(diagnosis, statistics, dt)
         track(
             payload,
-            arm.residual,
+            statistics.steady,
             diagnosis.sample_variance,
             variance,
             turns(dt) * dt,
@@ -236,6 +238,9 @@ def _prepare_to_learn(arm: ArmCore, weighs: bool, dt: float, excitation: float) 
     if not supervisor.checks.doubtful:
         take_when_due(arm, supervisor.provisional != 0, dt)
     temper_standing(statistics, arm.residual, shift(arm.delayed.signals, arm.n_signals))
+    if supervisor.provisional and not supervisor.reopened:  # a bias has to outlast the trial
+        for j in range(arm.n):
+            arm.delayed.signals[arm.n_signals + j] -= arm.undo.bias[j]
     statistics.experience = min(statistics.experience + excitation, MOST_EXPERIENCE)
     if weighs:
         _track_payload(arm, dt, excitation)

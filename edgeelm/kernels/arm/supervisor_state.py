@@ -68,6 +68,7 @@ class Supervisor(Struct):
     calm: float
     provisional: bool  # what is being learned may yet be undone
     reopened: bool  # and it is learned quickly
+    biased: bool  # by more than the model's errors ever are
     on_trial: float  # seconds of motion for which it has been provisional
     agreement: float
     drift_variance: Doubles
@@ -85,7 +86,7 @@ class Supervisor(Struct):
             "external",
         ),
         *("excitation", "guided", "fault", "recovery", "alarmed", "calm", "provisional"),
-        *("reopened", "on_trial", "agreement", "drift_variance", "undos"),
+        *("reopened", "biased", "on_trial", "agreement", "drift_variance", "undos"),
     )
 
     def __init__(self, n: int, dtype: Any) -> None:
@@ -145,18 +146,19 @@ class Undo(Struct):
     trusted: Snapshot
     since_recent: float
     since_successor: float
-    smoothed: Doubles  # the residuals of the live and of the trusted model
+    smoothed: Doubles  # residuals: live, and trusted with its load, none and the previous one
     vote: float
     drift: Doubles  # the trusted model's residual, smoothed for long
+    bias: Doubles  # and the live model's
 
     saved = (
         *("taken", "recent", "successor", "trusted", "since_recent", "since_successor"),
-        *("smoothed", "vote", "drift"),
+        *("smoothed", "vote", "drift", "bias"),
     )
 
     def __init__(self, learner: Learner, payload_size: int, dtype: Any) -> None:
         n = learner.network.n_outputs
-        super().__init__(dtype, smoothed=zeros((2, n)), drift=zeros(n))
+        super().__init__(dtype, smoothed=zeros((4, n)), drift=zeros(n), bias=zeros(n))
         self.recent, self.successor, self.trusted = (
             Snapshot(learner, payload_size, dtype) for _ in range(3)
         )

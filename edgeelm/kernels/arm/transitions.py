@@ -45,7 +45,7 @@ def next_state(supervisor: Supervisor) -> int:
 def stand_down(arm: ArmCore) -> None:
     arm.supervisor.alarmed = False
     forget_residuals(arm.supervisor.statistics)
-    for i in range(2 * arm.supervisor.statistics.stride):
+    for i in range(4 * arm.supervisor.statistics.stride):
         arm.undo.smoothed[i] = 0.0
 
 
@@ -85,4 +85,4 @@ def start_trial(arm: ArmCore) -> None:
     supervisor = arm.supervisor
     if not supervisor.provisional:
         supervisor.provisional, supervisor.on_trial, supervisor.agreement = True, 0.0, 0.0
-        arm.undo.vote = 0.0
+        arm.undo.vote, supervisor.biased = 0.0, False

@@ -19,6 +19,7 @@ from edgeelm.kernels.arm.supervisor_state import Snapshot, Undo
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import copy, shift
+from edgeelm.kernels.runtime.structs import Doubles
 
 _RECENT_EVERY, _TRUSTED_EVERY = 0.25, 10.0  # seconds of learning
 _VOTING = 0.7  # time over which the vote is averaged [s]
@@ -55,7 +56,7 @@ def take_all(arm: ArmCore) -> None:
     _take(undo.trusted, arm)
     undo.taken, undo.since_recent, undo.since_successor, undo.vote = True, 0.0, 0.0, 0.0
     for j in range(arm.n):
-        undo.drift[j] = 0.0
+        undo.drift[j] = undo.bias[j] = 0.0
 
 
 @routine
@@ -133,25 +134,35 @@ def restore(snapshot: Snapshot, arm: ArmCore) -> None:
     buffer.count = min(buffer.count, snapshot.rows >> halvings)
 
 
+@routine(forceinline=True)
+def _smooth(smoothed: Doubles, i: int, value: float, share: float) -> float:
+    """Returns the square."""
+    smoothed[i] += share * (value + 1e-30 - smoothed[i])
+    return smoothed[i] ** 2
+
+
 @routine
 def compare(arm: ArmCore, moving: bool, dt: float) -> None:
     """Take the vote on the sample whose nodes are in the learner's `work`."""
     undo, statistics, learner = arm.undo, arm.supervisor.statistics, arm.dynamics.learner
     trusted, payload, stride = undo.trusted, arm.payload, statistics.stride
-    share, live, old = dt / (dt + SMOOTHING[LONG]), 0.0, 0.0
+    share, live, same, unladen, reladen = dt / (dt + SMOOTHING[LONG]), 0.0, 0.0, 0.0, 0.0
+    loads = arm.supervisor.provisional != 0 and arm.dynamics.has_chain != 0
     for j in range(arm.n):
         block, weights = learner.network.blocks[j], shift(trusted.weights, j * trusted.stride)
-        residual = statistics.steady[j]
-        undo.smoothed[j] += share * (residual + 1e-30 - undo.smoothed[j])
-        for i in range(learner.factors[j].size):
-            residual += (block.weights[i] - weights[i]) * learner.work[block.offset + i]
-        if payload.active:
-            residual += carried(payload, j) - load_torque(payload, trusted.payload, j)
-        undo.smoothed[stride + j] += share * (residual + 1e-30 - undo.smoothed[stride + j])
         variance = row_of(statistics, trusted.variance, LONG)[j]
         variance += (0.5 * statistics.sticking[j] * statistics.friction[j]) ** 2
-        live += undo.smoothed[j] ** 2 / variance
-        old += undo.smoothed[stride + j] ** 2 / variance
+        live += _smooth(undo.smoothed, j, statistics.steady[j], share) / variance
+        bare = statistics.steady[j] + carried(payload, j)
+        for i in range(learner.factors[j].size):
+            bare += (block.weights[i] - weights[i]) * learner.work[block.offset + i]
+        own = load_torque(payload, trusted.payload, j) if payload.active else 0.0
+        same += _smooth(undo.smoothed, stride + j, bare - own, share) / variance
+        if loads:  # a load may have come or gone unseen during a fault
+            unladen += _smooth(undo.smoothed, 2 * stride + j, bare, share) / variance
+            bare -= load_torque(payload, payload.previous, j)
+            reladen += _smooth(undo.smoothed, 3 * stride + j, bare, share) / variance
+    old = min(same, 2.0 * unladen, 2.0 * reladen) if loads else same
     # At rest the same errors are seen over and over, so only large ones count.
     vote = (live - old) / (live + old + (1e-30 if moving else 4.0 * arm.n))
     if moving or abs(vote) > 0.3:
@@ -169,6 +180,7 @@ def gauge_drift(arm: ArmCore, provisional: bool, dt: float, excitation: float) -
         usual = max(variance[j], 0.1 * row_of(statistics, undo.trusted.variance, LONG)[j])
         share = (1.0 - statistics.sticking[j]) * dt / (dt + _DRIFT_SMOOTHING)
         drift = undo.drift[j] + share * (undo.smoothed[statistics.stride + j] - undo.drift[j])
+        undo.bias[j] += share * (undo.smoothed[j] - undo.bias[j])
         most = 2.0 * _DRIFT_THRESHOLD * np.sqrt(usual)  # so that it soon falls again
         undo.drift[j] = drift = min(max(drift, -most), most)
         ratio = drift * drift / usual

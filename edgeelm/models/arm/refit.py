@@ -123,6 +123,9 @@ def _with_nodes(
             | dict(zip(fit.nodes, fit.weights, strict=True))
         )
         sizes = nodes.magnitudes(learned, signals, rows)
+        # An upright joint's load is nothing but rounding, until a payload adds its inertia to it.
+        place = learned.index(load)
+        sizes[place] = max(sizes[place], np.sqrt(np.mean(torque[:, joint] ** 2)))
         joints.append(
             ([*weights], np.array([*weights.values()]), _PRIOR_SECONDS * (0.3 * sizes) ** 2)
         )
