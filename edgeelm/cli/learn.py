@@ -97,17 +97,17 @@ def learn(
         names_out = [signal.name for signal in model.outputs]
         result["nmse"] = nmse(predicted, measured)
         result["rmse"] = dict(zip(names_out, rmse(predicted, measured).tolist(), strict=True))
-    if report is not None:
-        with terminal.progress("Writing the report"):
-            workflow = servo if is_servo else arm if is_arm else plant
-            workflow.report(model, report, logs, test, columns, bool(start))
-        result["report"] = str(report)
     if is_servo:
         verdict = servo.verdict(model, result.get("unexplained"))
     elif is_arm:
         verdict = arm.verdict(model, held_out, trial, logs, columns)
     else:
         verdict = plant.verdict(model, result.get("nmse"), held_out)
+    if report is not None:
+        with terminal.progress("Writing the report"):
+            workflow = servo if is_servo else arm if is_arm else plant
+            workflow.report(model, report, logs, test, columns, bool(start), verdict)
+        result["report"] = str(report)
     result |= {"verdict": verdict.text, "usable": verdict.usable} if as_json else {}
     terminal.show({**result, "model": str(output)}, as_json)
     if verdict.failed:

@@ -9,12 +9,14 @@ import numpy as np
 from edgeelm.kernels.arm.friction_hysteresis import PLAYS
 from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.estimates import estimate_parameters
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.stored_rows import as_learned
 from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse
-from edgeelm.report import figures, sections
-from edgeelm.report.page import Section, Table, write_page
+from edgeelm.report import figures, identification, sections
+from edgeelm.report.page import Section, write_page
 from edgeelm.robot.chain import Chain
 
 _BASELINE_ROWS = 20_000
@@ -42,8 +44,7 @@ def _rigid_baseline(
 def _friction(model: ArmModel) -> Section:
     """What the torque owes to each joint's own speed and hysteresis, on the stored rows."""
     n, dynamics, signals = model.n_joints, model.dynamics, Signals(model.n_joints)
-    table = model.core.sample_buffer.rows[: model.core.sample_buffer.count].astype(float)
-    stored, torque, carried, _ = signals.split_stored(table)
+    stored, torque, _, _ = as_learned(model.core.sample_buffer, dynamics)
     rows, rigid = dynamics.with_load(stored)
     fitted = dynamics.network.outputs_at(rows)
     figure, axes = figures.panels(n, min(n, 4), 2.0)
@@ -53,11 +54,11 @@ def _friction(model: ArmModel) -> Section:
             still[
                 :, [signals.speed(axis), *(signals.hysteresis(s, axis) for s in range(len(PLAYS)))]
             ] = 0
-        rest = dynamics.network.outputs_at(still)[:, j]
-        measured = (torque - carried - rigid)[:, j] - rest
+        other = dynamics.network.outputs_at(still)[:, j]
+        measured = (torque - rigid)[:, j] - other
         ax.plot(speed, measured, ".", color=figures.MEASURED, markersize=1.5, alpha=0.5)
         bins = np.array_split(np.argsort(speed), min(40, len(speed)))
-        curve = np.array([(speed[b].mean(), (fitted[b, j] - rest[b]).mean()) for b in bins])
+        curve = np.array([(speed[b].mean(), (fitted[b, j] - other[b]).mean()) for b in bins])
         ax.plot(*curve.T, color=figures.PREDICTED)
         figures.label(ax, title, f"speed [{model.inputs[n + j].unit}]")
     text = (
@@ -65,48 +66,6 @@ def _friction(model: ArmModel) -> Section:
         "measured torque less the rest of the model; blue is the model's mean at that speed."
     )
     return Section("Friction", [text, figures.picture(figure, "Friction against speed")])
-
-
-def _excitation(model: ArmModel, motion: np.ndarray, test: np.ndarray) -> Section:
-    """How much of each joint's range the training data covers."""
-    n, rows, warnings = model.n_joints, [], []
-    motion, test = (x[np.isfinite(x).all(axis=1)] for x in (motion, test))
-    low, high = motion.min(axis=0), motion.max(axis=0)
-    margin = 0.05 * (high - low) + 1e-3
-    outside = ((test < low - margin) | (test > high + margin)).mean(axis=0)
-    figure, axes = figures.panels(n, min(n, 4), 2.0)
-    for j, (ax, name) in enumerate(zip(axes, model.joint_names, strict=True)):
-        q, qd, qdd = motion[:, j::n].T
-        fast, hard = np.quantile(np.abs([qd, qdd]), 0.99, axis=1).tolist()
-        rows.append([name, low[j], high[j], fast, hard, f"{outside[j::n].max():.0%}"])
-        if np.ptp(q) < 0.1 or fast < 0.05:
-            warnings.append(f"Joint {name} barely moved, so little is known of it.")
-        elif min((qd > 0.02).mean(), (qd < -0.02).mean()) < 0.02:
-            warnings.append(f"Joint {name} moved almost only one way; its friction needs both.")
-        elif hard < 0.2:
-            warnings.append(f"Joint {name} barely accelerated, so its inertia is a guess.")
-        for kind, share in zip(("position", "speed", "acceleration"), outside[j::n], strict=True):
-            if share > 0.05:
-                warnings.append(
-                    f"Joint {name}'s {kind} lies outside the learned range in {share:.0%} of the "
-                    "held-out rows."
-                )
-        for data, colour in (motion, figures.MEASURED), (test, figures.ACCENT):
-            some = data[:: 1 + len(data) // 3000]
-            ax.plot(some[:, j], some[:, n + j], ".", color=colour, markersize=1)
-        units = model.inputs[j].unit, model.inputs[n + j].unit
-        figures.label(ax, f"joint {name}", f"position [{units[0]}]", f"speed [{units[1]}]")
-    header = ["joint", "lowest", "highest", "speed", "acceleration", "held-out rows outside"]
-    return Section(
-        "Excitation",
-        [
-            *(warnings or ["Every joint moved both ways, and the held-out motion is in range."]),
-            Table(header, rows),
-            "Speed and acceleration are 99th percentiles. Below, grey is learned and orange is "
-            "held out. The excite command plans a path that covers more.",
-            figures.picture(figure, "Positions and speeds that the data cover"),
-        ],
-    )
 
 
 def _refit(model: ArmModel, logs: Sequence[Recording], rows: int) -> ArmModel:
@@ -121,7 +80,9 @@ def write_arm_report(
     model: ArmModel,
     logs: Sequence[Recording],
     test: Recording | None,
-    continued: bool = False,
+    continued: bool,
+    verdict: str,
+    usable: bool,
 ) -> None:
     """Report on a model that learned `logs`; `continued` if it had learned others before."""
     scored, basis = model, sections.basis(test is not None, continued)
@@ -153,18 +114,28 @@ def write_arm_report(
         predictions["your prior alone"] = test_prior
 
     names, seconds = sections.titles(model.outputs), np.arange(len(test)) * test.period
+    estimates = estimate_parameters(model)
     page = [
         sections.errors(names, measured, predictions, basis),
         Section("Torque", [figures.comparison(names, seconds, "time [s]", measured, predicted)]),
         _friction(model),
-        _excitation(model, motion, test_motion),
+        *([identification.parameters(model, estimates)] if estimates else []),
+        identification.excitation(model, estimates, motion, test_motion),
     ]
+    steps = list(estimates.advice(model.joint_names)) if estimates else []
+    if steps:
+        robot = "" if model.has_robot else " It needs the arm's URDF or MJCF file."
+        steps.append(f"The excite command plans a path that moves every joint well.{robot}")
+    if not model.has_robot:
+        steps.append("Give --robot, to weigh payloads and get the twin of your own file.")
     if not continued:
-        page.append(
-            sections.learning_curve(
-                total,
-                nmse(predicted, measured),
-                lambda rows: nmse(_refit(model, logs, rows).predict_run(test), measured),
-            )
+        curve, more = sections.learning_curve(
+            total,
+            nmse(predicted, measured),
+            lambda rows: nmse(_refit(model, logs, rows).predict_run(test), measured),
         )
+        page.append(curve)
+        steps += more
+    use = "Use it: the export command writes it for a board, or with --to mjcf for a simulator."
+    page.insert(0, sections.opening(verdict, steps, use if usable else None))
     write_page(path, f"edgeelm report: {n}-joint arm, {model.samples:,} samples", page)

@@ -15,6 +15,7 @@ from edgeelm.atomic import replacing
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str | float]]
+    style: str = "numbers"  # which stand to the right; "text" stands to the left
 
 
 class Picture(NamedTuple):

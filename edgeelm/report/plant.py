@@ -37,7 +37,13 @@ def _ranges(model: Any, U: np.ndarray, test: np.ndarray) -> Section:
 
 
 def write_plant_report(
-    path: str | os.PathLike[str], model: Any, runs: Runs, test: Runs | None, continued: bool = False
+    path: str | os.PathLike[str],
+    model: Any,
+    runs: Runs,
+    test: Runs | None,
+    continued: bool,
+    verdict: str,
+    usable: bool,
 ) -> None:
     """Report on a model that learned the (U, Y) `runs`; `continued` if it had learned before."""
     scored, basis = model, sections.basis(test is not None, continued)
@@ -62,6 +68,10 @@ def write_plant_report(
     def error_after(rows: int) -> float:
         return nmse(held_out_outputs(_refit(model, _split(runs, rows)[0]), test), measured)
 
+    steps: list[str] = []
     if not continued:
-        page.append(sections.learning_curve(len(U), nmse(predicted, measured), error_after))
+        curve, steps = sections.learning_curve(len(U), nmse(predicted, measured), error_after)
+        page.append(curve)
+    use = "Use it: the export command writes it for a board."
+    page.insert(0, sections.opening(verdict, steps, use if usable else None))
     write_page(path, f"edgeelm report: {model.samples:,} samples", page)

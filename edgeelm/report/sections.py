@@ -14,6 +14,7 @@ from edgeelm.report import figures
 from edgeelm.report.page import Section, Table
 
 HELD_OUT = 0.25  # of the last log, when there is no test log
+_WORTH_RECORDING = 0.2  # share of the nMSE that twice the data would take away
 
 
 def basis(has_test: bool, continued: bool) -> str:
@@ -70,33 +71,51 @@ def extrapolate(amounts: np.ndarray, scores: np.ndarray, amount: float) -> float
     return float(scores[-1] * min(fits)[1])
 
 
-def learning_curve(total: int, score: float, score_with: Callable[[int], float]) -> Section:
-    """Held-out nMSE against rows learned: `score` with all, and `score_with` the first ones."""
+def opening(verdict: str, steps: Sequence[str], use: str | None) -> Section:
+    """The verdict, and what to do next. `use` is None for a model that is of none."""
+    last = use or "Do not use this model. Mend the cause, and learn again."
+    return Section("Verdict", [verdict, *([*steps, last] if use else [last, *steps])])
+
+
+def learning_curve(
+    total: int, score: float, score_with: Callable[[int], float]
+) -> tuple[Section, list[str]]:
+    """Held-out nMSE against rows learned: `score` with all, and `score_with` the first ones.
+
+    Also returns the advice to record more, if that would pay.
+    """
     points = {total: score}
     for rows in total // 8, total // 4, total // 2:
         with suppress(InputError):  # too few rows
             points[rows] = score_with(rows)
     usable = sorted((rows, score) for rows, score in points.items() if 0 < score < np.inf)
     if len(usable) < 3:
-        return Section("Learning curve", ["There is too little data to draw one."])
+        return Section("Learning curve", ["There is too little data to draw one."]), []
     amounts, scores = np.array(usable).T
-    doubled = extrapolate(amounts, scores, 2 * amounts[-1])
     figure, (ax,) = figures.panels(1, 1, 2.6)
     ax.loglog(amounts, scores, "o-", color=figures.PREDICTED)
-    ax.loglog([amounts[-1], 2 * amounts[-1]], [scores[-1], doubled], "--", color=figures.PREDICTED)
-    ticks = [*amounts, 2 * amounts[-1]]
+    ticks, method, gain = [*amounts], "Each point is a new model on the first rows.", 0.0
+    finding = "The error does not fall steadily, so nothing can be said of more data of this kind."
+    if (np.diff(scores) < 0).all() and scores[-1] < 1:
+        ticks.append(2 * amounts[-1])
+        doubled = extrapolate(amounts, scores, ticks[-1])
+        ax.loglog(ticks[-2:], [scores[-1], doubled], "--", color=figures.PREDICTED)
+        method, gain = f"{method} The dashes extend a fitted power law.", 1 - doubled / scores[-1]
+        finding = (
+            f"Twice the data should lower nMSE by about {gain:.0%}, from {scores[-1]:.3g} to "
+            f"{doubled:.3g}."
+            if gain >= 0.05
+            else "More data of the same kind would buy little: under 5% for twice as much."
+        )
+    elif scores[-1] >= 1:
+        finding = "The model is no better than the mean, so more of the same data will not mend it."
     ax.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
     ax.set_xticks([], minor=True)
-    ax.yaxis.set_major_formatter("{x:.2g}")
-    ax.yaxis.set_minor_formatter("{x:.2g}" if scores.max() < 10 * doubled else "")
+    ax.yaxis.set_major_formatter("{x:.3g}")
+    ax.yaxis.set_minor_formatter("{x:.3g}" if scores.max() < 10 * scores.min() else "")
     ax.tick_params(which="minor", labelsize=8)
     figures.label(ax, x="rows learned", y="held-out nMSE")
-    gain = 1 - doubled / scores[-1]
-    verdict = (
-        f"Twice the data should lower nMSE by about {gain:.0%}, from {scores[-1]:.3g} to "
-        f"{doubled:.3g}."
-        if gain >= 0.05
-        else "More data of the same kind would buy little: under 5% for twice as much."
+    section = Section(
+        "Learning curve", [finding, figures.picture(figure, "Learning curve"), method]
     )
-    method = "Each point is a new model on the first rows; the dashes extend a fitted power law."
-    return Section("Learning curve", [verdict, figures.picture(figure, "Learning curve"), method])
+    return section, [f"Record more. {finding}"] * bool(gain >= _WORTH_RECORDING)

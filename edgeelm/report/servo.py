@@ -23,7 +23,13 @@ def _servos(model: ServoModel, q: np.ndarray) -> Section:
 
 
 def write_servo_report(
-    path: str | os.PathLike[str], model: ServoModel, learned: Run, test: Run | None, continued: bool
+    path: str | os.PathLike[str],
+    model: ServoModel,
+    learned: Run,
+    test: Run | None,
+    continued: bool,
+    verdict: str,
+    usable: bool,
 ) -> None:
     """Report on a model that has `learned` t, q and target_q; `continued` if it had before."""
     scored, basis = model, sections.basis(test is not None, continued)
@@ -35,7 +41,9 @@ def write_servo_report(
     measured, predicted = target_q - q, scored.predict(t, q) - q
     names = [f"{name} [{model.unit}]" for name in model.joint_names]
     meaning = "The tracking error is the setpoint less the position."
+    use = "Use it: send what setpoint() gives, in place of the motion that you want."
     page = [
+        sections.opening(verdict, [], use if usable else None),
         sections.errors(names, measured, {"edgeelm": predicted, "no correction": 0 * q}, basis),
         Section(
             "Tracking error",

@@ -211,10 +211,11 @@ def report(
     test: Path | None,
     columns: str | None,
     continued: bool,
+    verdict: Verdict,
 ) -> None:
     """Write the HTML report."""
     from edgeelm.report.arm import write_arm_report
 
     held = None if test is None else _recordings(model, [test], columns)[0]
     learned = _recordings(model, paths, columns)
-    write_arm_report(page, model, learned, held, continued)
+    write_arm_report(page, model, learned, held, continued, verdict.text, verdict.usable)

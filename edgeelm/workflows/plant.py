@@ -163,9 +163,12 @@ def report(
     test: Path | None,
     columns: str | None,
     continued: bool,
+    verdict: Verdict,
 ) -> None:
     """Write the HTML report."""
     from edgeelm.report.plant import write_plant_report
 
     held = None if test is None else _runs_for(model, [test], columns)
-    write_plant_report(page, model, _runs_for(model, paths, columns), held, continued)
+    write_plant_report(
+        page, model, _runs_for(model, paths, columns), held, continued, verdict.text, verdict.usable
+    )

@@ -173,10 +173,11 @@ def report(
     test: Path | None,
     columns: str | None,
     continued: bool,
+    verdict: Verdict,
 ) -> None:
     """Write the HTML report."""
     from edgeelm.report.servo import write_servo_report
 
     learned = joined([run_of(model, path, columns) for path in paths])
     held = None if test is None else run_of(model, test, columns)
-    write_servo_report(page, model, learned, held, continued)
+    write_servo_report(page, model, learned, held, continued, verdict.text, verdict.usable)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from edgeelm.kernels.arm.sample_buffer import SampleBuffer
+from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.identification.delay import advanced
 from edgeelm.models.arm.identification.inertial_parameters import RigidProblem
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
@@ -17,6 +20,15 @@ def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
     least = np.pad(signals.least_magnitudes(), (0, signals.n_joints))
     reach = np.where(high > low, 100 * np.maximum(high - low, least), np.inf)
     return rows[((judged >= low - reach) & (judged <= high + reach)).all(axis=1)]
+
+
+def as_learned(buffer: SampleBuffer, dynamics: Dynamics) -> list[np.ndarray]:
+    """Rows of signals, torques less the payload's, the payload's, and times, paired as learned."""
+    signals = Signals(len(dynamics.rigid))
+    table = without_strays(buffer.rows[: buffer.count].astype(float), signals)
+    rows, torque, carried, times = signals.split_stored(table)
+    rows = advanced(signals, rows, times[:, 0], dynamics.delay)
+    return [rows, torque - carried, carried, times[:, 0]]
 
 
 def less_payload(

@@ -9,7 +9,7 @@ import pytest
 import edgeelm
 from edgeelm.cli import main
 from edgeelm.logs import write_joints, write_table
-from edgeelm.report.sections import extrapolate
+from edgeelm.report.sections import extrapolate, learning_curve
 from edgeelm.robot.joint_order import from_the_base
 
 
@@ -91,8 +91,9 @@ def test_a_free_run_reads_only_its_first_outputs(run):
 def test_the_report_is_complete_and_self_contained(run, tmp_path, test):
     run(f"learn train.csv.gz {test} -o m.elm --report r.html")
     page = (tmp_path / "r.html").read_text()
-    headings = ["Error", "Torque", "Friction", "Excitation", "Learning curve"]
-    assert re.findall("<h2>(.*)</h2>", page) == headings
+    headings = ["Verdict", "Error", "Torque", "Friction", "Identified parameters", "Excitation"]
+    assert re.findall("<h2>(.*)</h2>", page) == [*headings, "Learning curve"]
+    assert "<h2>Verdict</h2>\n<p>The model is good" in page
     assert re.findall('(?:src|href)="(.{10})', page) == ["data:image"] * 4
     scores = {
         name: float(value) for name, value in re.findall("<tr><td>([a-z]+).*?</td><td>(.*?)<", page)
@@ -107,8 +108,27 @@ def test_the_report_names_a_still_joint_and_keeps_names_as_text(run, record, tmp
     write_table("odd.csv", header, np.column_stack([log.t, log.q * [0, 1], log.tau]))
     run("learn odd.csv -o m.elm --report r.html")
     page = (tmp_path / "r.html").read_text()
-    assert "Joint &lt;script&gt;$a barely moved" in page
+    assert "not determine the friction of joint &lt;script&gt;$a" in page
     assert "<script" not in page
+
+
+@pytest.mark.parametrize(
+    ("scores", "extended"),
+    [([0.8, 0.4, 0.2, 0.1], True), ([0.8, 0.1, 0.3, 0.2], False), ([80, 40, 20, 10], False)],
+)
+def test_only_a_learning_curve_that_falls_is_extended(scores, extended):
+    section, advice = learning_curve(
+        800, scores[-1], dict(zip([100, 200, 400], scores, strict=False)).get
+    )
+    assert ("Twice the data" in section.parts[0]) == bool(advice) == extended
+
+
+def test_info_gives_parameters_with_their_margins(run, urdf):
+    run(f"learn train.csv.gz --robot {urdf} -o m.elm")
+    viscous = json.loads(run("info m.elm --json"))["parameters"]["FV2"]
+    assert viscous["value"] == pytest.approx(0.5, rel=0.05)
+    assert 0 < viscous["margin"] < 0.05
+    assert re.search(r"FV2: 0\.\d+ \+/- 0\.0\d+ Nm s/rad", run("info m.elm"))
 
 
 def test_the_learning_curve_extends_a_known_law():

@@ -10,14 +10,19 @@ def folds_by_time(n_rows: int) -> np.ndarray:
     return np.arange(n_rows) * (3 * FOLDS) // n_rows % FOLDS
 
 
-def folds_by_pose(q: np.ndarray) -> np.ndarray:
-    """Each row's fold, by regions of the workspace, so that a repeated path cannot test itself."""
+def regions_by_pose(q: np.ndarray) -> list[np.ndarray]:
+    """The rows in each of 16 regions of the workspace."""
     regions = [np.arange(len(q))]
     for _ in range(4):  # halve each region across its longest side
         ranked = [r[np.argsort(q[r, q[r].std(axis=0).argmax()], kind="stable")] for r in regions]
         regions = [half for region in ranked for half in np.array_split(region, 2)]
+    return regions
+
+
+def folds_by_pose(q: np.ndarray) -> np.ndarray:
+    """Each row's fold, by regions of the workspace, so that a repeated path cannot test itself."""
     fold = np.empty(len(q), int)
-    for index, region in enumerate(regions):
+    for index, region in enumerate(regions_by_pose(q)):
         fold[region] = index % FOLDS
     return fold
 

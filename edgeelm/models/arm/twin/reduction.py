@@ -8,11 +8,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment, nnls
 
 from edgeelm.errors import InputError
-from edgeelm.models.arm.identification.delay import advanced
 from edgeelm.models.arm.model import ArmModel
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
-from edgeelm.models.arm.signals import Signals
-from edgeelm.models.arm.stored_rows import without_strays
+from edgeelm.models.arm.stored_rows import as_learned
 from edgeelm.models.arm.twin.coordinates import JointMap
 from edgeelm.models.arm.twin.output_error import (
     STEP,
@@ -49,12 +47,9 @@ class Twin(NamedTuple):
 def reduce_to_twin(model: ArmModel, robot: Chain | None) -> Twin:
     """`robot` is the chain of the file that the twin is for, if there is one."""
     model = _physical(model)
-    n, dynamics, buffer = model.n_joints, model.dynamics, model.core.sample_buffer
-    signals = Signals(n)
-    table = without_strays(buffer.rows[: buffer.count].astype(float), signals)
-    rows, measured, carried, times = signals.split_stored(table)
-    rows = advanced(signals, rows, times[:, 0], dynamics.delay)
-    errors = measured - carried - dynamics.torque_at(rows)
+    n, dynamics = model.n_joints, model.dynamics
+    rows, bare, carried, times = as_learned(model.core.sample_buffer, dynamics)
+    measured, errors = bare + carried, bare - dynamics.torque_at(rows)
     found: Any = dynamics.chain
     if robot is None:  # its joints take the names of the columns that move them
         found = replace(found, names=_joint_names(found, model.joint_names))
@@ -64,7 +59,7 @@ def reduce_to_twin(model: ArmModel, robot: Chain | None) -> Twin:
         """The gravity that a robot's firmware adds, and its log leaves out."""
         return (1 - dynamics.gravity_share) * simulator_torque(joints.chain, q, 0 * q, 0 * q)
 
-    *logged, torque = _paths(model, rows[:, : 3 * n], times[:, 0], errors)
+    *logged, torque = _paths(model, rows[:, : 3 * n], times, errors)
     q, qd, qdd = joints.motion(*logged)
     torque = joints.torque(torque) + np.array([*map(left_out, q)])
     drives = _drives(joints.chain, *(x[STEPS // 2] for x in (q, qd, qdd, torque)))
