@@ -46,6 +46,13 @@ def export(
     ] = None,
     ram: Ram = None,
     instructions: Instructions = None,
+    double: Annotated[bool, typer.Option("--double", help="Compute in double precision.")] = False,
+    rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="Size an arm's buffers for this loop.")
+    ] = None,
+    adds_gravity: Annotated[
+        bool, typer.Option("--adds-gravity", help="The arm's own firmware adds gravity.")
+    ] = False,
     robot: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Make the twin from this copy of the robot file."),
@@ -54,24 +61,29 @@ def export(
 ) -> None:
     """Write a model for a board, or an arm's twin for a simulator."""
     from edgeelm.models.base import load
-    from edgeelm_export import UNCHECKED, budget, c_folder, export, twin
+    from edgeelm_export import UNCHECKED, budget, export, twin
     from edgeelm_export.advice import advice
+    from edgeelm_export.c import folder as c_folder
 
     to, ram_bytes, whole = to.lower(), parse_bytes(ram), load(model_file)
-    if to in ("onnx", *twin.FILES) and (board or ram or instructions or name != "model"):
-        raise InputError("--name, --board, --ram and --instructions need --to c or --to arduino.")
+    target: Any = {"board": board, "double": double, "rate": rate, "adds_gravity": adds_gravity}
+    if to in ("onnx", *twin.FILES) and (
+        any(target.values()) or ram or instructions or name != "model"
+    ):
+        raise InputError(
+            "--name, --board, --ram and --instructions need --to c or --to arduino, "
+            "as do --double, --rate and --adds-gravity."
+        )
     if to in twin.FILES:
         return _export_twin(whole, output, to, robot, as_json)
     if robot is not None:
         raise InputError("--robot needs --to mjcf or --to urdf.")
     with terminal.progress("Exporting"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "There is no C compiler")  # it is among the notes
-        model = budget.shrink(whole, ram_bytes=ram_bytes, instructions=instructions, board=board)
+        model = budget.shrink(whole, ram_bytes=ram_bytes, instructions=instructions, **target)
         shrunk = model is not whole
         differences = {
-            "largest_difference": export(
-                model, output, to, name=name, board=board, with_model=shrunk
-            )
+            "largest_difference": export(model, output, to, name=name, with_model=shrunk, **target)
         }
         if shrunk:
             differences["lost_to_fit"] = budget.departure(whole, model)
@@ -80,7 +92,7 @@ def export(
         for key, value in differences.items()
     }
     if to != "onnx":
-        result |= {**budget.cost(model, board=board), "c_was_run": bool(c_folder.compiler())}
+        result |= {**budget.cost(model, **target), "c_was_run": bool(c_folder.compiler())}
         terminal.note([] if c_folder.compiler() else [UNCHECKED])
         terminal.note(advice(model, any_arduino=to == "arduino" and not board))
     result["folder"] = str(output)

@@ -13,6 +13,7 @@ import numpy as np
 from edgeelm.errors import InputError
 from edgeelm.kernels.network import activations
 from edgeelm.kernels.network.forward_pass import (
+    LARGEST,
     PackedBlock,
     PackedLayer,
     PackedNetwork,
@@ -176,6 +177,7 @@ class Network:
             blocks.append(packed)
             offset += padded(size) * packed.gathered
             first_output += n_outputs
+        scaled = (self.centre != 0) | (self.scale != 1) | (self.limit < LARGEST)
         return PackedNetwork(
             dtype,
             n_inputs=self.n_inputs,
@@ -183,6 +185,7 @@ class Network:
             centre=aligned(self.centre),
             scale=aligned(self.scale),
             limit=self.limit,
+            n_scaled=len(np.trim_zeros(scaled, "b")),
             n_layers=len(layers),
             layers=layers,
             n_blocks=len(blocks),

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from edgeelm.errors import ExportError
-from edgeelm_export import avr, c_folder, onnx_folder
+from edgeelm_export import onnx_folder
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import TOLERANCES
 from edgeelm_export.budget import cost, shrink
+from edgeelm_export.c import avr
+from edgeelm_export.c import folder as c_folder
+from edgeelm_export.c.build import Build, Target
+from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.folder import write
-from edgeelm_export.footprint import Footprint
 from edgeelm_export.learned import adopt
 from edgeelm_export.twin import export_twin
 from edgeelm_export.vectors import Vectors
@@ -32,6 +35,9 @@ def export(
     *,
     name: str = "model",
     board: str | None = None,
+    double: bool = False,
+    rate: float | None = None,
+    adds_gravity: bool = False,
     with_model: bool = False,
 ) -> float:
     """Write an export, once it has been run and found to match the model.
@@ -44,6 +50,9 @@ def export(
         to: "onnx", "c" or "arduino".
         name: Begins the C files' and functions' names, so that one program can hold two models.
         board: An 8-bit Arduino, to which `shrink` has fitted the model.
+        double: Makes the C compute in double precision, and take doubles.
+        rate: An arm's fastest loop [Hz], which sizes its buffers. By default 1 kHz, or the log's.
+        adds_gravity: As for `Compensator`: the arm's own firmware adds gravity to each command.
         with_model: Also save the model in the folder, as NAME.elm.
 
     Returns:
@@ -57,21 +66,23 @@ def export(
         raise ExportError(
             f"Cannot export to {to!r}. Choose onnx, c or arduino, or for a twin mjcf or urdf."
         )
-    if to == "onnx" and (name != "model" or board):
-        raise ExportError("Only a C or Arduino export takes a name or a board. Leave it out.")
+    target = Target(name, board, double, rate, adds_gravity)
+    if to == "onnx" and target != Target():
+        raise ExportError(
+            "Only a C or Arduino export takes a name, a board, double, a rate or adds_gravity. "
+            "Leave it out."
+        )
     plan = Blueprint.of(model)
-    size, vectors = Footprint(plan, small=board is not None), Vectors.of(plan)
-    if board is not None and not size.fits(avr.find(board)):
+    build, vectors = Build(plan, target), Vectors.of(plan)
+    if board is not None and not Footprint(build).fits(avr.find(board)):
         raise ExportError(f"This model is too large for the {board}. Pass it through shrink().")
-    files = (
-        onnx_folder.files(plan, vectors) if to == "onnx" else c_folder.files(size, vectors, name)
-    )
+    files = onnx_folder.files(plan, vectors) if to == "onnx" else c_folder.files(build, vectors)
     compiled = to != "onnx" and c_folder.compiler()
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(scratch)
         write(trial, files if compiled or to == "onnx" else onnx_folder.files(plan, vectors))
         found = c_folder.differences(trial, name) if compiled else onnx_folder.differences(trial)
-        files = c_folder.as_library(size, files, name) if to == "arduino" else files
+        files = c_folder.as_library(build, files) if to == "arduino" else files
         if with_model:
             model.save(trial / "saved")
             files[f"{name}.elm"] = (trial / "saved").read_bytes()

@@ -131,8 +131,13 @@ class Blueprint:
 
     @property
     def cautious(self) -> bool:
-        """Whether the export starts out following `edgeelm_export.caution`."""
+        """Whether an arm starts out under its supervisor, or in ONNX under `graphs.caution`."""
         return self.kind == "arm" and bool(self.model.core.supervisor.armed)
+
+    @property
+    def simulates(self) -> bool:
+        """Whether it is an arm that has forward dynamics."""
+        return self.kind == "arm" and self.model.dynamics.physical and not self.model.uses_prior
 
     @property
     def usual_errors(self) -> np.ndarray:

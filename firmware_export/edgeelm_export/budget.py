@@ -1,7 +1,8 @@
 """Fit a model into a microcontroller's RAM and time.
 
-Fewer weights go on learning, which shrinks the covariance and changes no prediction. An arm also
-loses nodes, and the others take over their part.
+Fewer weights go on learning, which shrinks the covariance and changes no prediction. An arm's
+joints take turns to learn, and it loses nodes, whose part the others take over. As a last resort,
+its C goes without whole parts.
 """
 
 import bisect
@@ -17,25 +18,33 @@ from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import rebuild
 from edgeelm.network.description import Block, Layer, Network
 from edgeelm.network.orthogonal_least_squares import imitation
-from edgeelm_export import avr
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.footprint import Footprint
+from edgeelm_export.c import avr
+from edgeelm_export.c.build import Build, Target
+from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.vectors import Vectors
 
 _WORTH_LEARNING = 6  # a joint's offset, inertia and friction matter more than its grown nodes
 _ENOUGH_NODES = 64  # for a joint: more buy little accuracy
 _FEW_NODES = 16  # are not given up for speed alone
+# The parts that an arm's C may go without, and the fewest nodes that are given up to keep them.
+_LEFT_OFF = {
+    (): _ENOUGH_NODES // 2,
+    ("dynamics",): _WORTH_LEARNING,
+    ("dynamics", "compensator"): _WORTH_LEARNING,
+    ("dynamics", "compensator", "supervisor"): 0,
+}
 
 
-def cost(model: Any, *, board: str | None = None) -> dict[str, int]:
+def cost(model: Any, *, board: str | None = None, **options: Any) -> dict[str, int]:
     """What the model's C export needs: state and stack, and an estimate of its longest step.
 
-    That is in Cortex-M4F instructions, or for an Arduino `board` in microseconds.
+    That is in Cortex-M4F instructions, or for an Arduino `board` in microseconds. The
+    `options` are `export`'s double, rate and adds_gravity.
     """
-    size = Footprint(Blueprint.of(model), small=board is not None)
+    size = Footprint(Build(Blueprint.of(model), Target(board=board, **options)))
     if board is None:
         return {"ram_bytes": size.ram, "instructions": size.instructions}
-    avr.find(board)
     return {"ram_bytes": size.ram, "step_us": round(1e6 * size.avr_seconds)}
 
 
@@ -45,30 +54,39 @@ def shrink(
     ram_bytes: int | None = None,
     instructions: int | None = None,
     board: str | None = None,
+    **options: Any,
 ) -> Any:
     """The model if its `cost` is within the budget, and otherwise the largest part of it that is.
 
     A `board` is uno, nano, leonardo or mega. It limits RAM and flash, and unless `instructions`
-    are given, an arm's step is brought towards 20 ms.
+    are given, an arm's step is brought towards 20 ms. An arm that is still too large goes without
+    its forward dynamics, then its compensator, then its supervisor: see `left_off_boards`.
 
     Raises:
         ExportError: No part of it is that small.
     """
-    room = None if board is None else avr.find(board)
+    target, room = Target(board=board, **options), None if board is None else avr.find(board)
+    firsts: dict[Any, Build] = {}
 
     def footprint(candidate: Any) -> Footprint:
-        return Footprint(Blueprint.of(candidate), small=room is not None)
+        plan, parts = Blueprint.of(candidate), getattr(candidate, "left_off_boards", ())
+        like = firsts.setdefault(parts, Build(plan, target))
+        return Footprint(Build(plan, target, like))
 
-    def too_large(candidate: Any) -> bool:
-        size = footprint(candidate)
-        limits = (size.ram, ram_bytes), (size.instructions, instructions)
-        over = any(most is not None and need > most for need, most in limits)
-        return over or (room is not None and not size.fits(room))
+    def too_large(size: Footprint) -> bool:
+        over = instructions is not None and size.instructions > instructions
+        over = over or (ram_bytes is not None and size.ram > ram_bytes)
+        return over or (room is not None and (size.ram > room.ram or not size.fits(room)))
 
-    paced = room is not None and instructions is None and isinstance(model, ArmModel)
-    if not too_large(model) and not (paced and footprint(model).avr_seconds > avr.ARM_PERIOD):
+    def too_slow(size: Footprint) -> bool:
+        paced = room is not None and instructions is None and isinstance(model, ArmModel)
+        return paced and size.avr_seconds > avr.ARM_PERIOD
+
+    if not too_large(footprint(model)) and not too_slow(footprint(model)):
         return model
     plan = Blueprint.of(model).copy()
+    if plan.kind == "arm" and instructions is not None:  # this costs a frozen model nothing
+        plan.model.core.most_turns = plan.model.n_joints
     most, fewest = max(plan.n_learned), min(_WORTH_LEARNING, *plan.n_learned)
     largest = max(len(block.nodes) for block in plan.network.blocks)
     prunable = plan.kind == "arm" and plan.model.core.sample_buffer.count > 0
@@ -80,31 +98,38 @@ def shrink(
     sizes += [(nodes, most) for nodes in range(enough, largest + 1)]
     pruning = functools.cache(functools.partial(_pruning, plan))
 
-    def sized(size: tuple[int, int]) -> Any:
+    def sized(size: tuple[int, int], left_off: tuple[str, ...]) -> Any:
         nodes, learned = size
         network = plan.network if nodes == largest else pruning(max(learned, fewest))(nodes)
-        return _with_network(plan, network, learned)
+        return _with_network(plan, network, learned, left_off)
 
-    def unwanted(size: tuple[int, int]) -> bool:
-        candidate, spare = sized(size), size > (max(least_nodes, _FEW_NODES), fewest)
-        slow = paced and spare and footprint(candidate).avr_seconds > avr.ARM_PERIOD
-        return slow or too_large(candidate)
-
-    fitting = bisect.bisect(sizes, False, key=unwanted)
-    if not fitting:
-        least = footprint(sized(sizes[0]))
-        if room is not None and not least.fits(room):
-            raise ExportError(
-                f"This model needs at least {least.ram} bytes of RAM and "
-                f"{least.tables + least.code} of flash, and the {board} has {room.ram} and "
-                f"{room.flash} to spare. Use a larger board, or `edgeelm stream --reply`."
-            )
-        raise ExportError(
-            f"This model needs at least {least.ram} bytes of RAM and {least.instructions} "
-            "instructions a step. Raise the budget; or for an 8-bit Arduino, leave it out and "
-            "give `edgeelm export` a --board."
+    def unwanted(size: tuple[int, int], left_off: tuple[str, ...]) -> bool:
+        needs, spare = (
+            footprint(sized(size, left_off)),
+            size > (max(least_nodes, _FEW_NODES), fewest),
         )
-    return sized(sizes[fitting - 1])
+        return (spare and too_slow(needs)) or too_large(needs)
+
+    already = len(getattr(model, "left_off_boards", ()))
+    choices = [off for off in _LEFT_OFF if len(off) >= already] if plan.kind == "arm" else [()]
+    for left_off in choices:
+        needed = (max(_LEFT_OFF[left_off], least_nodes), fewest) if left_off != choices[-1] else ()
+        first = min(bisect.bisect_left(sizes, needed), len(sizes) - 1)
+        if not unwanted(sizes[first], left_off):
+            key = functools.partial(unwanted, left_off=left_off)
+            return sized(sizes[bisect.bisect(sizes, False, first + 1, key=key) - 1], left_off)
+    least = footprint(sized(sizes[0], choices[-1]))
+    if room is not None and not least.fits(room):
+        raise ExportError(
+            f"This model needs at least {least.ram} bytes of RAM and "
+            f"{least.tables + least.code} of flash, and the {board} has {room.ram} and "
+            f"{room.flash} to spare. Use a larger board, or `edgeelm stream --reply`."
+        )
+    raise ExportError(
+        f"This model needs at least {least.ram} bytes of RAM and {least.instructions} "
+        "instructions a step. Raise the budget; or for an 8-bit Arduino, leave it out and "
+        "give `edgeelm export` a --board."
+    )
 
 
 def departure(model: Any, shrunk: Any) -> float:
@@ -150,9 +175,9 @@ def _without_unused_units(network: Network) -> Network:
     return replace(network, layers=tuple(layers), blocks=tuple(blocks))
 
 
-def _with_network(plan: Blueprint, network: Network, learned: int) -> Any:
+def _with_network(plan: Blueprint, network: Network, learned: int, left_off: Any) -> Any:
     """The model on a network that begins with the same nodes, of which so many learn."""
-    content = plan.model.snapshot()
+    content = plan.model.snapshot() | {"left_off_boards": left_off}
     blocks = tuple(replace(block, prior=block.prior[:learned]) for block in network.blocks)
     inner = content["inner"] if plan.kind == "narx" else content
     inner.get("dynamics", inner)["network"] = asdict(replace(network, blocks=blocks))

@@ -13,7 +13,7 @@ from scipy.linalg import rq
 from edgeelm.errors import ExportError
 from edgeelm.models.file.archive import DAMAGE, MAX_BYTES
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.c.build import Build
+from edgeelm_export.c.build import Build, Target
 
 Learned = list[tuple[np.ndarray, np.ndarray, np.ndarray]]  # each block's weights, U and D
 
@@ -43,7 +43,7 @@ def _from_c(plan: Blueprint, content: bytes) -> tuple[int, Learned]:
         return fingerprint, _from_release_0_2(plan, np.frombuffer(content, "<f4")[1:])
     if fingerprint != marks[1]:
         return fingerprint, []
-    build = Build(plan)
+    build = Build(plan, Target())
     arrays = [getattr(*place) for place in list(build.learned)[1:]]
     count = 1 + sum(array.size for array in arrays)
     if len(content) not in (4 * count, 8 * count):

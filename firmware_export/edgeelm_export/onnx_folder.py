@@ -13,10 +13,10 @@ from edgeelm.models.arm.signals import Signals
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board import runtime
 from edgeelm_export.bundle import runtime_files
-from edgeelm_export.graphs import arm, pipelines
+from edgeelm_export.graphs import arm, forward_dynamics, pipelines
 from edgeelm_export.plain_log import columns_of
 from edgeelm_export.text import render
-from edgeelm_export.vectors import Vectors
+from edgeelm_export.vectors import Vectors, acceleration_spread
 
 _TEXTS = "run.py", "requirements.txt", "edgeelm.service", "README.md"
 
@@ -31,6 +31,7 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
         seen = gate.low[3 * n : 4 * n], gate.high[3 * n : 4 * n]
         facts |= {
             "peak_torque": np.nan_to_num(np.abs(seen).max(axis=0), posinf=0).tolist(),
+            "delay": plan.model.delay,
             "joint_names": plan.model.joint_names,
             "half_windows": plan.half_windows,
             "most_reach": savitzky_golay.MOST_REACH,
@@ -53,15 +54,21 @@ def _archive(**arrays: Any) -> bytes:
 
 def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
     metadata, learning = _metadata(plan), pipelines.learning(plan)
-    learned = (
-        {"learned.onnx": pipelines.inference(plan, True).finish({})} if plan.kind == "arm" else {}
-    )
+    graphs, arrays = {}, asdict(vectors)
+    if plan.kind == "arm":
+        graphs["learned.onnx"] = pipelines.inference(plan, True).finish({})
+    if plan.simulates:
+        graphs["forward.onnx"] = forward_dynamics.step(plan).finish({})
+        q, qd, _ = np.hsplit(vectors.x, 3)
+        after = plan.model.rollout(q, qd, vectors.frozen[:, None] / 2, runtime.TRIAL_STEP)[1][:, 0]
+        qdd = (after - qd) / runtime.TRIAL_STEP
+        arrays |= {"acceleration": qdd, "acceleration_spread": acceleration_spread(qdd)}
     return {
-        **learned,
+        **graphs,
         "model.onnx": pipelines.inference(plan).finish(metadata),
         "learn.onnx": learning.finish(metadata),
         "start.npz": _archive(fingerprint=plan.fingerprint, **learning.initial),
-        "vectors.npz": _archive(**asdict(vectors)),
+        "vectors.npz": _archive(**arrays),
         **runtime_files(),
         **{name: render(f"onnx/{name}", plan=plan) for name in _TEXTS},
     }

@@ -1,5 +1,6 @@
 """Fill in the templates. Numbers round-trip, and users' names stay text."""
 
+import functools
 import math
 import re
 import textwrap
@@ -21,6 +22,7 @@ register restrict return short signals signed sin sizeof slots sqrt squared stat
 switch template this throw truncated try typedef union unix unsigned using virtual void volatile"""
 
 
+@functools.cache
 def identifier(name: str) -> str:
     """A Python name that C, C++, Qt's macros and the generated code all leave free."""
     return name + "_" * (name in _RESERVED.split() or name == "_")
@@ -103,7 +105,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters.update(real=_LITERALS["float"], table=_table, comment=_comment, folded=folded)
+_TEMPLATES.filters.update(
+    real=_LITERALS["float"], table=_table, comment=_comment, folded=folded, literal=literal
+)
 
 
 def render(template: str, **context: Any) -> bytes:

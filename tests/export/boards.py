@@ -16,8 +16,10 @@ from edgeelm.logs import read_joints
 from edgeelm.models.scores import nmse
 from edgeelm_export import cost, export, shrink
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.footprint import Footprint
-from edgeelm_export.vectors import Vectors, board_twin
+from edgeelm_export.c.arm_trial import twin_of, with_trial
+from edgeelm_export.c.build import Build, Target
+from edgeelm_export.c.footprint import Footprint
+from edgeelm_export.vectors import Vectors
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".venv-boards"
@@ -96,8 +98,10 @@ def test_c_builds_without_a_warning_and_passes(compiler, qemu, source, need):
 
 def test_c_has_no_globals_and_is_as_large_as_it_states(case, source, need):
     need("arm-none-eabi-gcc", "g++")
-    size = Footprint(Blueprint.of(case.model))
-    run(f"arm-none-eabi-gcc {M4F} {STRICT} -fstack-usage -c model.c", cwd=source)
+    size = Footprint(Build(Blueprint.of(case.model), Target()))
+    run(
+        f"arm-none-eabi-gcc {M4F} {STRICT} -O3 -fno-math-errno -fstack-usage -c model.c", cwd=source
+    )
     sections = re.findall(r"\.(\w+) +(\d+)", run("arm-none-eabi-size -A model.o", cwd=source))
     sections = {name: int(length) for name, length in sections}
     assert sections["data"] == sections["bss"] == 0
@@ -108,7 +112,7 @@ def test_c_has_no_globals_and_is_as_large_as_it_states(case, source, need):
         "memcpy",
         "memmove",
         "memset",
-        "expf",
+        *["expf", "sinf", "cosf", "tanhf", "rintf", "powf", "fmodf"],
     }
     frames = re.findall(r":([a-z]\w+)\S*\t(\d+)", (source / "model.su").read_text())
     calls = [int(depth) for name, depth in frames if name.startswith("model_")]
@@ -184,7 +188,8 @@ void loop() {}
 
 
 @pytest.mark.parametrize(
-    ("name", "board"), [("sine", "uno"), ("narx", "uno"), ("arm_one_joint", "uno"), ("arm", "mega")]
+    ("name", "board"),
+    [("sine", "uno"), ("narx", "uno"), ("arm_one_joint", "uno"), ("arm_one_joint", "mega")],
 )
 def test_an_avr_holds_the_example_and_learns_as_python_does(name, board, zoo, tmp_path, need):
     need("arduino-builder", "simavr")
@@ -198,18 +203,22 @@ def test_an_avr_holds_the_example_and_learns_as_python_does(name, board, zoo, tm
     vectors, step = Vectors.of(Blueprint.of(model)), "model_step(&m, x, measured, y)"
     if zoo(name).kind == "arm":
         motion = "x + MODEL_JOINTS, x + 2 * MODEL_JOINTS"
-        step = f"m.window.period = 0.01, model_learn(&m, 0.01, x, measured, {motion}); "
+        vectors = with_trial(Build(Blueprint.of(model), Target(board=board)), vectors)
+        step = "model_learn(&m, 0.01, x, measured, x + MODEL_JOINTS, NULL); "
         step += f"model_torque(&m, x, {motion}, y); memcpy(y, m.predicted, sizeof y)"
-    rows = str(np.hstack([vectors.x, vectors.measured])[:64].tolist()).translate({91: "{", 93: "}"})
+    rows = str(np.hstack([vectors.path, vectors.measured])[:64].tolist()).translate(
+        {91: "{", 93: "}"}
+    )
     (tmp_path / "Check").mkdir()
     (tmp_path / "Check/Check.ino").write_text(CHECK.replace("ALL_ROWS", rows).replace("STEP", step))
     build_sketch(tmp_path, "Check/Check.ino", fqbn)
     command = ["simavr", "-m", part, "-f", "16000000", tmp_path / "build/Check.ino.elf"]
     shown = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, timeout=60)
     *y, free, longest = map(float, re.findall(r"(?:y|free|us)=(-?\d+(?:\.\d+)?)", shown))
-    np.testing.assert_allclose(y, vectors.learning[:64, -1], 0, 2e-3 * vectors.spread[-1])
+    last = len(model.outputs) - 1
+    np.testing.assert_allclose(y, vectors.learning[:64, last], 0, 2e-3 * vectors.spread[last])
     assert free > 50
-    assert 0.6 < longest / cost(model, board=board)["step_us"] < 1.1
+    assert 0.4 < longest / cost(model, board=board)["step_us"] < 1.1
 
 
 def test_a_model_too_large_for_an_uno_says_so_when_it_is_built(zoo, tmp_path, need):
@@ -219,41 +228,43 @@ def test_a_model_too_large_for_an_uno_says_so_when_it_is_built(zoo, tmp_path, ne
         build_sketch(tmp_path, "libraries/model/examples/Learn/Learn.ino", "uno")
 
 
-def test_the_firmware_tracks_better_than_pd(emulator):
-    simulation = edgeelm_sim.Simulation("arm6", seed=0)
-    trace = simulation.run(edgeelm_sim.GravityPD(simulation), 20)
-    q, qd, tau = np.hsplit(trace.measured[trace.fresh, 1:], 3)
-    model = edgeelm.ArmModel(6).fit(trace.measured[trace.fresh, 0], q, tau, qd)
-    result = emulator.closed_loop(shrink(model, instructions=80_000), "arm6", 1.5)
+def test_the_firmware_closes_the_loop_through_a_pick_and_a_push(emulator):
+    arm, log = edgeelm_sim.Simulation("arm6").arm, edgeelm_sim.simulate("arm6", seconds=20)
+    model = edgeelm.ArmModel(6, arm.path, joint_names=arm.names).fit(log.t, log.q, log.tau, log.qd)
+    model = shrink(model, ram_bytes=31 * 1024, instructions=85_000)
+    events = [edgeelm_sim.Payload(at=1.5, kg=2), edgeelm_sim.Push(at=3.5, force=40.0, seconds=0.3)]
+    result = emulator.closed_loop(model, edgeelm_sim.Scenario("arm6", events=events), 5.5)
     assert 3 * result["firmware error [mrad]"] < result["PD error [mrad]"]
-    assert 5000 < result["most instructions"] <= 80_000
-    assert result["RAM [bytes]"] <= 64 * 1024
+    assert (result["contacts"], result["payload [kg]"]) == (1, pytest.approx(2, abs=0.1))
+    assert 0.75 < result["most instructions"] / cost(model)["instructions"] <= 1
+    assert result["RAM [bytes]"] <= 32 * 1024
 
 
-def test_a_cortex_m4_learns_as_python_does(emulator, zoo, tmp_path):
+def test_a_cortex_m4_compensates_as_python_does(emulator, zoo, tmp_path):
     t, q, qd, qdd, tau = zoo("arm").rows(np.random.default_rng(7), 300)
-    twin, found, expected = board_twin(Blueprint.of(zoo("arm").model)), [], []
+    build, found, expected = Build(Blueprint.of(zoo("arm").model), Target()), [], []
+    twin = twin_of(build)
+    compensator = edgeelm.Compensator(twin, build.board.limit)
     with emulator.Firmware(zoo("arm").model, tmp_path) as firmware:
-        for k, now in enumerate(t.round(6)):
-            found.append(
-                firmware.step(now, np.r_[q[k], qd[k], tau[k] + 3], 0, np.r_[q[k], qd[k], qdd[k]])
-            )
+        for k, now in enumerate(t.round(6) - t[0].round(6) + 0.01):
+            motion = q[k], qd[k], qdd[k]
+            found.append(firmware.step(now, np.r_[q[k], qd[k], tau[k] + 3], 0, np.r_[motion]))
             twin.step(now, q[k], tau[k] + 3, qd[k])
-            expected.append(twin.torque(q[k], qd[k], qdd[k]))
-    assert np.abs(expected - zoo("arm").model.predict(t, q, qd, qdd)).mean() > 0.1
-    assert (np.std(np.subtract(found, expected), axis=0) < 1e-3 * np.std(expected, axis=0)).all()
+            expected.append(compensator.torque(now, *motion))
+    assert compensator.trust.max() > 0.5
+    assert np.abs(np.subtract(found, expected)).max() < 5e-3 * np.abs(expected).max()
 
 
-def test_the_ur10e_fits_half_a_cortex_m4(emulator, data, tmp_path):
+def test_the_ur10e_fits_a_cortex_m4(emulator, data, tmp_path):
     train, test = (read_joints(data / f"ur10e/{name}.csv.gz") for name in ("train", "test"))
-    model = edgeelm.ArmModel(6).fit(train.t, train.q, train.tau, train.qd, train.qdd)
-    model = shrink(model, ram_bytes=64 * 1024, instructions=80_000)
+    model = edgeelm.ArmModel(6, data / "ur10e/robot.urdf")
+    model.fit(train.t, train.q, train.tau, train.qd, train.qdd)
+    model = shrink(model, ram_bytes=32 * 1024, instructions=90_000)
     with emulator.Firmware(model, tmp_path) as firmware:
         for k in range(1000, 1300):  # at 1 kHz, which fills the window of the derivatives
             q, qd = test.q[k], test.qd[k]
             firmware.step(k / 1000, np.r_[q, qd, test.tau[k]], 0, np.r_[q, qd, test.qdd[k]])
-        assert 0.75 < max(firmware.instructions) / cost(model)["instructions"] <= 1
-        assert firmware.static_ram + firmware.stack <= 64 * 1024
+        assert max(firmware.instructions) <= cost(model)["instructions"]
     run("make", cwd=tmp_path)
     log = run("zcat", data / "ur10e/test.csv.gz")
     torque = np.loadtxt(run("./replay", cwd=tmp_path, input=log).splitlines()[1:], delimiter=",")

@@ -1,4 +1,4 @@
-"""An arm on a board is not spoiled by pushes, passing payloads, sensor faults or parking."""
+"""An arm in ONNX is not spoiled by pushes, passing payloads, sensor faults or parking."""
 
 import copy
 
@@ -7,16 +7,15 @@ import pytest
 
 from edgeelm_export import adopt, export
 
-BACK_ENDS = pytest.mark.parametrize("to", [pytest.param("onnx", marks=pytest.mark.slow), "c"])
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def folders(zoo, tmp_path_factory):
+def folder(zoo, tmp_path_factory):
     model, root = copy.deepcopy(zoo("arm").model), tmp_path_factory.mktemp("cautious")
     model.core.supervisor.armed = True
-    for to in "onnx", "c":
-        export(model, root / to, to)
-    return {to: root / to for to in ("onnx", "c")}
+    export(model, root)
+    return root
 
 
 @pytest.fixture
@@ -41,42 +40,29 @@ def disturbed(zoo, start, end, seconds):
     return columns
 
 
-@BACK_ENDS
 @pytest.mark.parametrize(("start", "end"), [(1, 3), (1, 9)], ids=["push", "payload"])
-def test_what_has_passed_leaves_no_trace(start, end, to, zoo, folders, exported, error_after):
+def test_what_has_passed_leaves_no_trace(start, end, zoo, folder, exported, error_after):
     columns = disturbed(zoo, start, end, end + 2)
-    assert error_after(folders[to], columns) < 1.1
-    assert error_after(exported("arm", to), columns) > 3
+    assert error_after(folder, columns) < 1.1
+    assert error_after(exported("arm", "onnx"), columns) > 3
 
 
-@BACK_ENDS
-def test_a_lasting_change_is_learned_quickly(to, zoo, folders, exported, error_after):
+def test_a_lasting_change_is_learned_quickly(zoo, folder, exported, error_after):
     columns = zoo("arm").columns(3000)
     columns["tau1"] += 8
-    careless = error_after(exported("arm", to), columns, [8, 0])
-    assert error_after(folders[to], columns, [8, 0]) < 0.5 * careless
+    careless = error_after(exported("arm", "onnx"), columns, [8, 0])
+    assert error_after(folder, columns, [8, 0]) < 0.5 * careless
 
 
-@BACK_ENDS
-def test_a_stuck_torque_is_not_taken_for_a_change(to, zoo, folders, error_after):
+def test_a_stuck_torque_is_not_taken_for_a_change(zoo, folder, error_after):
     columns = zoo("arm").columns(1000)
     columns["tau1"][100:] = 60.0
-    assert error_after(folders[to], columns) < 1.1
+    assert error_after(folder, columns) < 1.1
 
 
-@BACK_ENDS
-def test_a_parked_arm_keeps_what_it_knows(to, zoo, folders, error_after):
+def test_a_parked_arm_keeps_what_it_knows(zoo, folder, error_after):
     columns, rng = zoo("arm").columns(2000), np.random.default_rng(0)
     for name, values in columns.items():
         if name != "t":  # the torque of the last motion stands for static friction
             values[200:] = values[199] * (not name.startswith("qd")) + rng.normal(0, 1e-3, 1800)
-    assert error_after(folders[to], columns) < 1.1
-
-
-@pytest.mark.slow
-def test_both_back_ends_judge_alike(zoo, folders, write_log, replay, tmp_path):
-    columns = disturbed(zoo, 1, 9, 14)
-    columns["tau2"][1200:1230] -= 20
-    log = write_log(columns)
-    graph, c = (replay(folders[to], log, "--learn", tmp_path / to)[1] for to in folders)
-    assert np.abs(graph - c).max() < 0.02
+    assert error_after(folder, columns) < 1.1

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from edgeelm.models.base import rebuild
+from edgeelm_export import adopt, export
+
 BACK_ENDS = pytest.mark.parametrize("to", ["onnx", "c"])
 
 
@@ -31,6 +34,25 @@ def test_missing_columns_are_derived_alike(missing, to, zoo, exported, write_log
     columns["q1"] = (columns["q1"] + 2 * np.pi) % (2 * np.pi)  # an encoder that wraps
     log = write_log({k: v for k, v in columns.items() if k.rstrip("12") not in missing})
     assert_same(replay(exported("arm", to), log), predict(zoo("arm").model, log))
+
+
+@pytest.mark.slow
+@BACK_ENDS
+def test_a_delayed_arm_is_replayed_and_learned_alike(to, zoo, write_log, replay, predict, tmp_path):
+    content, columns = zoo("arm").model.snapshot(), zoo("arm").columns(400)
+    content["dynamics"]["delay"], columns["t"] = 0.023, 0.01 * np.arange(400)
+    model, log = rebuild(content), write_log(columns)
+    model.core.supervisor.armed = False
+    export(model, tmp_path / to, to)
+    assert_same(replay(tmp_path / to, log), predict(model, log))
+    replay(tmp_path / to, log, "--learn", tmp_path / "learned")
+    t, q, qd, qdd, tau = np.hsplit(np.column_stack(list(columns.values())), [1, 3, 5, 7])
+    found, before = (
+        m.predict(None, q, qd, qdd) for m in (adopt(model, tmp_path / "learned"), model)
+    )
+    model.core.poll_at_excitation = np.inf
+    expected = model.partial_fit(t[:, 0], q, tau, qd, qdd).predict(None, q, qd, qdd)
+    assert np.abs(found - expected).mean() < 0.1 * np.abs(expected - before).mean()
 
 
 @pytest.mark.slow

@@ -15,8 +15,9 @@ from typer.testing import CliRunner
 import edgeelm
 from edgeelm.cli import app
 from edgeelm.errors import ExportError
+from edgeelm.kernels.arm import friction_hysteresis
 from edgeelm.kernels.rls import learner
-from edgeelm_export import c_folder, export
+from edgeelm_export import export
 from edgeelm_export.graphs import network
 
 BACK_ENDS = pytest.mark.parametrize("to", ["onnx", "c"])
@@ -50,6 +51,21 @@ def test_an_arms_graph_takes_a_batch_and_holds_its_torque_on_bad_input(zoo, expo
     np.testing.assert_allclose(y, expected, atol=1e-4)
     again = session.run(["y", "next_state"], {"x": x * np.nan, "state": state})
     np.testing.assert_array_equal(np.hstack(again), np.hstack([y, state]))
+
+
+def test_the_forward_graph_rolls_out_as_python_does(zoo, exported):
+    import onnxruntime
+
+    model, path = zoo("arm").model, exported("arm", "onnx") / "forward.onnx"
+    assert {node.op_type for node in onnx.load(path).graph.node} <= set(TENSORRT.split())
+    session, rng = onnxruntime.InferenceSession(path), np.random.default_rng(0)
+    q, qd = rng.uniform(-0.8, 0.8, (2, 16, 2)).astype("f4")
+    qd[:4] = 0  # at rest, where friction sticks
+    tau = (model.gravity(q)[:, None] + rng.normal(0, 1, (16, 100, 2))).astype("f4")
+    expected = model.rollout(q, qd, tau, 0.002)
+    for step in tau.swapaxes(0, 1):
+        q, qd = session.run(None, {"q": q, "qd": qd, "tau": step, "dt": np.float32([[0.002]])})
+    np.testing.assert_allclose([q, qd], np.array(expected)[:, :, -1], atol=2e-4)
 
 
 def test_the_folder_runs_alone_on_a_gzipped_log(zoo, exported, write_log, predict, tmp_path):
@@ -89,9 +105,10 @@ def test_the_command_replaces_an_export_and_nothing_else(zoo, tmp_path):
 @BACK_ENDS
 def test_a_wrong_export_is_not_written(to, zoo, tmp_path, monkeypatch):
     monkeypatch.setitem(network._OPERATORS, "tanh", "Sigmoid")
-    monkeypatch.setitem(c_folder._CONSTANTS, "SLIDING", 50.0)
+    model = zoo("arm").model
+    monkeypatch.setattr(friction_hysteresis, "SLIDING", 50.0)  # Numba has its own
     with pytest.raises(ExportError, match="when frozen, the export differs"):
-        export(zoo("arm").model, tmp_path / "out", to)
+        export(model, tmp_path / "out", to)
     assert not (tmp_path / "out").exists()
 
 

@@ -169,3 +169,13 @@ def test_foreign_and_damaged_state_is_refused(
         path.write_bytes(content)
         with pytest.raises(ExportError, match="damaged"):
             adopt(case.model, path)
+
+
+def test_an_export_of_release_0_2_is_still_adopted(tmp_path):
+    model = edgeelm.RLS(3, 1).partial_fit(np.eye(3), np.ones(3))
+    numbers = np.array([4, 5, 6, 1, 2, 3, 0.5, 0.25, 0.125], "<f4")  # weights, D, U's columns
+    mark = Blueprint.of(model).fingerprint.to_bytes(4, "little")
+    (tmp_path / "learned").write_bytes(mark + numbers.tobytes())
+    adopted = adopt(model, tmp_path / "learned")
+    assert adopted.predict(np.eye(3)).ravel().tolist() == [4, 5, 6]
+    assert adopted.core.factors[0].upper[:2, 2].tolist() == [0.25, 0.125]

@@ -17,7 +17,8 @@ from edgeelm_export import adopt
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import Learner, Model
 from edgeelm_export.board.serve import Server
-from edgeelm_export.footprint import Footprint
+from edgeelm_export.c.arm_trial import twin_of
+from edgeelm_export.c.build import Build, Target
 from edgeelm_export.vectors import board_twin
 
 GIVEN = pytest.mark.parametrize("given", [0, 1, 2], ids=["q", "qd", "qdd"])
@@ -40,8 +41,8 @@ def assert_learned_alike(zoo, learned, twin, tolerance=0.02):
 def test_c_derives_motion_as_python_does(given, zoo, exported, tmp_path):
     source, plan = exported("arm", "c") / "model.c", Blueprint.of(zoo("arm").model)
     subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "model.so", source], check=True)
-    library, size = ctypes.CDLL(str(tmp_path / "model.so")), Footprint(plan)
-    state, twin = ctypes.create_string_buffer(size.state), board_twin(plan)
+    library, twin = ctypes.CDLL(str(tmp_path / "model.so")), twin_of(Build(plan, Target()))
+    state = ctypes.pointer(Build(plan, Target()).state_type()())
     t, q, *derivatives, tau = live_rows(zoo)
     library.model_init(state)
     for k, dt in enumerate(np.diff(t, prepend=0)):
@@ -49,10 +50,9 @@ def test_c_derives_motion_as_python_does(given, zoo, exported, tmp_path):
         twin.step(t[k], *parts)
         arrays = [(ctypes.c_float * 2)(*part) for part in parts] + [None] * (2 - given)
         library.model_learn(state, ctypes.c_float(dt), *arrays)
-    words = 1 + size.weights + size.learned + size.upper
-    (tmp_path / "learned").write_bytes(state.raw[: 4 * words])
+    (tmp_path / "learned").write_bytes(state[0].learned)
     assert_learned_alike(zoo, tmp_path / "learned", twin)
-    assert np.frombuffer(state.raw, "<u4")[words + 1] == 1  # skipped
+    assert state[0].skipped == 1
 
 
 def converse(folder, columns, t, *options):

@@ -13,7 +13,7 @@ from edgeelm_export import adopt, export
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import Learner
 from edgeelm_export.board.serve import Server
-from edgeelm_export.footprint import Footprint
+from edgeelm_export.c.build import Build, Target
 from edgeelm_export.vectors import board_twin
 
 GIVEN = pytest.mark.parametrize("given", [False, True], ids=["q", "qd"])
@@ -66,14 +66,13 @@ def test_c_learns_alike(given, built, tmp_path):
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-o", tmp_path / "m.so", folder / "model.c"], check=True
     )
-    library, size = ctypes.CDLL(str(tmp_path / "m.so")), Footprint(Blueprint.of(model))
-    state, one = ctypes.create_string_buffer(size.state), ctypes.c_float * 1
+    library, one = ctypes.CDLL(str(tmp_path / "m.so")), ctypes.c_float * 1
+    state = ctypes.pointer(Build(Blueprint.of(model), Target()).state_type()())
     library.model_init(state)
     for k in range(len(t)):
         parts = one(*q[k]), one(*tau[k] + 1), one(*qd[k]) if given else None
         library.model_learn(state, ctypes.c_float(0.008), *parts, None)
-    words = 1 + size.weights + size.learned + size.upper
-    (tmp_path / "learned").write_bytes(state.raw[: 4 * words])
+    (tmp_path / "learned").write_bytes(state[0].learned)
     assert_learned_alike(model, tmp_path / "learned", (t, q, tau + 1, qd))
 
 

@@ -112,10 +112,9 @@ def translated(entry, real="double"):
 def test_c_gives_what_numba_gives(flags, tmp_path):
     program = translated(work)
     header = f"typedef struct {{\n{c_members(program.members)}\n}} t_state;\n"
-    (tmp_path / "t.h").write_text("#include <stdbool.h>\n#include <stdint.h>\n" + header)
     context = {"name": "t", "real": "double", **program.parts()}
-    code = b"".join(render(f"generated/{part}.c", **context) for part in ("prelude", "program"))
-    (tmp_path / "t.c").write_bytes(code)
+    code = b"".join(render(f"c/{part}.c", **context) for part in ("prelude", "program"))
+    (tmp_path / "t.c").write_bytes(b"#include <stdint.h>\n" + header.encode() + code)
     for command in f"{STRICT} {flags} -fPIC -c t.c", "-shared t.o -o t.so -lm":
         subprocess.run(["cc", *command.split()], cwd=tmp_path, check=True)
     library, state, bank = ctypes.CDLL(str(tmp_path / "t.so")), c_struct(program.members)(), Bank()

@@ -34,6 +34,8 @@ class ArmCore(Struct):
     n_signals: int
     memory: float  # seconds; infinite to forget nothing
     frozen: bool
+    answers: bool  # whether anyone reads the prediction for the newest sample
+    most_turns: int  # over how many samples of a fast loop the joints may take turns to learn
     dynamics: PackedDynamics
     window: Window
     outlier_gate: OutlierGate
@@ -54,6 +56,7 @@ class ArmCore(Struct):
     travel: Doubles  # room for `advance`, and for the newest residual
     rows_seen: int
     unreadable: int
+    learned: int  # since it was built
     desired_at: int  # `rows_seen` at the last call of `torque`
     elapsed: float
     poll_at_time: float  # when `step` next asks Python to look after refits
@@ -73,22 +76,34 @@ class ArmCore(Struct):
             "rows_seen",
             "unreadable",
         ),
-        *("desired_at", "elapsed", "poll_at_time", "poll_at_excitation", "undos_at_launch"),
+        *(
+            "desired_at",
+            "elapsed",
+            "poll_at_time",
+            "poll_at_excitation",
+            "undos_at_launch",
+            "most_turns",
+        ),
     )
 
     def __init__(self, dynamics: PackedDynamics, memory: float, payload_links: int) -> None:
         n, n_signals = dynamics.learner.network.n_outputs, dynamics.learner.network.n_inputs
         super().__init__(dynamics.dtype, n=n, n_signals=n_signals, memory=memory)
+        self.answers, self.most_turns = True, 1
         self.window, self.sample_buffer = Window(n), SampleBuffer(n, n_signals)
         self.supervisor = Supervisor(n, self.dtype)
         self.payload = PayloadFilter(n, payload_links, self.dtype)
         self.adopt(dynamics)
         self.outlier_gate = OutlierGate(np.repeat([1.0, 1.0, 10.0, 0.0, 0.0], n), 5 * n + 1)
+        self.outlier_gate.holds = False  # no tick has the time to learn 32 rows
         self.measured, self.delayed, self.desired = (Track(n, n_signals) for _ in range(3))
         self.sample, self.wanted = zeros((2, 5 * n + 1))
         self.travel, self.residual = zeros(3 * n), zeros(n)
         self.zero, self.motion = zeros(n), zeros(3 * n)
         self.kept = aligned(self.sample_buffer.rows[0])
+
+    def limits(self) -> dict[str, int]:
+        return {"most_turns": self.n}
 
     def adopt(self, dynamics: PackedDynamics) -> None:
         """Use these dynamics from now on. What was learned before can no longer be undone."""

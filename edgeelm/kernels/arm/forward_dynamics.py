@@ -28,6 +28,7 @@ from edgeelm.kernels.runtime.simd import (
     VECTOR_BYTES,
     Lanes,
     is_positive,
+    lanes_for,
     maximum,
     minimum,
     shift,
@@ -75,10 +76,11 @@ class Simulation(Struct):
             **{"sums": 4 * n - 1, "mass": n * n, "factor": n * n},
             **{"spare": 3 * n * n, "derivatives": 3 * n * n, "frames": RECORD * (n + 1)},
         }
+        width = lanes_for(np.float64)
         for name, size in sizes.items():
-            setattr(self, name, zeros(size * LANES))
-        self.frames[: RECORD * LANES] = np.repeat(dynamics.frames[:RECORD], LANES)
-        self.values[:LANES] = 1.0
+            setattr(self, name, zeros(size * width))
+        self.frames[: RECORD * width] = np.repeat(dynamics.frames[:RECORD], width)
+        self.values[:width] = 1.0
 
 
 @routine(forceinline=True)

@@ -6,9 +6,11 @@ With the transmission T, the joints are at T q, and their torques show in the lo
 import numpy as np
 
 from edgeelm.kernels.arm.newton_euler import (
+    ACCELERATION,
     AXES,
     ORIGIN,
     TWIST,
+    VELOCITY,
     gravity_torque,
     joint_torque,
     move_links,
@@ -16,13 +18,23 @@ from edgeelm.kernels.arm.newton_euler import (
     place_link,
     record,
 )
-from edgeelm.kernels.arm.rigid_body import PackedChain, fill_regressor
+from edgeelm.kernels.arm.rigid_body import PackedChain, fill_link_row, fill_regressor
 from edgeelm.kernels.arm.rows import qd_of, qdd_of
-from edgeelm.kernels.arm.spatial import Numbers, add, get, out_of, plus_cross, plus_times, put
+from edgeelm.kernels.arm.spatial import (
+    Numbers,
+    Triple,
+    add,
+    get,
+    into,
+    out_of,
+    plus_cross,
+    plus_times,
+    put,
+)
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
-from edgeelm.kernels.runtime.structs import Doubles, Struct
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct
 
 
 class PackedDynamics(Struct):
@@ -43,6 +55,7 @@ class PackedDynamics(Struct):
     likely_peak: Doubles  # each joint's torque, until the first refit, by the robot file
     frames: Doubles  # see `newton_euler`
     joints: Doubles  # room for the chain's own q, qd and qdd
+    twists: Doubles  # and for six numbers a joint
     beside_load: Doubles  # the part of the rigid-body torque that the network is not shown
 
     saved = ("learner", "weighs")
@@ -134,22 +147,43 @@ def add_rigid_torque(dynamics: PackedDynamics, motion: Doubles, load: Doubles) -
 
 
 @routine
-def fill_jacobian(dynamics: PackedDynamics, q: Doubles, out: Doubles) -> None:
-    """Each joint's logged torque for a force and a moment at the tool, in the base's axes."""
+def _fill_twists(dynamics: PackedDynamics, link: int, origin: Triple, out: Doubles) -> None:
+    """For a point of a placed link: its velocity, then its spin, for each of the log's columns."""
     chain, frames = dynamics.links, dynamics.frames
-    _place(dynamics, q)
     for k in range(6 * chain.size):
         out[k] = 0.0
-    i = dynamics.tool
-    own = record(frames, i)
-    axes = get(own, AXES), get(own, AXES + 3), get(own, AXES + 6)
-    tool = add(get(own, ORIGIN), out_of(axes, get(dynamics.tip, 0)))
+    i = link
     while i >= 0:
         spin = get(record(frames, i), TWIST)
-        slide = plus_cross(get(record(frames, i), TWIST + 3), spin, tool)
+        slide = plus_cross(get(record(frames, i), TWIST + 3), spin, origin)
         for k in range(chain.starts[i], chain.starts[i + 1]):
             j = chain.columns[k]
             gain = chain.ratios[k] * torque_gain(dynamics, j)
             put(out, 6 * j, plus_times(get(out, 6 * j), slide, gain))
             put(out, 6 * j + 3, plus_times(get(out, 6 * j + 3), spin, gain))
         i = chain.parent[i]
+
+
+@routine
+def fill_body_regressor(dynamics: PackedDynamics, link: int, out: Reals, stride: int) -> None:
+    """After `add_rigid_torque`: each logged torque for the ten parameters of a body on a link."""
+    own, twists = record(dynamics.frames, link), dynamics.twists
+    axes, origin = (get(own, AXES), get(own, AXES + 3), get(own, AXES + 6)), get(own, ORIGIN)
+    w, dw = get(own, VELOCITY), get(own, ACCELERATION)
+    a = plus_cross(add(get(own, ACCELERATION + 3), get(dynamics.links.motion, 6)), dw, origin)
+    a = plus_cross(a, w, plus_cross(get(own, VELOCITY + 3), w, origin))
+    w, dw, a = into(axes, w), into(axes, dw), into(axes, a)
+    _fill_twists(dynamics, link, origin, twists)
+    for j in range(dynamics.links.size):
+        slide, spin = into(axes, get(twists, 6 * j)), into(axes, get(twists, 6 * j + 3))
+        fill_link_row(shift(out, j * stride), spin, slide, w, dw, a)
+
+
+@routine
+def fill_jacobian(dynamics: PackedDynamics, q: Doubles, out: Doubles) -> None:
+    """Each joint's logged torque for a force and a moment at the tool, in the base's axes."""
+    _place(dynamics, q)
+    own = record(dynamics.frames, dynamics.tool)
+    axes = get(own, AXES), get(own, AXES + 3), get(own, AXES + 6)
+    tool = add(get(own, ORIGIN), out_of(axes, get(dynamics.tip, 0)))
+    _fill_twists(dynamics, dynamics.tool, tool, out)

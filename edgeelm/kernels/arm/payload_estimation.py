@@ -9,7 +9,7 @@ import numpy as np
 from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, scale_covariance, torque_of
 from edgeelm.kernels.rls.ud_factor import assign, prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
-from edgeelm.kernels.runtime.simd import add_scaled, copy, shift
+from edgeelm.kernels.runtime.simd import add_scaled, copy
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, zeros
 
 # How far each parameter may be from zero for each kilogram that the mass may be.
@@ -63,16 +63,6 @@ class PayloadFilter(Struct):
         parameters = np.zeros((self.trial.n, 10))
         parameters[tool - np.arange(self.links)] = self.applied.reshape(-1, 10)
         return parameters
-
-
-@routine(forceinline=True)
-def take_row(payload: PayloadFilter, joint: int, row: Doubles, tool: int, gain: float) -> None:
-    """Fill one joint's regressor from its row of the whole chain's."""
-    for link in range(payload.links):
-        target = shift(payload.regressor, joint * payload.stride + 10 * link)
-        source = shift(row, 10 * (tool - link))
-        for i in range(10):
-            target[i] = gain * source[i]
 
 
 @routine(forceinline=True)

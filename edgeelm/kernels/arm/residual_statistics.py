@@ -10,7 +10,7 @@ friction cone, so that much is taken off. Where the network is unsure, the varia
 import numpy as np
 
 from edgeelm.kernels.arm.rows import tau_of
-from edgeelm.kernels.arm.savitzky_golay import Window, middle_row
+from edgeelm.kernels.arm.savitzky_golay import Window, row_ago
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.ud_factor import prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
@@ -102,14 +102,14 @@ def row_of(statistics: ResidualStatistics, values: Doubles, smoothing: int) -> D
 def allow_for_lag(statistics: ResidualStatistics, window: Window) -> None:
     """A derived acceleration answers to the torque of its whole window, not of the middle alone."""
     n, reach, lag_error = statistics.n, window.reach, statistics.lag_error
-    middle = tau_of(middle_row(window), n)
+    middle = tau_of(row_ago(window, reach), n)
     for j in range(n):
         lag_error[j] = 0.0
     if window.has_acceleration:
         return
     scale = 3.0 / ((reach + 1) * (4 * (reach + 1) ** 2 - 1))
     for i in range(-reach, reach + 1):
-        torque, weight = shift(middle, i * window.stride), scale * ((reach + 1) ** 2 - i * i)
+        torque, weight = tau_of(row_ago(window, reach - i), n), scale * ((reach + 1) ** 2 - i * i)
         for j in range(n):
             lag_error[j] += weight * (torque[j] - middle[j])
 

@@ -5,7 +5,17 @@ A link's parameters, about its origin, are m, m cx, m cy, m cz, Ixx, Ixy, Iyy, I
 
 import numpy as np
 
-from edgeelm.kernels.arm.spatial import cross, get, inner, into, plus_cross, plus_times, put, times
+from edgeelm.kernels.arm.spatial import (
+    Triple,
+    cross,
+    get,
+    inner,
+    into,
+    plus_cross,
+    plus_times,
+    put,
+    times,
+)
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles, Indices, Struct, aligned, padded, zeros
@@ -49,6 +59,20 @@ class PackedChain(Struct):
         self.logged = zeros((size, 10 * size) if self.coupled else 1)
 
 
+@routine(forceinline=True)
+def fill_link_row(
+    row: Doubles, spin: Triple, slide: Triple, w: Triple, dw: Triple, a: Triple
+) -> None:
+    """The power along a twist of a link's wrench, for each parameter. All is in the link's axes."""
+    row[0], turn = inner(slide, a), cross(spin, w)
+    put(row, 1, plus_cross(plus_cross(cross(a, spin), slide, dw), w, cross(w, slide)))
+    x = plus_times(times(dw, spin[0]), w, turn[0])
+    y = plus_times(times(dw, spin[1]), w, turn[1])
+    z = plus_times(times(dw, spin[2]), w, turn[2])
+    put(row, 4, (x[0], x[1] + y[0], y[1]))
+    put(row, 7, (x[2] + z[0], y[2] + z[1], z[2]))
+
+
 @routine
 def fill_regressor(links: PackedChain, q: Doubles, qd: Doubles, qdd: Doubles) -> None:
     """Newton-Euler outwards. Each entry is the power of a link's wrench along a joint's twist."""
@@ -85,17 +109,7 @@ def fill_regressor(links: PackedChain, q: Doubles, qd: Doubles, qdd: Doubles) ->
                 spin, slide = into(axes, spin), into(axes, plus_cross(slide, spin, origin))
             put(own, 9 + 6 * j, spin)
             put(own, 12 + 6 * j, slide)
-            row = shift(links.regressor, j * links.width + 10 * i)
-            row[0] = inner(slide, a)
-            moment = plus_cross(cross(a, spin), slide, dw)
-            put(row, 1, plus_cross(moment, w, cross(w, slide)))
-            turn, column = cross(spin, w), 4
-            for n in range(3):
-                for m in range(n + 1):
-                    row[column] = spin[m] * dw[n] + turn[m] * w[n]
-                    if m < n:
-                        row[column] += spin[n] * dw[m] + turn[n] * w[m]
-                    column += 1
+            fill_link_row(shift(links.regressor, j * links.width + 10 * i), spin, slide, w, dw, a)
             j = links.parent[j]
 
 

@@ -10,11 +10,10 @@ import numpy as np
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
 from edgeelm.kernels.arm.rows import prior_of, qd_of, qdd_of, row_size, tau_of, time_of
 from edgeelm.kernels.runtime.compiler import kernel, routine
-from edgeelm.kernels.runtime.simd import copy, pointer, shift
+from edgeelm.kernels.runtime.simd import pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles, Struct, padded, zeros
 
 MOST_REACH = 64  # samples on each side of the middle
-_RING = 2 * MOST_REACH + 1
 PLAUSIBLE = (1e8, 1e4, 1e6, 1e9)  # bounds on q, qd, qdd and the prior
 # Half a window lasts at least this long, and more for noisy sensors [s].
 LEAST_WITH_SPEED, LEAST_WITHOUT, _LONGEST = 0.015, 0.025, 0.1
@@ -22,10 +21,11 @@ _WANTED_NOISE = 0.15  # in the derived acceleration [rad/s^2]
 
 
 class Window(Struct):
-    """The latest rows of an unbroken run. Each is stored twice, so any window is contiguous."""
+    """The latest rows of an unbroken run, in a ring of `slots`."""
 
     n: int
     stride: int
+    slots: int
     has_speed: bool
     has_acceleration: bool
     rows: Doubles
@@ -45,19 +45,18 @@ class Window(Struct):
         *("reach", "smoothing", "noise", "fits"),
     )
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, most_reach: int = MOST_REACH) -> None:
         super().__init__(n=n, stride=padded(5 * n + 1), period=0.01, reach=2)
-        self.rows = zeros((2 * _RING, 5 * n + 1))
+        self.slots, self.rows = 2 * most_reach + 1, zeros((2 * most_reach + 1, 5 * n + 1))
         self.slope, self.curvature = zeros((2, n))
 
     def limits(self) -> dict[str, int]:
-        return {"newest": _RING - 1, "count": _RING, "reach": MOST_REACH}
+        return {"newest": self.slots - 1, "count": self.slots, "reach": self.slots // 2}
 
     @property
     def latest(self) -> np.ndarray:
         """The rows of the present run that are still held, oldest first."""
-        end = self.newest + _RING + 1
-        return self.rows[end - self.count : end]
+        return self.rows[np.arange(self.newest + 1 - self.count, self.newest + 1)]
 
 
 @routine(forceinline=True)
@@ -102,16 +101,38 @@ def is_break(
 def reach_for(window: Window, period: float) -> float:
     """How many samples half a window should hold."""
     least = LEAST_WITH_SPEED if window.has_speed else LEAST_WITHOUT
-    return min(max(2.0, max(least, window.smoothing) / max(1e-9, period)), MOST_REACH)
+    return min(max(2.0, max(least, window.smoothing) / max(1e-9, period)), window.slots >> 1)
+
+
+@routine(forceinline=True)
+def row_ago(window: Window, age: int) -> Doubles:
+    """The row that came `age` rows before the newest."""
+    slot = window.newest - age
+    return shift(window.rows, (slot + window.slots if slot < 0 else slot) * window.stride)
+
+
+@routine(forceinline=True)
+def newest_row(window: Window) -> Doubles:
+    """The row last taken, while `window.count` is not zero."""
+    return shift(window.rows, window.newest * window.stride)
+
+
+@routine(forceinline=True)
+def _append(window: Window, row: Doubles) -> None:
+    window.newest = window.newest + 1 if window.newest + 1 < window.slots else 0
+    window.count = min(window.count + 1, window.slots)
+    newest = newest_row(window)
+    for i in range(row_size(window.n)):
+        newest[i] = row[i]
 
 
 @routine
-def fit(window: Window, first: Doubles, count: int, at: Doubles) -> None:
-    """Fit `count` rows from `first` on. Leaves the derivatives at the row `at` in the window."""
-    n, stride, slope, curvature = window.n, window.stride, window.slope, window.curvature
+def fit(window: Window, count: int, at: Doubles) -> None:
+    """Fit the newest `count` rows. Leaves the derivatives at the row `at` in the window."""
+    n, slope, curvature, origin = window.n, window.slope, window.curvature, time_of(at, window.n)
     s1 = s2 = s3 = s4 = 0.0
-    for i in range(count):
-        u = time_of(shift(first, i * stride), n) - time_of(at, n)
+    for age in range(count - 1, -1, -1):
+        u = time_of(row_ago(window, age), n) - origin
         s1, s2, s3, s4 = s1 + u, s2 + u * u, s3 + u * u * u, s4 + u * u * u * u
     mean, mean_square = s1 / count, s2 / count
     spread = s2 - s1 * mean
@@ -124,14 +145,15 @@ def fit(window: Window, first: Doubles, count: int, at: Doubles) -> None:
         slope[j] = curvature[j] = 0.0
     # Summed by parts, over the steps between rows: a fast joint makes many turns in one window.
     linear = second = 0.0
-    for i in range(count - 1):
-        row = shift(first, i * stride)
-        u = time_of(row, n) - time_of(at, n)
+    following = row_ago(window, count - 1)
+    for age in range(count - 2, -1, -1):
+        row, following = following, row_ago(window, age)
+        u = time_of(row, n) - origin
         weight = (u * u - mean_square - tilt * (u - mean)) * per_bend
         linear -= (u - mean) * per_spread - tilt * weight
         second -= 2.0 * weight
         for j in range(n):
-            change = _change(window, shift(row, stride), row, j)
+            change = _change(window, following, row, j)
             slope[j] += linear * change
             curvature[j] += second * change
 
@@ -162,8 +184,8 @@ def _gauge_noise(window: Window, middle: Doubles) -> None:
     n, rough = window.n, 0.0
     for j in range(n):
         left = 0.0
-        for side in (-window.stride, window.stride):
-            row = shift(middle, side)
+        for side in range(1, -2, -2):
+            row = row_ago(window, window.reach + side)
             u = time_of(row, n) - time_of(middle, n)
             left += _change(window, row, middle, j)
             left -= u * (window.slope[j] + u * window.curvature[j] / 2)
@@ -177,35 +199,24 @@ def _gauge_noise(window: Window, middle: Doubles) -> None:
 
 
 @routine(forceinline=True)
-def newest_row(window: Window) -> Doubles:
-    return shift(window.rows, (window.newest + _RING) * window.stride)
-
-
-@routine(forceinline=True)
-def middle_row(window: Window) -> Doubles:
-    """The middle of a full window, with `reach` rows on each side of it."""
-    return shift(window.rows, (window.newest + _RING - window.reach) * window.stride)
-
-
-@routine(forceinline=True)
 def torque_ago(window: Window, j: int, seconds: float) -> float:
     """A joint's torque so long before the row that `push` last gave to learn from."""
     complete = window.has_speed != 0 and window.has_acceleration != 0
     age = (0 if complete else window.reach) + seconds / max(window.period, 1e-6)
     age = min(max(age, 0.0), window.count - 1.0)
-    newer = shift(tau_of(newest_row(window), window.n), -int(age) * window.stride)
-    if age == int(age):
-        return newer[j]
-    return newer[j] + (age - int(age)) * (shift(newer, -window.stride)[j] - newer[j])
+    whole = int(age)
+    newer = tau_of(row_ago(window, whole), window.n)[j]
+    if age == whole:
+        return newer
+    return newer + (age - whole) * (tau_of(row_ago(window, whole + 1), window.n)[j] - newer)
 
 
 @routine
 def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     """Take a plausible row. `now` gets it completed; if True, `delayed` gets one to learn from."""
-    n, stride = window.n, window.stride
+    n = window.n
     if window.count:
-        before = newest_row(window)
-        older = shift(before, -stride * min(window.count - 1, 1))
+        before, older = newest_row(window), row_ago(window, min(window.count - 1, 1))
         period = window.period if window.periods else np.inf
         if is_break(window, before, row, period, older, before):
             window.count = window.periods = 0
@@ -214,10 +225,7 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
             window.period += (time_of(row, n) - time_of(before, n) - window.period) / min(
                 window.periods, 64
             )
-    window.newest, window.count = (window.newest + 1) % _RING, min(window.count + 1, _RING)
-    newest = newest_row(window)
-    copy(newest, row, stride)
-    copy(shift(newest, -_RING * stride), row, stride)
+    _append(window, row)
     if window.has_speed and window.has_acceleration:
         complete(window, row, 0.0, now)
         complete(window, row, 0.0, delayed)
@@ -228,8 +236,8 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     if filling or widened or wanted <= window.reach - 1.0:
         window.reach = int(wanted + 0.5) if filling else window.reach + (1 if widened else -1)
     count = min(window.count, 2 * window.reach + 1)
-    middle = shift(newest, -(count // 2) * stride)
-    fit(window, shift(newest, (1 - count) * stride), count, middle)
+    middle = row_ago(window, count >> 1)
+    fit(window, count, middle)
     full = count > 2 * window.reach > 0
     if not full:  # a few samples give a usable speed, but a wild acceleration
         for j in range(n):
@@ -244,44 +252,48 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
 
 
 @routine
-def _end_of_run(
-    window: Window, rows: np.ndarray, usable: np.ndarray, first: int, total: int, period: float
-) -> int:
+def _end_of_run(window: Window, rows: Doubles, first: int, total: int, period: float) -> int:
     """Each step is judged by the one before it, and the first by the one after it."""
+    size = row_size(window.n)
     for k in range(first + 1, total):
-        before, row = pointer(rows[usable[k - 1]]), pointer(rows[usable[k]])
+        before, row = shift(rows, (k - 1) * size), shift(rows, k * size)
         if k == first + 1:
-            start, end = row, pointer(rows[usable[min(k + 1, total - 1)]])
+            start, end = row, shift(rows, min(k + 1, total - 1) * size)
         else:
-            start, end = pointer(rows[usable[k - 2]]), before
+            start, end = shift(before, -size), before
         if is_break(window, before, row, period, start, end):
             return k
     return total
 
 
-@kernel(nogil=True)
-def derive_rows(window: Window, rows: np.ndarray, period: float, usable: np.ndarray) -> None:
-    """Complete a log's rows in place, each from a window centred on it as far as its run allows.
-
-    Rows that are not plausible are passed over; `usable` is room for the numbers of the others.
-    """
-    n, total = window.n, 0
-    for r in range(len(rows)):
-        if is_plausible(pointer(rows[r]), n):
-            usable[total] = r
-            total += 1
-    reach, first, end = int(reach_for(window, period) + 0.5), 0, 0
-    loaded = 0  # rows of this run that have been copied into the ring
+@routine
+def derive(window: Window, rows: Doubles, total: int, period: float) -> None:
+    """Complete plausible rows in place, each from a window centred on it as far as its run goes."""
+    reach, size = int(reach_for(window, period) + 0.5), row_size(window.n)
+    first = loaded = end = 0
     for k in range(total):
         if k == end:
-            first, loaded, end = k, k, _end_of_run(window, rows, usable, k, total, period)
+            first, loaded, end = k, k, _end_of_run(window, rows, k, total, period)
         count = min(2 * reach + 1, end - first)
-        begin = min(max(k - reach, first), end - count)
-        while loaded < begin + count:
-            for slot in (loaded % _RING, loaded % _RING + _RING):
-                for i in range(row_size(n)):
-                    window.rows[slot * window.stride + i] = rows[usable[loaded], i]
+        while loaded < min(max(k - reach, first) + count, end):
+            _append(window, shift(rows, loaded * size))
             loaded += 1
-        row = pointer(rows[usable[k]])
-        fit(window, shift(window.rows, begin % _RING * window.stride), count, row)
-        complete(window, row, 0.0, row)
+        fit(window, count, shift(rows, k * size))
+        complete(window, shift(rows, k * size), 0.0, shift(rows, k * size))
+
+
+@kernel(nogil=True)
+def derive_rows(window: Window, rows: np.ndarray, period: float, usable: np.ndarray) -> None:
+    """`derive` on a log's plausible rows. `usable` is room for their numbers."""
+    total, size = 0, row_size(window.n)
+    kept = np.empty((len(rows), size))
+    for r in range(len(rows)):
+        if is_plausible(pointer(rows[r]), window.n):
+            for i in range(size):
+                kept[total, i] = rows[r, i]
+            usable[total] = r
+            total += 1
+    derive(window, pointer(kept), total, period)
+    for k in range(total):
+        for i in range(size):
+            rows[usable[k], i] = kept[k, i]

@@ -10,13 +10,8 @@ from edgeelm.kernels.arm.core import ArmCore, Track
 from edgeelm.kernels.arm.diagnosis import weigh_joints
 from edgeelm.kernels.arm.fault_detection import report_fault
 from edgeelm.kernels.arm.friction_hysteresis import advance
-from edgeelm.kernels.arm.inverse_dynamics import (
-    add_rigid_torque,
-    fill_link_regressor,
-    regressor_row,
-    torque_gain,
-)
-from edgeelm.kernels.arm.payload_estimation import carried, take_row
+from edgeelm.kernels.arm.inverse_dynamics import add_rigid_torque, fill_body_regressor
+from edgeelm.kernels.arm.payload_estimation import carried
 from edgeelm.kernels.arm.rehoming import note_jumps, start_search
 from edgeelm.kernels.arm.residual_statistics import allow_for_lag
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
@@ -36,6 +31,7 @@ from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import copy, pointer, shift
 from edgeelm.kernels.runtime.structs import Doubles
 
+_LONGEST_TURN = 0.0101  # every joint learns at least this often [s]
 _FADE = 0.2  # time constant with which a new network takes over the output [s]
 _HEADROOM = 2.0  # the largest feed-forward, over the largest torque that the joint has needed
 
@@ -52,10 +48,10 @@ def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> No
     if dynamics.has_chain and (
         payload.active or arm.supervisor.alarmed or arm.supervisor.provisional
     ):
-        fill_link_regressor(dynamics, signals)
+        for link in range(payload.links):
+            part = shift(payload.regressor, 10 * link)
+            fill_body_regressor(dynamics, dynamics.tool - link, part, payload.stride)
         for j in range(n):
-            row, gain = regressor_row(dynamics, j), torque_gain(dynamics, j)
-            take_row(payload, j, row, dynamics.tool, gain)
             load[j] += carried(payload, j)
     evaluate(dynamics.learner.network, signals, dynamics.learner.work, dynamics.learner.fit)
     for j in range(n):
@@ -109,7 +105,7 @@ def _bridge_desired(arm: ArmCore) -> None:
 
 
 @routine
-def _keep(arm: ArmCore, row: Doubles, excitation: float) -> None:
+def store_sample(arm: ArmCore, row: Doubles, excitation: float) -> None:
     n, first_load = arm.n, arm.n_signals - arm.n
     copy(arm.kept, arm.delayed.signals, first_load)
     for j in range(n):
@@ -136,7 +132,8 @@ def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
         signals[arm.n_signals + n] = dt
         learner.memory = max(arm.memory / dt, 2.0)
         absorb(learner, signals, np.bool_(True))
-        _keep(arm, row, excitation)
+        arm.learned += 1
+        store_sample(arm, row, excitation)
 
 
 @routine
@@ -164,12 +161,21 @@ def _check_signals(arm: ArmCore) -> None:
             )
 
 
+@routine(forceinline=True)
+def _feels_at_rest(arm: ArmCore) -> bool:
+    """Whether the newest residual counts. A rest's bias is averaged from half its settling on."""
+    contact = arm.supervisor.contact
+    resting = arm.supervisor.rest.still_for > 0.4 * SETTLING
+    return resting or (contact.touching != 0 and contact.from_rest != 0)
+
+
 @routine
 def _follow_rest(arm: ArmCore, dt: float) -> None:
     """A touch at rest needs no derivatives, so it is felt in the newest sample."""
     supervisor, restarted = arm.supervisor, arm.window.count == 1
     for j in range(arm.n):
-        arm.travel[j] = tau_of(arm.sample, arm.n)[j] - arm.measured.torque[j]
+        residual = tau_of(arm.sample, arm.n)[j] - arm.measured.torque[j]
+        arm.travel[j] = residual if _feels_at_rest(arm) else np.nan
     follow_pose(
         supervisor.rest, arm.sample, arm.travel, dt, restarted or supervisor.fault > UNREADABLE
     )
@@ -204,10 +210,14 @@ def step(arm: ArmCore, online: bool) -> bool:
         arm.outlier_gate.n_held = 0
     if ready and not online and arm.supervisor.checks.lasting:
         delayed.signals[0], ready = np.nan, False  # marks the stored row for `fit` to leave out
-        _keep(arm, delayed.row, dt)
+        store_sample(arm, delayed.row, dt)
     count = accept(arm.outlier_gate, delayed.row) if ready else 0
     complete = count == 1 and window.has_speed != 0 and window.has_acceleration != 0
-    if online and not complete:
+    if arm.most_turns > 1:
+        learner = arm.dynamics.learner
+        learner.turns = int(min(max(_LONGEST_TURN / dt, 1.0), arm.most_turns))
+        learner.turn = arm.rows_seen % learner.turns
+    if online and not complete and (arm.answers or (supervised and _feels_at_rest(arm))):
         _follow(arm, measured, measured.row)
     else:
         _advance(arm, measured, measured.row)
@@ -221,7 +231,7 @@ def step(arm: ArmCore, online: bool) -> bool:
         row = released(arm.outlier_gate, delayed.row, count, index)
         if not online:
             _advance(arm, delayed, row)
-            _keep(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
+            store_sample(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
             continue
         _follow(arm, delayed, row)
         if complete:

@@ -60,6 +60,7 @@ class PackedNetwork(Struct):
     centre: Doubles
     scale: Doubles
     limit: float
+    n_scaled: int  # the inputs after these are taken as they are
     n_layers: int
     layers: list[PackedLayer]
     n_blocks: int
@@ -113,8 +114,10 @@ def evaluate(network: PackedNetwork, x: Doubles, work: Reals, y: Doubles) -> Non
     """Write the outputs for sane inputs `x` to `y`, and leave each block's nodes in `work`."""
     centre, scale, limit = network.centre, network.scale, network.limit
     work[0] = 1.0
-    for i in range(network.n_inputs):
+    for i in range(network.n_scaled):
         work[1 + i] = min(max((x[i] - centre[i]) * scale[i], -limit), limit)
+    for i in range(network.n_scaled, network.n_inputs):
+        work[1 + i] = x[i]
     for index in range(network.n_layers):
         _fill_layer(network.layers[index], work)
     for index in range(network.n_blocks):

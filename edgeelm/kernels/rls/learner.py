@@ -50,6 +50,8 @@ class Learner(Struct):
     fit: Doubles
     work: Reals
     replay_rate: int
+    turns: int  # each block learns one sample in this many, which stands for them all
+    turn: int
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class Learner(Struct):
         least_width: np.ndarray,
         watched: np.ndarray,
     ) -> None:
-        super().__init__(network.dtype, network=network, memory=memory)
+        super().__init__(network.dtype, network=network, memory=memory, turns=1)
         n_inputs, n_outputs = network.n_inputs, network.n_outputs
         self.factors = [UDFactor(prior, self.dtype) for prior in priors]
         self.sample = zeros(n_inputs + n_outputs + 2)
@@ -71,10 +73,18 @@ class Learner(Struct):
         row_cost = 4000 + sum(len(prior) ** 2 for prior in priors)
         self.replay_rate = max(2, int(_REPLAY_BUDGET / row_cost))
 
+    def limits(self) -> dict[str, int]:
+        return dict.fromkeys(("turns", "turn"), self.network.n_blocks)
+
     @property
     def saved(self) -> tuple[str, ...]:  # type: ignore[override]
         always = "network factors frozen outlier_gate standstill squared_error mass prediction"
         return (*always.split(), *(["autoscale"] if self.autoscaling else []))
+
+
+@routine(forceinline=True)
+def _has_turn(learner: Learner, block: int) -> bool:
+    return learner.turns == 1 or block % learner.turns == learner.turn
 
 
 @routine
@@ -82,10 +92,13 @@ def update(learner: Learner, row: Doubles, memory: float) -> None:
     """Learn a row whose nodes are in `learner.work` and whose outputs are in `learner.fit`."""
     network = learner.network
     y = shift(row, network.n_inputs)
-    weight = y[network.n_outputs]
+    learner.mass = 1.0 / (1.0 + 1.0 / memory) * learner.mass + y[network.n_outputs]
+    weight, memory = y[network.n_outputs] * learner.turns, memory / learner.turns
     inflation = 1.0 + 1.0 / memory
     forgetting_factor = 1.0 / inflation
     for index in range(network.n_blocks):
+        if not _has_turn(learner, index):
+            continue
         block, factor = network.blocks[index], learner.factors[index]
         variance = bierman_update(factor, shift(learner.work, block.offset), weight, inflation, 0)
         share = weight / (1.0 + weight * variance)
@@ -98,7 +111,6 @@ def update(learner: Learner, row: Doubles, memory: float) -> None:
             learner.squared_error[output] = remembered + share * error**2
         if inflation > 1.0:
             cyclic_reset(factor, memory)
-    learner.mass = forgetting_factor * learner.mass + weight
 
 
 @routine
@@ -211,6 +223,8 @@ def step(learner: Learner, learning: bool) -> bool:
 def deviations(learner: Learner, work: Reals, out: Doubles) -> None:
     """Each output's predictive standard deviation, sqrt(s^2 (1 + h' P h)), for h in `work`."""
     for index in range(learner.network.n_blocks):
+        if not _has_turn(learner, index):
+            continue
         block = learner.network.blocks[index]
         variance = prediction_variance(learner.factors[index], shift(work, block.offset))
         for output in range(block.first_output, block.first_output + block.n_outputs):

@@ -31,6 +31,7 @@ class Standstill(Struct):
     """Watches rows of inputs and outputs; each mask is 1 at the signals of its kind."""
 
     size: int
+    n_watched: int  # of the signals after these, only `recent` is kept
     is_input: Doubles
     is_output: Doubles
     recent: Doubles  # the quick mean
@@ -46,6 +47,7 @@ class Standstill(Struct):
     def __init__(self, is_input: np.ndarray, is_output: np.ndarray) -> None:
         size = len(is_input)
         super().__init__(size=size, is_input=aligned(is_input), is_output=aligned(is_output))
+        self.n_watched = size
         self.recent, self.scatter, self.usual, self.variance, self.anchor = zeros((5, size))
 
     def expect(self, rows: np.ndarray, least: Any = 0.0) -> None:
@@ -68,13 +70,15 @@ def count_still(standstill: Standstill, row: Doubles, memory: float) -> int:
     for i in range(0, standstill.size, lanes(row)):
         x = load(row, i)
         recent = fma(x - load(standstill.recent, i), quick, load(standstill.recent, i))
+        store(standstill.recent, i, recent + (1e-100 if is_double(x) else 1e-18))
+        if i >= standstill.n_watched:
+            continue
         usual = fma(x - load(standstill.usual, i), rate, load(standstill.usual, i))
         scatter, variance = load(standstill.scatter, i), load(standstill.variance, i)
         # The floors keep a constant signal from decaying into slow denormals.
         floor, least = (1e-200, 1e-60) if is_double(x) else (1e-36, 1e-24)
         scatter = maximum(fma((x - recent) * (x - recent) - scatter, slow, scatter), floor)
         variance = maximum(fma((x - usual) * (x - usual) - variance, rate, variance), floor)
-        store(standstill.recent, i, recent + (1e-100 if is_double(x) else 1e-18))
         store(standstill.usual, i, usual)
         store(standstill.scatter, i, scatter)
         store(standstill.variance, i, variance)
@@ -86,7 +90,7 @@ def count_still(standstill: Standstill, row: Doubles, memory: float) -> int:
         input_noise = fma(loudness, load(standstill.is_input, i), input_noise)
         output_noise = fma(loudness, load(standstill.is_output, i), output_noise)
     if total(drift) > DRIFT**2 or max(total(input_noise), total(output_noise)) > 1e-9:
-        copy(standstill.anchor, standstill.recent, standstill.size)
+        copy(standstill.anchor, standstill.recent, standstill.n_watched)
         standstill.still = 0
     else:
         standstill.still += 1

@@ -15,6 +15,7 @@ from numba.core.compiler import Compiler
 from numba.core.types import unliteral
 
 from edgeelm.kernels.runtime.cache import KernelCache
+from edgeelm.kernels.runtime.structs import ONE_LANE
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -52,4 +53,6 @@ class _Unoptimised(Compiler):
 
 def bind(dispatcher: Any, *arguments: Any) -> Callable[[], Any]:
     """Compile now for these arguments, and return a call that skips Numba's type dispatch."""
+    if ONE_LANE.get():  # such Structs are only for translating
+        return partial(dispatcher, *arguments)
     return partial(dispatcher.compile(tuple(map(numba.typeof, arguments))), *arguments)

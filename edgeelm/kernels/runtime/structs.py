@@ -39,9 +39,9 @@ ONE_LANE = ContextVar("one_lane", default=False)
 
 
 @contextmanager
-def one_lane() -> Iterator[None]:
-    """Build Structs as generated C holds them, with no padding. No kernel may run on those."""
-    token = ONE_LANE.set(True)
+def one_lane(wanted: bool = True) -> Iterator[None]:
+    """Build Structs as generated C holds them, with no padding. Kernels refuse to take those."""
+    token = ONE_LANE.set(wanted)
     try:
         yield
     finally:
@@ -104,7 +104,8 @@ class Struct:
         self._integers, self._floats = slots.data, slots.view(np.float64).data
         self._tables: dict[str, np.ndarray] = {}
         self.address = slots.ctypes.data
-        self._numba_type_ = StructType(type(self), numba.from_dtype(self.dtype))
+        if not ONE_LANE.get():
+            self._numba_type_ = StructType(type(self), numba.from_dtype(self.dtype))
         for name, value in values.items():
             setattr(self, name, value)
 

@@ -14,8 +14,8 @@ from edgeelm.models import checks
 from edgeelm.models.arm.input_buffers import stage, stage_time
 from edgeelm.models.arm.model import ArmModel
 
-_LIMITS_A_SECOND = 20.0
-_LEAST_EXPERIENCE = 8.0  # the excitation that a model needs to hold an arm up: seconds of motion
+LIMITS_A_SECOND = 20.0
+LEAST_EXPERIENCE = 8.0  # the excitation that a model needs to hold an arm up: seconds of motion
 
 
 class Compensator:
@@ -48,7 +48,7 @@ class Compensator:
         self._model, n = model, model.n_joints
         self._limit = checks.per_joint("limit", limit, n)
         self._rate = (
-            _LIMITS_A_SECOND * self._limit if rate is None else checks.per_joint("rate", rate, n)
+            LIMITS_A_SECOND * self._limit if rate is None else checks.per_joint("rate", rate, n)
         )
         self._timeout = checks.positive("timeout", timeout)
         if not isinstance(adds_gravity, bool | np.bool_):
@@ -166,7 +166,7 @@ class Compensator:
                 "guide needs the arm's whole torque, but this model learned only what is left "
                 "over a prior. Learn one without `prior`."
             )
-        if self._core.supervisor.statistics.experience < _LEAST_EXPERIENCE:
+        if self._core.supervisor.statistics.experience < LEAST_EXPERIENCE:
             raise InputError(
                 "this model has seen too little motion to hold the arm up. Fit it to a log, or "
                 "step it through a minute of varied motion, before you call guide."

@@ -50,6 +50,8 @@ class ArmModel(ArmSimulation):
             By default, whatever stands out from the model's usual error does.
     """
 
+    left_off_boards: tuple[str, ...] = ()  # what `edgeelm_export.shrink` found no room for in C
+
     def __init__(
         self,
         n_joints: int,
@@ -320,6 +322,7 @@ class ArmModel(ArmSimulation):
         return {
             "joint_names": self.joint_names,
             "uses_prior": self._input_buffers.uses_prior,
+            "left_off_boards": self.left_off_boards,
             "memory": self._memory,
             "dtype": self.dtype,
             **self._refit_scheduler.dump(),
@@ -335,6 +338,7 @@ class ArmModel(ArmSimulation):
             content["uses_prior"],
         )
         self.inputs, self.outputs = (Signal(""),) * 3 * self.n_joints, (Signal(""),) * self.n_joints
+        self.left_off_boards = tuple(map(str, content.get("left_off_boards", ())))
         new = tuple(content.get("new_state", ()))  # what an older file could not hold
         unsaved = {path: value for path, value in self.core.state().items() if path.startswith(new)}
         self.core.restore(unsaved | content["state"])

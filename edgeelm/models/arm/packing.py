@@ -8,7 +8,7 @@ import numpy as np
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.arm.newton_euler import AXES, RECORD
 from edgeelm.kernels.rls.learner import Learner
-from edgeelm.kernels.runtime.structs import aligned, zeros
+from edgeelm.kernels.runtime.structs import aligned, one_lane, zeros
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.signals import Signals
 from edgeelm.network.description import Network
@@ -25,12 +25,13 @@ def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
         watched=np.arange(network.n_inputs) < 2 * network.n_outputs,
     )
     learner.standstill.is_output[...] = 0.0  # the motion alone says whether an arm is at rest
+    learner.standstill.n_watched = 2 * network.n_outputs
     packed = PackedDynamics(dtype, learner=learner, has_chain=chain is not None)
     packed.inertia, packed.rigid = aligned(dynamics.inertia), aligned(dynamics.rigid)
     packed.physical, packed.gravity_share = dynamics.physical, dynamics.gravity_share
     n, packed.delay = network.n_outputs, dynamics.delay
     packed.rotors = aligned(np.zeros(1) if dynamics.rotors is None else dynamics.rotors.ravel())
-    packed.joints, packed.beside_load = zeros(3 * n), zeros(n)
+    packed.joints, packed.twists, packed.beside_load = zeros(3 * n), zeros(6 * n), zeros(n)
     packed.likely_peak = aligned(_likely_peak(dynamics))
     packed.frames = zeros(RECORD * (n + 1))
     packed.frames[AXES : AXES + 9] = np.eye(3).ravel()
@@ -50,7 +51,8 @@ def _likely_peak(dynamics: Dynamics) -> np.ndarray:
     rows[:, : 3 * n] = np.random.default_rng(0).uniform(-1, 1, (64, 3 * n)) * np.repeat(
         [3, 1, 5], n
     )
-    return np.abs(dynamics.torque_at(rows)).max(axis=0)
+    with one_lane(False):  # even while packing for a board, this runs here
+        return np.abs(dynamics.torque_at(rows)).max(axis=0)
 
 
 def node_slots(network: Network) -> np.ndarray:

@@ -14,7 +14,7 @@ from edgeelm.kernels.arm.savitzky_golay import Window, derive_rows
 from edgeelm.models import checks
 from edgeelm.models.motion.gravity import is_in_turns
 from edgeelm.models.motion.repairs import is_unmeasured, repaired
-from edgeelm.models.motion.stamps import epoch_unit, likely_unit, usual_step
+from edgeelm.models.motion.stamps import epoch_unit, later, likely_unit, usual_step
 from edgeelm.models.motion.velocity import off_scale
 from edgeelm.models.motion.view import Motion, View
 
@@ -126,17 +126,7 @@ class Recording:
 
     def later(self, values: np.ndarray, seconds: float) -> np.ndarray:
         """Each row's values so much later, if its run has them, and otherwise its own."""
-        if not (seconds and self._timed and len(self)):
-            return values
-        rows, share = divmod(seconds / self.period, 1.0)
-        first, second = (
-            (np.arange(len(self)) + int(rows) + k).clip(0, len(self) - 1) for k in (0, 1)
-        )
-        shifted = (1 - share) * values[first] + share * values[second]
-        with np.errstate(invalid="ignore"):
-            apart = np.maximum(*(np.abs(self._t[k] - self._t - seconds) for k in (first, second)))
-        known = (apart < abs(seconds) + 2 * self.period)[:, None] & np.isfinite(shifted + values)
-        return np.where(known, shifted, values)
+        return later(values, self._t, self.period, seconds) if seconds and self._timed else values
 
     def pieces(self, margin: int = 0) -> Iterator[tuple[slice, np.ndarray, slice]]:
         """For each stretch: its place, kernel rows with a margin, and its place among those."""

@@ -38,6 +38,8 @@ def _from_2(content: dict[str, Any]) -> None:
             }
     if content["kind"] == "ArmModel":
         _supervise(content)
+        rows = content["state"]["window/rows"]  # which held each row twice
+        content["state"]["window/rows"] = rows[: len(rows) // 2]
 
 
 def _supervise(content: dict[str, Any]) -> None:
@@ -49,6 +51,7 @@ def _supervise(content: dict[str, Any]) -> None:
             "sample_buffer/thinnings",
             "payload/previous_proof",
             "undos_at_launch",
+            "most_turns",
             "zero",
             "rehomed",
         ),

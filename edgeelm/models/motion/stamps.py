@@ -107,3 +107,14 @@ def stray_rows(t: np.ndarray, absurd: np.ndarray) -> np.ndarray:
     untimed = np.flatnonzero(np.isnan(t))
     stray[untimed[np.isin(np.searchsorted(anchors, untimed), spoiled)]] = True
     return stray
+
+
+def later(values: np.ndarray, t: np.ndarray, period: float, seconds: float) -> np.ndarray:
+    """Each row's values so much later, if its run has them, and otherwise its own."""
+    rows, share = divmod(seconds / period, 1.0)
+    first, second = ((np.arange(len(t)) + int(rows) + k).clip(0, len(t) - 1) for k in (0, 1))
+    shifted = (1 - share) * values[first] + share * values[second]
+    with np.errstate(invalid="ignore"):
+        apart = np.maximum(*(np.abs(t[k] - t - seconds) for k in (first, second)))
+    known = (apart < abs(seconds) + 2 * period)[:, None] & np.isfinite(shifted + values)
+    return np.where(known, shifted, values)

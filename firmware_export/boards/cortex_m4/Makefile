@@ -1,12 +1,12 @@
 # make EXPORT=DIR builds DIR/firmware.elf around the C export of an arm.
 FRAMES = ../arduino/EdgeELM/src
 CORE = -mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard
-FLAGS = -std=c99 -O2 -ffp-contract=fast -Wall -Wextra -pedantic -Werror
+FLAGS = -std=c99 -O3 -ffp-contract=fast -fno-math-errno -Wall -Wextra -pedantic -Werror
 
 firmware:
 	$(if $(EXPORT),,$(error Name the export: make EXPORT=DIR))
 	arm-none-eabi-gcc $(CORE) $(FLAGS) -I"$(EXPORT)" -I$(FRAMES) -nostartfiles --specs=nano.specs \
 	    -T mps2.ld main.c mps2.c $(FRAMES)/edgeelm_frame.c "$(EXPORT)/model.c" \
-	    -o "$(EXPORT)/firmware.elf"
+	    -lm -o "$(EXPORT)/firmware.elf"
 
 .PHONY: firmware

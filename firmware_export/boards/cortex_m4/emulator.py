@@ -29,10 +29,12 @@ class Firmware:
 
     Attributes:
         instructions: What each step has taken.
+        status: After each step: the supervisor's state, its count of contacts, and the payload.
         flash, static_ram: Bytes of the whole firmware, less its stack.
     """
 
-    def __init__(self, model: edgeelm.ArmModel, folder: Path) -> None:
+    def __init__(self, model: edgeelm.ArmModel, folder: Path, nominal: Any = np.zeros_like) -> None:
+        self._nominal = nominal  # the feed-forward without a model, for a pose
         edgeelm_export.export(model, folder, "c")
         make = ["make", "-s", "-C", str(Path(__file__).parent), f"EXPORT={folder.resolve()}"]
         subprocess.run(make, check=True)
@@ -41,6 +43,7 @@ class Firmware:
         code, data, zeros = map(int, sizes[:3])
         self.flash, self.static_ram = code + data, data + zeros - 6 * 1024
         self.instructions: list[float] = []
+        self.status: list[list[float]] = []
         self._reader = frames.FrameReader()
         pipes: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._qemu: Any = subprocess.Popen([*_QEMU.split(), image], bufsize=0, **pipes)
@@ -75,7 +78,11 @@ class Firmware:
 
     def step(self, t: float, measured: np.ndarray, age: float, target: np.ndarray) -> np.ndarray:
         """The torque for measured q, qd and tau, and a target's q, qd and qdd."""
-        *torque, ticks = self.ask(frames.SAMPLE, [*measured, age, *target], t)
+        nominal = self._nominal(target[: len(target) // 3])
+        *torque, state, contacts, kg, ticks = self.ask(
+            frames.SAMPLE, [*measured, age, *target, *nominal], t
+        )
+        self.status.append([state, contacts, kg])
         self.instructions.append(ticks * _INSTRUCTIONS_PER_TICK)
         return np.array(torque)
 
@@ -90,15 +97,21 @@ class Firmware:
 
 
 def closed_loop(model: edgeelm.ArmModel, scenario: Any, seconds: float) -> dict[str, float]:
-    """RMS tracking errors of the firmware and of PD at the same gains, and the cost."""
+    """The last second's RMS tracking error, beside PD's at the same gains; events; and the cost."""
     simulation, twin = (edgeelm_sim.Simulation(scenario, seed=1) for _ in range(2))
     pd = edgeelm_sim.GravityPD(twin)
-    with tempfile.TemporaryDirectory() as folder, Firmware(model, Path(folder)) as firmware:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Firmware(model, Path(folder), pd.nominal.torque) as firmware,
+    ):
         firmware.ask(GAINS, [*pd.feedback.kp, *pd.feedback.kd])
-        error = simulation.run(firmware, seconds).rms_error()
+        simulation.run(firmware, seconds - 1), twin.run(pd, seconds - 1)
+        error = simulation.run(firmware, 1).rms_error()
         return {
             "firmware error [mrad]": 1e3 * error,
-            "PD error [mrad]": 1e3 * twin.run(pd, seconds).rms_error(),
+            "PD error [mrad]": 1e3 * twin.run(pd, 1).rms_error(),
+            "contacts": firmware.status[-1][1],
+            "payload [kg]": firmware.status[-1][2],
             "median instructions": float(np.median(firmware.instructions)),
             "most instructions": max(firmware.instructions),
             "RAM [bytes]": firmware.static_ram + firmware.stack,
@@ -110,7 +123,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="learned from a log of the same robot")
     parser.add_argument("--robot", default="arm6", help="a built-in arm, robot file or scenario")
-    parser.add_argument("--seconds", type=float, default=3.0)
+    parser.add_argument("--seconds", type=float, default=4.0)
     args = parser.parse_args()
     for name, value in closed_loop(edgeelm.load(args.model), args.robot, args.seconds).items():
         print(f"{name:24}{value:.6g}")

@@ -1,4 +1,4 @@
-/* An arm's controller: PD feedback plus the exported model, which goes on learning.
+/* An arm's controller: PD feedback plus the exported compensator, whose model goes on learning.
  *
  * The drives send a SAMPLE frame for each tick, and are sent a REPLY. Until a frame of gains has
  * come, the feedback is zero.
@@ -10,8 +10,8 @@
 #include "edgeelm_frame.h"
 #include "model.h"
 
-#if !defined(MODEL_JOINTS) || MODEL_USES_PRIOR
-#error "This firmware needs the export of an arm that was learned without a prior torque."
+#if !defined(MODEL_JOINTS) || MODEL_USES_PRIOR || !MODEL_HAS_COMPENSATOR
+#error "This firmware needs the export of an arm, with its compensator and without a prior."
 #endif
 
 enum { N = MODEL_JOINTS, GAINS = 'G', STACK = 'K' };
@@ -20,6 +20,7 @@ static struct {
     float q[N], qd[N], tau[N]; /* measured at the frame's time */
     float age;                 /* of that measurement [s] */
     float q_target[N], qd_target[N], qdd_target[N];
+    float nominal[N]; /* the feed-forward without a model, such as gravity */
 } sample;
 
 static struct {
@@ -27,7 +28,8 @@ static struct {
 } gains;
 
 static struct {
-    float torque[N], ticks; /* the ticks that it took to work out */
+    float torque[N], activity, contacts, payload;
+    float ticks; /* that it took to work out */
 } reply;
 
 static model_state model;
@@ -38,7 +40,12 @@ static void control(float dt)
     static float feedback[N]; /* stays as it is while a joint's sensors are unreadable */
     int j;
     model_learn(&model, dt, sample.q, sample.tau, sample.qd, NULL);
-    model_torque(&model, sample.q_target, sample.qd_target, sample.qdd_target, reply.torque);
+    model_compensate(&model, dt, sample.q_target, sample.qd_target, sample.qdd_target,
+                     sample.nominal, NULL, reply.torque);
+    reply.activity = (float)model.activity, reply.contacts = (float)model.contacts;
+#if MODEL_HAS_PAYLOAD
+    reply.payload = model_payload(&model, NULL);
+#endif
     for (j = 0; j < N; j++) {
         const float error = sample.q_target[j] - (sample.q[j] + sample.age * sample.qd[j]);
         const float error_rate = sample.qd_target[j] - sample.qd[j];

@@ -5,7 +5,7 @@ from typing import Tuple
 
 import numpy as np
 
-from edgeelm.models.motion.stamps import stray_rows, usual_step
+from edgeelm.models.motion.stamps import later, stray_rows, usual_step
 from edgeelm_export.board.motion import derive, reach_for, run_starts, unwrapped
 from edgeelm_export.board.runtime import Mistake, Model
 from edgeelm_export.board.tables import CONVERT, Facts, Log
@@ -75,9 +75,11 @@ def replay(model: Model, log: Log, free_run: int = 0, learn: bool = False) -> np
     unknown = np.full((len(X), model.n_outputs), np.nan)
     measured = log.pick(facts["outputs"]) if learn or free_run else unknown
     if model.kind != "narx":
-        out = model.run(X, measured, period * learn)
+        delay = facts.get("delay", 0.0) * ("t" in log)  # of motion after torque
+        causes = later(measured, log["t"], period, -delay) if delay else measured
+        out = model.run(X, causes, period * learn)
         out[~(np.abs(X) <= 1e15).all(axis=1)] = np.nan
-        return out
+        return later(out, log["t"], period, delay) if delay else out
     t = log[facts["clock"]] if facts["clock"] in log else np.zeros(len(X))
     timed, runs = np.flatnonzero(np.isfinite(t)), []
     for run in np.split(np.arange(len(X)), timed[1:][np.diff(t[timed]) < 0]):

@@ -13,6 +13,7 @@ import onnxruntime
 # RMS difference from the Python model, in standard deviations of an output.
 TOLERANCES = {"frozen": 1e-3, "learning": 5e-3}
 PROVIDERS = {"tensorrt": "Tensorrt", "cuda": "CUDA", "cpu": "CPU"}
+TRIAL_STEP = 0.002  # of forward.onnx in the self-test [s]
 _BATCH = 256
 
 
@@ -203,8 +204,16 @@ def differences(folder: Path, provider: str) -> List[float]:
     """On the test vectors, frozen and while learning: as `TOLERANCES` counts them."""
     with np.load(str(folder / "vectors.npz"), allow_pickle=False) as vectors:
         frozen = Model(folder, provider).run(vectors["x"], vectors["known"])
-        learner = Learner(folder)
-        learner.learn_everything()
-        learning = learner.run(vectors["x"], vectors["measured"], vectors["weight"])
+        learning = Learner(folder).run(vectors["path"], vectors["measured"], vectors["weight"])
         errors = np.array([frozen - vectors["frozen"], learning - vectors["learning"]])
-        return np.sqrt(((errors / vectors["spread"]) ** 2).mean(axis=1)).max(axis=1).tolist()
+        errors /= np.array([[vectors["spread"]], [vectors["learning_spread"]]])
+        found = np.sqrt((errors**2).mean(axis=1)).max(axis=1)
+        if "acceleration" in vectors:
+            q, qd, _ = np.hsplit(vectors["x"], 3)
+            given = {"q": q, "qd": qd, "tau": vectors["frozen"] / 2, "dt": [[TRIAL_STEP]]}
+            feed = {name: np.array(values, "f4") for name, values in given.items()}
+            after = _open(folder / "forward.onnx", provider).run(["next_qd"], feed)[0]
+            error = (after - feed["qd"]) / TRIAL_STEP - vectors["acceleration"]
+            error = np.sqrt((error**2).mean(axis=0)) / vectors["acceleration_spread"]
+            found[0] = np.maximum(found[0], error.max())
+        return found.tolist()

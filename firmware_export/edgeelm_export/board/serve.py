@@ -121,6 +121,13 @@ class Arm:
         self._fresh = self._remember(sample)
         return self._step("reply", self._motion(False)[1] if self._fresh else np.nan)
 
+    def _cause(self, row: np.ndarray) -> np.ndarray:
+        """The torque behind a row's motion, which follows it by the model's delay."""
+        rows, when = self._rows[: self._count], row[-1] - self._model.facts["delay"]
+        if when == row[-1]:
+            return row[self._tau]
+        return np.array([np.interp(when, rows[:, -1], rows[:, place]) for place in self._tau])
+
     def learn(self, sample: Sample) -> None:
         if not (self._learning and (self._remember(sample) if self._target else self._fresh)):
             return
@@ -130,7 +137,7 @@ class Arm:
             weight, self._unlearned = min(self._unlearned * self._period, 10.0), 0
             learned = self._model.counts[0]
             if full:
-                self._step("learn", x, row[self._tau], weight)
+                self._step("learn", x, self._cause(row), weight)
             if self._model.counts[0] > learned:
                 self.limit = np.maximum(self.limit, _HEADROOM * np.abs(row[self._tau]))
 

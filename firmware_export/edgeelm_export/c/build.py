@@ -1,37 +1,108 @@
 """One model, laid out for a board and translated."""
 
-import ctypes
+import math
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from edgeelm.errors import ExportError
+from edgeelm.kernels.arm.savitzky_golay import MOST_REACH
 from edgeelm.kernels.runtime.structs import one_lane
 from edgeelm.models.base import rebuild
 from edgeelm_export import text
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.c import plant_calls
-from edgeelm_export.translator.layout import c_struct
+from edgeelm_export.c import avr
+from edgeelm_export.c.arm_calls import ArmBoard
+from edgeelm_export.c.plant_calls import PlantBoard
+from edgeelm_export.translator.layout import Layout, c_struct
 from edgeelm_export.translator.program import Program
+
+_USUAL_RATE = 1000.0  # a window has room for a loop this fast, or for the log's if faster [Hz]
+_TAKEN = "replay self_test private math string stdio stdlib stdint stddef stdbool ctype"
+
+
+@dataclass(frozen=True)
+class Target:
+    """The options of a C export, as `edgeelm_export.export` describes them."""
+
+    name: str = "model"
+    board: str | None = None
+    double: bool = False
+    rate: float | None = None
+    adds_gravity: bool = False
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z]\w{0,30}", self.name, re.ASCII) or (
+            self.name.lower() in _TAKEN.split()
+        ):
+            raise ExportError(
+                f"{self.name!r} cannot name a C model. Use a word of your own, of up to 31 "
+                "letters, digits and underscores."
+            )
+        if self.board is not None and avr.find(self.board) and self.double:
+            raise ExportError(f"The {self.board} has no double precision. Leave that option out.")
+        if self.rate is not None and not 0 < self.rate < np.inf:
+            raise ExportError(f"The rate must be a positive number of hertz, not {self.rate}.")
+
+    @property
+    def real(self) -> str:
+        return "double" if self.double else "float"
+
+    @property
+    def small(self) -> bool:
+        return self.board is not None
 
 
 class Build:
-    """`real` is "float" or "double", and `small` is for an 8-bit AVR."""
+    """Nothing is translated until it is asked for.
 
-    def __init__(
-        self, plan: Blueprint, name: str = "model", real: str = "float", small: bool = False
-    ) -> None:
-        self.plan, self.name, self.real, self.small = plan, name, real, small
-        self.wide = real == "float" and plan.input_type is np.float64
+    Sizing the state needs no translation beside a build `like` this one but for its nodes.
+    """
+
+    def __init__(self, plan: Blueprint, target: Target, like: "Build | None" = None) -> None:
+        self.plan, self.target, self._like = plan, target, like
+        self.wide = not target.double and plan.input_type is np.float64
         self.origin = plan.network.centre * self.wide
-        content = plan.copy().model.snapshot()
-        with one_lane():
-            self.board = plant_calls.PlantBoard(rebuild(content), self.origin)
-        self.calls: dict[str, Any] = plant_calls.NARX if plan.kind == "narx" else plant_calls.STATIC
-        self.learner = self.board.learner
         # Release 0.2 laid `learned` out in another way, under the model's own fingerprint.
-        self.board.fingerprint = self.fingerprint = (plan.fingerprint + 1) % 2**32
+        self.fingerprint = (plan.fingerprint + 1) % 2**32
+
+    @property
+    def half_window(self) -> float:
+        """Seconds, for the signals that the arm was learned from."""
+        return self.plan.half_windows[self.plan.model.core.window.has_speed]
+
+    @property
+    def rate(self) -> float:
+        """Of an arm's fastest loop [Hz]."""
+        rate = max(1 / max(self.plan.model.core.window.period, 1e-9), _USUAL_RATE)
+        return self.target.rate or (1 / avr.ARM_PERIOD if self.target.small else rate)
+
+    @property
+    def most_reach(self) -> int:
+        """How many samples an arm's window holds on each side. It also holds delayed torques."""
+        reach = max(round(self.half_window * self.rate), 2)
+        delayed = math.ceil((reach + self.plan.model.delay * self.rate) / 2)
+        return min(max(reach, delayed), MOST_REACH)
+
+    @cached_property
+    def board(self) -> Any:
+        content = self.plan.copy().model.snapshot() | {"job": None}
+        with one_lane():
+            if self.plan.kind == "arm":
+                board: Any = ArmBoard(rebuild(content), self.most_reach, self.target.adds_gravity)
+                board.cautious &= self.plan.cautious
+            else:
+                board = PlantBoard(rebuild(content), self.origin)
+        board.fingerprint = self.fingerprint
+        return board
+
+    @property
+    def learner(self) -> Any:
+        return self.board.arm.dynamics.learner if self.plan.kind == "arm" else self.board.learner
 
     @cached_property
     def learned(self) -> dict[Any, tuple[str, str]]:
@@ -44,47 +115,50 @@ class Build:
 
     @cached_property
     def program(self) -> Program:
-        prefix = "private" if self.wide else self.name
+        prefix = "private" if self.wide else self.target.name
         return Program(
             self.board,
-            {f"{prefix}_{name}": call for name, call in self.calls.items()},
-            self.real,
+            {f"{prefix}_{name}": call for name, call in self.board.calls().items()},
+            self.target.real,
             public=[*self.learned, *((self.board, field) for field in self.board.describe())],
             homes=self.learned,
+            replaced=getattr(self.board, "replaced", None),
+            absent=[] if self.plan.kind == "arm" and self.plan.model.uses_prior else ["prior"],
         )
 
     @cached_property
     def parts(self) -> dict[str, Any]:
         return self.program.parts()
 
+    @cached_property
+    def _signatures(self) -> dict[str, tuple[str, str]]:
+        """Each public call's C signature, and its docstring."""
+        found, prefix = {}, self.target.name
+        for name, function in zip(self.board.calls(), self.program.entries.values(), strict=True):
+            line = self.program.signature(function, f"{prefix}_{name}")
+            line = line.replace("real *x", "double *x") if self.wide else line
+            line = re.sub(r"\breal\b", self.target.real, line.replace("(state", f"({prefix}_state"))
+            found[name] = line, function.doc or ""
+        return found
+
     @property
     def prototypes(self) -> list[str]:
-        lines = []
-        for name, function in zip(self.calls, self.program.entries.values(), strict=True):
-            line = self.program.signature(function, f"{self.name}_{name}")
-            line = line.replace("real *x", "double *x") if self.wide else line
-            line = re.sub(r"\breal\b", self.real, line.replace("(state", f"({self.name}_state"))
-            lines.append(f"{text.block_comment(function.doc or '', '/**')}\n{text.folded(line)};")
-        return lines
+        pairs = self._signatures.values()
+        return [f"{text.block_comment(doc, '/**')}\n{text.folded(line)};" for line, doc in pairs]
+
+    @property
+    def methods(self) -> Iterator[tuple[str, str, str, list[str]]]:
+        """For C++: each call's result, name, parameters, and their names."""
+        for name, (line, _) in self._signatures.items():
+            parameters = line[:-1].partition(", ")[2]
+            yield line.split()[0], name, parameters, re.findall(r"(\w+)(?:,|$)", parameters)
 
     def state_type(self, avr: bool = False) -> Any:
         """The C state as a ctypes Structure."""
-        return c_struct(self.program.members, avr)
-
-    @property
-    def state_bytes(self) -> int:
-        return ctypes.sizeof(self.state_type(self.small))
-
-    @property
-    def table_bytes(self) -> int:
-        sizes = {"int16_t": 2, "float": 4, "double": 8}
-        total = sum(sizes[element] * len(values) for _, element, values in self.parts["tables"])
-        total += sum(sizes[self.real] * len(values) for *_, values in self.parts["constants"])
-        total += sum(sizes[self.real] * np.size(rows) for *_, rows in self.parts["descriptors"])
-        return total + 8 * len(self.origin) * self.wide
-
-    @property
-    def operations(self) -> int:
-        """How many operators, subscripts and calls the code has: a measure of its size."""
-        code = "".join(self.parts["functions"] + self.parts["starts"])
-        return len(re.findall(r" [-+*/<>=&|!?]+ |\w[\[(]", re.sub(r"(?s)/\*.*?\*/", "", code)))
+        if self._like is None:
+            return c_struct(self.program.members, avr)
+        known, layout = self._like.program, Layout(self.board, self.target.real, self.learned)
+        own = {path: struct for struct, path in layout.paths.items()}
+        places = [need[1] for need in known.needs if need[0] == "state"]
+        needs = {("state", (own[known.layout.paths[struct]], field)) for struct, field in places}
+        return c_struct(layout.members(needs), avr)

@@ -46,6 +46,8 @@ class PlantBoard(Struct):
             register.y.past[...] -= np.tile(origin, model.lags)
             _move(register.y.outlier_gate, origin, 0)
         _move(gate, origin, first)
+        if origin.any():
+            learner.network.n_scaled = learner.network.n_inputs
         for values in learner.network.centre, still.recent, still.usual, still.anchor:
             values[first : first + len(origin)] -= origin
 
@@ -54,6 +56,11 @@ class PlantBoard(Struct):
         memory = {"memory": "Roughly how many samples are remembered. You may change it."}
         counts = {"samples": "Learned since init.", "skipped": "Bad samples since init."}
         return counts | (memory if self.forgets else {})
+
+    def calls(self) -> dict[str, Any]:
+        if hasattr(self, "register"):
+            return {"predict": narx_predict, "step": narx_step, "new_run": new_run}
+        return {"predict": predict, "step": step}
 
 
 def _move(gate: OutlierGate, origin: np.ndarray, first: int) -> None:
@@ -140,7 +147,3 @@ def new_run(board: PlantBoard) -> None:
     _empty(board.register.u, board.start)
     _empty(board.register.y, shift(board.start, board.register.u.size))
     board.register.sound = 0
-
-
-STATIC = {"predict": predict, "step": step}
-NARX = {"predict": narx_predict, "step": narx_step, "new_run": new_run}

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.caution import CAUTION
 from edgeelm_export.graphs import caution, guards
 from edgeelm_export.graphs.builder import Graph, State, Tensor, join
 from edgeelm_export.graphs.network import Forward
@@ -91,7 +90,7 @@ class Update:
         if plan.kind == "arm":  # which counts its memory, and weighs its samples, in seconds
             sample = join([row[: self._count], tau.cast(np.float64)])
             good, weights = self._review(sample, error, weight, good)
-            memory = plan.memory / weight / (state["changed"] * (CAUTION.haste - 1) + 1)
+            memory = plan.memory / weight / (state["changed"] * (caution.CAUTION.haste - 1) + 1)
             memory = memory.at_least(self._size / 6)
         state.set("learned", state["learned"] + 1, good)
         h, error, memory = good.choose(self._h, 0), good.choose(error, 0), memory.at_least(2)

@@ -52,6 +52,8 @@ class Calls(Expressions):
             simd.load: self.item,
             simd.splat: lambda _, a: self.real(a),
             simd.total: lambda a: a,
+            simd.vectors: lambda a: a,
+            simd.is_positive: lambda a: self.real(self.binary(ast.Gt, a, self.constant(0))),
             simd.fma: lambda a, b, rest: self.binary(ast.Add, self.binary(ast.Mult, a, b), rest),
             simd.maximum: lambda a, b: self._extreme(max, b, a),
             simd.minimum: lambda a, b: self._extreme(min, b, a),

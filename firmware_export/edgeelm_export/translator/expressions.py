@@ -6,7 +6,7 @@ import math
 import operator
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from edgeelm_export import text
 from edgeelm_export.translator import code as c
 from edgeelm_export.translator.code import Code, Handle, Pointer, Refusal, combined, truth, widest
 from edgeelm_export.translator.layout import declared, snake_case
-
-if TYPE_CHECKING:
-    from edgeelm_export.translator.program import Program
 
 OPERATORS: dict[type, tuple[str, int, Any]] = {
     ast.Mult: ("*", c.PRODUCT, operator.mul),
@@ -50,7 +47,7 @@ def folded(function: Any, *operands: Code) -> Any:
 class Expressions:
     """The half of a `Function` that reads."""
 
-    program: "Program"
+    program: Any  # the `Program`, which imports this
     scope: dict[str, Any]
     module: str
     locals: set[str]
@@ -208,16 +205,18 @@ class Expressions:
             return owner.parts[index.value]
         if index.value is not None:
             i = range(len(kind))[index.value]
-            member = f"at[{i}]" if len(set(kind)) == 1 else f"at{i}"
+            member = f"at[{i}]" if self.program.layout.is_array(kind) else f"at{i}"
             return combined(f"{owner.within(c.ATOM)}.{member}", kind[i], c.ATOM, [owner])
         if source and isinstance(values := self.global_object(source), tuple):
             name = self.program.unique(f"{self.module}_{ast.unparse(source)}".upper(), values)
             need = "constants", name, widest(*kind), tuple(part.text for part in owner.parts)
             refusals = [need for need in owner.needs if need[0] == "refusal"]
             return Code(f"{name}[{index.text}]", need[2]).needing(need, *index.needs, *refusals)
-        if len(set(kind)) > 1:
+        if not self.program.layout.is_array(kind):
             raise Refusal("a tuple of mixed types needs a constant index")
-        return combined(f"{owner.within(c.ATOM)}.at[{index.text}]", kind[0], c.ATOM, [owner, index])
+        return combined(
+            f"{owner.within(c.ATOM)}.at[{index.text}]", widest(*kind), c.ATOM, [owner, index]
+        )
 
     def of_UnaryOp(self, node: ast.UnaryOp) -> Code:
         if isinstance(node.op, ast.Not):

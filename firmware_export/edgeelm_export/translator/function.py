@@ -8,16 +8,13 @@ import io
 import textwrap
 import tokenize
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from edgeelm.kernels.runtime import simd
 from edgeelm_export import text
 from edgeelm_export.translator import code as c
 from edgeelm_export.translator.calls import Calls
 from edgeelm_export.translator.code import Code, Handle, Need, Pointer, Refusal
-
-if TYPE_CHECKING:
-    from edgeelm_export.translator.program import Program
 
 
 class Untranslatable(Exception):
@@ -34,6 +31,7 @@ def _parsed(function: Any) -> tuple[Any, dict[int, str], int]:
     return ast.parse(source).body[0], comments, first
 
 
+@functools.lru_cache(4096)
 def _assigned(*nodes: ast.AST) -> set[str]:
     names = (n for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}
@@ -46,7 +44,7 @@ def _indented(lines: list[str]) -> list[str]:
 class Function(Calls):
     """A Python function, for one choice of which pointers are to flash."""
 
-    def __init__(self, program: "Program", function: Any) -> None:
+    def __init__(self, program: Any, function: Any) -> None:
         self.program, self.function = program, function
         self.tree, self._comments, self._first_line = _parsed(function)
         self.scope = {**vars(builtins), **function.__globals__}
@@ -133,9 +131,9 @@ class Function(Calls):
         return ["break;"]
 
     def do_Return(self, node: ast.Return) -> list[str]:
-        if node.value is None or ast.unparse(node.value) == "None":
+        if node.value is None or getattr(node.value, "value", 0) is None:
             return ["return;"]
-        if self.tree.returns and ast.unparse(self.tree.returns) == "None":
+        if getattr(self.tree.returns, "value", 0) is None:
             return [*self._statement(node.value), "return;"]
         value = self.value(node.value)
         kind = self.program.assign(self, "return", value)

@@ -79,9 +79,13 @@ class Layout:
         if isinstance(kind, Handle):
             return f"ROM struct {snake_case(kind.cls)} *"
         if isinstance(kind, tuple):
-            names = [re.sub(r"\W+", "_", self.spelled(part)).strip("_") for part in kind]
+            names = ["_".join(self.spelled(part).replace("*", " p").split()) for part in kind]
             return f"{names[0]}_x{len(kind)} " if len(set(names)) == 1 else "_".join(names) + "_t "
         return f"{kind} "
+
+    def is_array(self, kind: tuple[Any, ...]) -> bool:
+        """Whether a tuple's items are all of one C type."""
+        return len(set(map(self.spelled, kind))) == 1
 
     def _array(self, place: Place) -> tuple[np.ndarray, str]:
         array, element = getattr(*place), declared(*place).element

@@ -38,7 +38,8 @@ class Program:
         real: "float" or "double".
         public: Fields that the caller may read and write.
         homes: Other places in the state for some of them.
-        omitted: Routines without a result, whose calls are left out.
+        replaced: Routines, and what to call in their place; None leaves their calls out.
+        absent: Names of the entries' parameters that this model never reads.
 
     Raises:
         ExportError: Something has no faithful translation. It names the file and the line.
@@ -52,9 +53,12 @@ class Program:
         *,
         public: Iterable[Place] = (),
         homes: Mapping[Place, Path] | None = None,
-        omitted: Iterable[Any] = (),
+        replaced: Mapping[Any, Any] | None = None,
+        absent: Iterable[str] = (),
     ) -> None:
-        self.real, self._omitted = real, {routine.py_func for routine in omitted}
+        self.real = real
+        self._replaced = {routine.py_func: other for routine, other in (replaced or {}).items()}
+        self._absent = set(absent)
         self._facts: dict[Any, Any] = {}
         self._readers: dict[Any, dict[Function, None]] = defaultdict(dict)
         self._stale: dict[Function, None] = {}
@@ -69,7 +73,7 @@ class Program:
             self.layout = Layout(root, real, homes or {})
             self.entries = {name: self._enter(root, function) for name, function in entries.items()}
             while self._stale:
-                self._translate(self._stale.popitem()[0])
+                self._translate(next(iter(self._stale)))
             self._order: dict[Function, None] = {}
             for function in self.entries.values():
                 self._collect(function)
@@ -107,6 +111,8 @@ class Program:
     def unified(self, a: Any, b: Any) -> Any:
         """An AVR has no pointer to both flash and RAM, so arrays that share one move to RAM."""
         kind = widest(a, b)
+        if isinstance(kind, tuple):
+            return tuple(map(self.unified, a, b))
         if isinstance(kind, Pointer) and a.space != b.space:
             self.note_written(kind.origins)
         return kind
@@ -158,7 +164,7 @@ class Program:
         return f"@{list(self._functions.values()).index(function)}@"
 
     def call(self, caller: Calls, source: Any, arguments: list[Code], used: bool = True) -> Code:
-        if source in self._omitted and not used:
+        if (source := self._replaced.get(source, source)) is None:
             return Code("", c.VOID)
         function = self._function(source, arguments)
         passed, given = function.passed(), dict(zip(function.parameters, arguments, strict=True))
@@ -185,10 +191,13 @@ class Program:
             self._order[function] = None
             self.needs |= function.needs
 
+    def _public_parameters(self, entry: Function) -> list[str]:
+        return [name for name in entry.parameters[1:] if name not in self._absent]
+
     def signature(self, function: Function, name: str) -> str:
         """Of an entry, with all its parameters; or of a routine, with those that it needs."""
         public, spelled = function in self.entries.values(), self.layout.spelled
-        names = function.parameters[1:] if public else function.passed()
+        names = self._public_parameters(function) if public else function.passed()
         parts = [spelled(self._facts["local", function, n][0]) + text.identifier(n) for n in names]
         parts[:0] = ["state *model"] * (public or function.is_live(c.STATE[1]))
         result = function.is_live("return") and self._facts.get(("local", function, "return"))
@@ -197,7 +206,7 @@ class Program:
     def _definition(self, function: Function, name: str) -> str:
         public, lines = function in self.entries.values(), function.declarations() + function.lines
         if public:
-            names = function.parameters[1:]
+            names = self._public_parameters(function)
             lines[:0] = [f"(void){name};" for name in names if not function.is_live(name)]
         inline = "forceinline=True" in inspect.getsource(function.function).partition("def ")[0]
         head = (
@@ -218,7 +227,7 @@ class Program:
                 self._tuple(part, made)
         parts = [f"{spelled}at{i}" for i, spelled in enumerate(types)]
         values = ", ".join(f"at{i}" for i in range(len(kind)))
-        alike = len(set(kind)) == 1
+        alike = self.layout.is_array(kind)
         members = f"{types[0]}at[{len(kind)}]" if alike else "; ".join(parts)
         made[name] = (
             f"typedef struct {{ {members}; }} {name};\n"

@@ -17,8 +17,9 @@ BOARDS = {
     "uno": Board(2048 - SKETCH_RAM, 28_000),
     "nano": Board(2048 - SKETCH_RAM, 26_500),
     "leonardo": Board(2560 - SKETCH_RAM, 22_500),
-    "mega": Board(8192 - SKETCH_RAM, 60_000),  # tables must lie in the first 64 KB
+    "mega": Board(8192 - SKETCH_RAM, 240_000),
 }
+MOST_TABLES = 60_000  # they must lie in the first 64 KB
 ARM_PERIOD = 0.02  # an arm is made for a loop this slow, or slower [s]
 
 

@@ -1,0 +1,108 @@
+"""How closely an arm's C follows Python, with the supervisor and the compensator on.
+
+python benchmarks/export_fidelity.py DATA [--hours 24] [--mishaps 40]
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import edgeelm
+import edgeelm_sim as sim
+from edgeelm.kernels.arm.supervisor_state import STATES
+from edgeelm.logs import read_joints
+from edgeelm_sim.mishaps import Mishap, Rows
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/export"))
+from arm_loop import CLoop, PythonLoop
+
+EVENTS = [sim.Payload(at=3, kg=2), sim.Push(at=8, force=40.0, seconds=1), sim.Payload(at=12, kg=0)]
+
+
+def with_desired(log: Rows, clean: Rows) -> tuple[np.ndarray, ...]:
+    """The clean log's motion stands for the desired one."""
+    qdd = np.gradient(clean.qd, axis=0) / np.median(np.diff(clean.t))
+    desired = np.hstack([clean.q, clean.qd, qdd])
+    return *log, np.resize(desired, (len(log.t), desired.shape[1]))
+
+
+def rows_of(log: sim.Recording) -> Rows:
+    return Rows(log.t, log.q, log.tau, log.qd)
+
+
+def events(states: np.ndarray) -> list[str]:
+    return [STATES[int(code)] for code in states[np.r_[True, np.diff(states) != 0]]]
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def compare(name: str, loops: list[CLoop], logs: list[tuple[np.ndarray, ...]]) -> None:
+    worst, same, ratios = 0.0, np.zeros(2, int), []
+    for log in logs:
+        python = PythonLoop(loops[0].build).run(*log)
+        double, single = (loop.reset().run(*log) for loop in loops)
+        worst = max(worst, *(np.abs(a - b).max() for a, b in zip(double, python, strict=True)))
+        same += (double.state == python.state).all(), events(single.state) == events(python.state)
+        ratios.append(abs(rms(single.residual) / rms(python.residual) - 1))
+    count = len(logs)
+    print(f"| {name} | {worst:.0e} |", *(f"{x} of {count} |" for x in same), f"{max(ratios):.3%} |")
+
+
+def main(data: Path, hours: float, mishaps: int, root: Path) -> None:
+    arm, train = sim.Simulation("arm6").arm, sim.simulate("arm6", seconds=40)
+    model = edgeelm.ArmModel(6, arm.path, joint_names=arm.names).fit(*rows_of(train))
+    loops = [CLoop(model, root / str(double), "-O3", double=double) for double in (True, False)]
+    print("| run | double: largest difference | double: same states | float32: same events "
+          "| float32: RMS error differs by |\n" + "|---" * 5 + "|")  # fmt: skip
+    eventful = rows_of(sim.simulate(sim.Scenario("arm6", events=EVENTS), seconds=15, seed=1))
+    compare("`arm6`: a pick, a push, a release", loops, [with_desired(eventful, eventful)])
+    calm, rng = rows_of(sim.simulate("arm6", seconds=10, seed=2)), np.random.default_rng(0)
+    logs = []
+    for _ in range(mishaps):
+        late = Mishap.drawn(rng, 6, 4000).inject(calm.between(2000, 10_000), calm, rng)
+        logs.append(
+            with_desired(
+                Rows(*map(np.concatenate, zip(calm.between(0, 2000), late, strict=True))), calm
+            )
+        )
+    compare("`arm6`: mishaps drawn at random", loops, logs)
+
+    train, laden = (read_joints(data / f"ur10e/{name}.csv.gz") for name in ("train", "payload"))
+    real = edgeelm.ArmModel(6, data / "ur10e/robot.urdf").fit(train.t, train.q, train.tau, train.qd)
+    both = [CLoop(real, root / f"ur{double}", "-O3", double=double) for double in (True, False)]
+    log = Rows(laden.t, laden.q, laden.tau, laden.qd)
+    compare("real UR10e, carrying 2.8 kg", both, [with_desired(log, log)])
+    found, refitting = both[1].reset().run(*with_desired(log, log)), np.empty_like(log.tau)
+    for k, row in enumerate(zip(*log, strict=True)):
+        real.step(*row)
+        refitting[k] = real.residual
+    print(f"\nUR10e: the C weighs {found.mass[-1]:.2f} kg. RMS residual in C, and in `ArmModel`:")
+    print(f"{rms(found.residual):.3f} and {rms(refitting):.3f} Nm")
+
+    # A day in float32, beside the same day in double, which the table shows to be Python's.
+    simulation, ends = sim.Simulation("arm6", seed=3), []
+    trace = simulation.run(sim.ComputedTorque(simulation), 300)
+    q, qd, tau = np.hsplit(trace.measured[:, 1:], 3)
+    calm = Rows(trace.t, q, tau, qd)
+    for loop in loops:
+        loop.reset()
+        for _ in range(round(12 * hours)):  # its clock restarts each time
+            loop.run(*with_desired(calm, calm))
+        ends.append(loop.run(*with_desired(eventful, eventful)))
+    ratio = rms(ends[1].residual) / rms(ends[0].residual) - 1
+    print(f"After {hours:g} h: float32's RMS error differs by {ratio:.3%}. Events:")
+    print(*(events(end.state) for end in ends), sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--hours", type=float, default=24)
+    parser.add_argument("--mishaps", type=int, default=40)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(**vars(parser.parse_args()), root=Path(scratch))
