@@ -120,6 +120,19 @@ def test_replies_are_feed_forward_when_the_stream_holds_a_target(plug, start, pe
     assert set(run.result(60).latency_us) == {"p50", "p99", "p99.9", "max"}
 
 
+def test_a_reply_stays_within_what_the_arm_has_needed(plug, start, pendulum):
+    port, reader = plug(), FrameReader()
+    model = edgeelm.ArmModel(1).fit(*pendulum[:, [0, 1, 4, 2, 3]].T).freeze()
+    run = start(Stream(port.path, model, reply=True), samples=20)
+    port.send(encode_names(["q1", "tau1", "target_q1", "target_qd1", "target_qdd1"]))
+    for k in range(20):
+        _, q, qd, _, tau = pendulum[500 + k]
+        port.send(encode_values(SAMPLE, k, 5000 * k, [q, tau, q, qd, 1e4 * (-1) ** k]))
+        [reply] = reader.feed(port.receive(b"\0"))
+        assert 0.9 < reply.values[0] * (-1) ** k / np.abs(pendulum[:, 4]).max() <= 1
+    run.result(60)
+
+
 def test_a_device_that_reads_no_replies_holds_nothing_up(plug, start):
     port = plug()
     run = start(Stream(port.path, plant(), reply=True), samples=15_000)

@@ -19,7 +19,7 @@ from edgeelm.kernels.arm.rows import qd_of, qdd_of, tau_of
 from edgeelm.kernels.arm.savitzky_golay import is_plausible
 from edgeelm.kernels.arm.step import torque
 from edgeelm.kernels.arm.supervisor_state import CHECKING, CONTACT, FAULT, UNREADABLE
-from edgeelm.kernels.arm.trust import Trust, does_harm, fade, pause, score_torque, score_tracking
+from edgeelm.kernels.arm.trust import Trust, fade, score_torque, score_tracking, yield_to_contact
 from edgeelm.kernels.rls.learner import deviations
 from edgeelm.kernels.rls.small_regression import forget, predict
 from edgeelm.kernels.runtime.compiler import kernel, routine
@@ -138,15 +138,15 @@ def _take_sample(blend: Blend, arm: ArmCore, dt: float) -> None:
         follow(joint.trim.measured, qd, qdd_of(delayed, n)[j], network, qd * dt)
         felt = tau - firmware.gravity - joint.prior
         needed = joint.correction + blend.given[n + j] if blend.has_feedback else felt
-        if state == CONTACT:  # which is not the model's fault, so it costs no credit
-            if does_harm(trust, error, joint.correction, dt):
-                pause(trust)
+        if state == CONTACT:
+            yield_to_contact(trust, error, joint.correction, joint.offered, dt)
             continue
         if not np.isfinite(needed - joint.offered):
             continue
         joint.unfelt += (needed - felt + 1e-30 - joint.unfelt) / (arm.window.reach + 2.0)
         if j == blend.turn and learns and _is_sliding(arm, j):
-            learn_trim(joint.trim, within(arm.residual[j] + joint.unfelt, joint.limit), n * dt)
+            missed = within(arm.residual[j] + joint.unfelt, joint.limit)
+            learn_trim(joint.trim, missed, n * dt, supervisor.statistics.experience)
         needed, offered = within(needed, 3 * joint.limit), within(joint.offered, 3 * joint.limit)
         score_torque(trust, needed, offered, dt, excitation)
         if score_tracking(trust, error, joint.correction, dt, excitation) or undone:

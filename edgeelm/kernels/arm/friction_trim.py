@@ -19,7 +19,7 @@ _STRIBECK_SPEEDS = (0.01, 0.025, 0.06)
 _BRISTLES, _PLAYS = (2e-4, 1e-3, 5e-3), (3e-4, 2e-3, 1e-2)  # [rad or m]
 _OFFSET, _SPEED, _ACCELERATION, _NETWORK, _COULOMB, _STRIBECK = range(6)
 _BRISTLE, _LUGRE, _PLAY, _N_TERMS = 8, 11, 12, 15
-_PRIOR, _MEMORY = 0.003, 20.0  # [s]
+_PRIOR, _LONGEST_MEMORY = 0.001, 20.0  # [s]
 
 
 class Trim(Struct):
@@ -53,9 +53,10 @@ def follow(terms: Doubles, qd: float, qdd: float, network: float, travel: float)
 
 
 @routine
-def learn_trim(trim: Trim, model_error: float, dt: float) -> None:
+def learn_trim(trim: Trim, model_error: float, dt: float, experience: float) -> None:
     """Learn the model's error at `trim.measured`, as `dt` seconds of data."""
-    update(trim.fit, trim.measured, model_error - predict(trim.fit, trim.measured), dt, _MEMORY)
+    memory = min(1.0 + experience / 10.0, _LONGEST_MEMORY)  # a young model's errors soon change
+    update(trim.fit, trim.measured, model_error - predict(trim.fit, trim.measured), dt, memory)
 
 
 @routine

@@ -33,12 +33,14 @@ class Trust(Struct):
     credit: float  # seconds of having been the better, up to probation and fade-in
     banned: float  # seconds left
     ban: float  # the length of the last
-    share: float  # of the correction that is applied
+    paused: bool
+    earned: float  # the share of the correction that is applied, unless it is paused
+    share: float
 
     saved = (
         *("model_error", "prior_error", "usual_prior_error", "scored", "tracking_error"),
         *("overshoot", "effort", "usual_tracking_error", "untrusted", "credit", "banned", "ban"),
-        "share",
+        *("paused", "earned", "share"),
     )
 
 
@@ -77,7 +79,7 @@ def score_tracking(
     trust: Trust, error: float, correction: float, dt: float, excitation: float
 ) -> bool:
     """Learn the usual error while there is no correction. Returns whether one was just banned."""
-    harm = does_harm(trust, error, correction, dt)
+    harm, trust.paused = does_harm(trust, error, correction, dt), False
     if trust.share == 0.0:
         trust.untrusted = min(trust.untrusted + excitation + 1e-20, _HABIT)
         usual = min(excitation / trust.untrusted, 1.0)
@@ -91,9 +93,12 @@ def score_tracking(
 
 
 @routine
-def pause(trust: Trust) -> None:
-    """Fade out once, with no lasting ban."""
-    trust.banned = max(trust.banned, _FADE_OUT)
+def yield_to_contact(
+    trust: Trust, error: float, correction: float, offered: float, dt: float
+) -> None:
+    """A contact is not the model's fault, so harm only pauses it, until it would help."""
+    harm = does_harm(trust, error, correction, dt)
+    trust.paused = (harm or trust.paused != 0) and error * offered < 0.0
 
 
 @routine
@@ -103,5 +108,7 @@ def fade(trust: Trust, deviation: float, usable: bool, dt: float) -> None:
     sure, goal = 2.0 - 2.0 * deviation / np.sqrt(trust.usual_prior_error), 0.0
     if usable and sure > 0 and trust.banned == 0.0:
         goal = min((trust.credit - _PROBATION) / _FADE_IN, sure)
-    share, trust.banned = trust.share, max(trust.banned - dt, 0.0)
-    trust.share = min(max(goal, share - dt / _FADE_OUT, 0.0), share + dt / _FADE_IN, 1.0)
+    earned, quickest, trust.banned = trust.earned, dt / _FADE_OUT, max(trust.banned - dt, 0.0)
+    trust.earned = min(max(goal, earned - quickest, 0.0), earned + dt / _FADE_IN, 1.0)
+    goal = 0.0 if trust.paused else trust.earned
+    trust.share = min(max(goal, trust.share - quickest), trust.share + quickest)
