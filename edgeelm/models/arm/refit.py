@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from edgeelm.models.arm import drives, nodes
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.identification.delay import WORTH, advanced, find_delay
+from edgeelm.models.arm.identification.gear_ripple import ripple_nodes
 from edgeelm.models.arm.identification.geometry_choice import choose_geometry
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.identification.node_selection import JointFit, select_nodes
@@ -107,6 +108,9 @@ def _with_nodes(
     dynamics = Dynamics(network, chain, core.inertia.ravel(), gains, rotors, core.gravity_share)
     rows, rigid = dynamics.with_load(rows)
     left = torque - rigid - network.outputs_at(rows)
+    for joint in np.flatnonzero(~chain.prismatic).tolist():
+        ripple, left[:, joint] = ripple_nodes(signals, rows, left[:, joint], joint)
+        own[joint] |= ripple
 
     def select(joint: int) -> JointFit:
         arm = np.flatnonzero(chain.arms == chain.arms[joint]).tolist()
