@@ -106,17 +106,19 @@ def _drive_table(arm: Arm, physics: Physics, dt: float, rng: np.random.Generator
     n = len(arm.names)
     d = np.zeros((rows.N_ROWS, n))
     d[rows.COULOMB], d[rows.VISCOUS], d[rows.RIPPLE] = arm.coulomb, arm.viscous, arm.ripple
-    d[rows.LOAD_FRICTION] = per_joint("load_friction", physics.load_friction, np.zeros(n))
+    d[rows.LOAD_FRICTION] = per_joint(
+        "load_friction", physics.load_friction, 0.05 * (arm.coulomb > 0)
+    )
     d[rows.STICTION], d[rows.STRIBECK_SPEED] = physics.stiction, physics.stribeck_speed
     d[rows.BACKLASH] = per_joint("backlash", physics.backlash, np.zeros(n))
     elasticity = per_joint("elasticity", physics.elasticity, np.zeros(n))
     lightest = 1 / np.linalg.inv(arm.inertias).diagonal(axis1=1, axis2=2).max(0)
-    if elasticity.any() or d[rows.BACKLASH].any():
-        if not arm.rotor_inertia.all():
-            raise InputError(
-                "A gear with backlash or elasticity needs a motor behind it. "
-                "Give every joint a rotor_inertia above 0, or set both to 0."
-            )
+    if d[rows.BACKLASH].any() and not arm.rotor_inertia.all():
+        raise InputError(
+            "Backlash needs a motor behind it. Give each joint a rotor_inertia above 0."
+        )
+    # With no rotor there is nothing for a gear to twist against.
+    if (elasticity.any() or d[rows.BACKLASH].any()) and arm.rotor_inertia.all():
         d[rows.STIFFNESS] = arm.size / np.maximum(elasticity, _STIFFEST)
         lightest = arm.rotor_inertia
     if physics.presliding:

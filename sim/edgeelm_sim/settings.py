@@ -84,7 +84,8 @@ class Physics(_Checked):
         stribeck_speed: Speed at which friction has mostly fallen to its sliding level [rad/s].
         presliding: Distance over which friction builds up after a reversal [rad]. At 0, a joint
             truly sticks until it breaks away.
-        load_friction: More sliding friction, as a share of the torque that the gear carries.
+        load_friction: More sliding friction, as a share of the torque that the gear carries;
+            by default 0.05, unless the joint has no Coulomb friction.
         backlash: The whole play between motor and link [rad or m].
         elasticity: How far the gear twists under a torque of the drive's size [rad or m].
         current_lag: Time constant with which the motor's torque follows the command [s].
@@ -103,12 +104,12 @@ class Physics(_Checked):
     viscous: PerJoint = _numbers(None, 0, 1e6)
     stiction: float = _number(1.3, 1, 5)
     stribeck_speed: float = _number(0.02, 1e-4, 10)
-    presliding: float = _number(5e-4, 0, 1)
-    load_friction: PerJoint = _numbers(0.0, 0, 0.5)
+    presliding: float = _number(0.0, 0, 1)
+    load_friction: PerJoint = _numbers(None, 0, 0.5)
     backlash: PerJoint = _numbers(0.0, 0, 0.5)
-    elasticity: PerJoint = _numbers(0.0, 0, 1)
-    current_lag: float = _number(0.0, 0, 1)
-    end_stops: bool = _flag(False)
+    elasticity: PerJoint = _numbers(0.003, 0, 1)
+    current_lag: float = _number(1e-3, 0, 1)
+    end_stops: bool = _flag(True)
     adds_gravity: bool = _flag(False)
     rotor_inertia: PerJoint = _numbers(None, 0, 1e6)
     ripple: PerJoint = _numbers(None, 0, 1e6)

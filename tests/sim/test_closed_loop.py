@@ -28,7 +28,7 @@ def run(scenario, seconds, controller=sim.GravityPD, seed=0):
 def test_better_models_track_better(robot):
     scenario = Scenario(robot, events=[Payload(at=0, kg=0.5)])
     pd, adaptive, true = (
-        run(scenario, 8, controller).rms_error(4)
+        run(scenario, 8, controller).rms_error(4, motor=True)
         for controller in (sim.GravityPD, sim.SlotineLi, sim.TrueModel)
     )
     assert true < adaptive < pd / 3 < 0.02
@@ -37,7 +37,7 @@ def test_better_models_track_better(robot):
 
 def test_computed_torque_is_exact_on_the_nominal_plant():
     physics = sim.Physics(model_error=0, coulomb=0, viscous=0, ripple=0)
-    scenario = Scenario("arm6", physics=physics, sensing=Sensing(**CLEAN))
+    scenario = sim.variant(Scenario("arm6", physics=physics, sensing=Sensing(**CLEAN)), "gentle")
     exact, pd = (run(scenario, 3, c).rms_error() for c in (sim.ComputedTorque, sim.GravityPD))
     assert exact < pd / 30
 
@@ -59,17 +59,16 @@ def test_a_run_in_pieces_equals_a_run_in_one():
 
 
 def test_samples_are_late_and_quantised():
-    trace = run(
-        Scenario("arm2", sensing=Sensing(**CLEAN | {"delay": 0.003, "encoder_step": 1e-3})), 3
-    )
+    sensing = Sensing(**CLEAN | {"delay": 0.003, "encoder_step": 1e-3})
+    trace = run(Scenario("arm2", physics=sim.Physics(current_lag=0), sensing=sensing), 3)
     np.testing.assert_allclose(trace.measured[:, 0], trace.t - 0.003, atol=1e-12)
-    np.testing.assert_allclose(trace.measured[3:, 1:3], trace.q[:-3].round(3), atol=1e-12)
+    np.testing.assert_allclose(trace.measured[3:, 1:3], trace.motor_q[:-3].round(3), atol=1e-12)
     np.testing.assert_array_equal(trace.measured[4:, 5:], trace.command[:-4])
 
 
 def test_noise_jitter_and_dropouts_have_their_stated_size():
     flaws = {"position_noise": 1e-4, "torque_noise": [0.1, 0.3], "jitter": 1e-4, "dropouts": 0.1}
-    trace = run(Scenario("arm2", sensing=Sensing(**CLEAN | flaws)), 5)
+    trace = run(sim.variant(Scenario("arm2", sensing=Sensing(**CLEAN | flaws)), "gentle"), 5)
     rows = np.flatnonzero(trace.fresh)[1:]
     truth = np.column_stack([trace.t[rows], trace.q[rows], trace.command[rows - 1]])
     spread = (trace.measured[rows][:, [0, 1, 2, 5, 6]] - truth).std(0)

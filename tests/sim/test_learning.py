@@ -11,7 +11,9 @@ import edgeelm_sim as sim
 
 
 def each_second(simulation, controller, seconds):
-    return np.array([trace.rms_error() for trace in simulation.chunks(controller, seconds)])
+    return np.array(
+        [trace.rms_error(motor=True) for trace in simulation.chunks(controller, seconds)]
+    )
 
 
 def loop(scenario, has_file=True):
@@ -39,7 +41,7 @@ def test_it_learns_feels_a_push_and_carries_a_payload(robot, has_file):
     simulation.run(learning, 0.031)
     assert learning.model.contact.time == pytest.approx(32, abs=0.015)
     simulation.run(learning, 4.969)
-    assert simulation.run(learning, 2).rms_error() < 2 * errors[-10:].mean()
+    assert simulation.run(learning, 2).rms_error(motor=True) < 2 * errors[-10:].mean()
     assert learning.model.contacts == 1
 
 
@@ -53,9 +55,10 @@ def test_parking_costs_neither_trust_nor_accuracy():
 
 
 def test_bad_sensors_leave_it_better_than_no_learner():
-    simulation, learning = loop("faults")
+    scenario = sim.variant(sim.load_scenario("faults"), "gentle")
+    simulation, learning = loop(scenario)
     errors = each_second(simulation, learning, 60)
-    assert errors[30:].mean() < plain("faults", 60)[30:].mean() / 3
+    assert errors[30:].mean() < plain(scenario, 60)[30:].mean() / 3
     assert learning.model.contacts == 0
 
 

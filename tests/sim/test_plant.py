@@ -4,6 +4,7 @@ import pytest
 
 from edgeelm.errors import InputError
 from edgeelm_sim import (
+    VARIANTS,
     Brake,
     Drift,
     HardStop,
@@ -19,6 +20,7 @@ from edgeelm_sim import (
 from edgeelm_sim.regressor import Regressor
 
 IDEAL = {"model_error": 0, "coulomb": 0, "viscous": 0, "rotor_inertia": 0, "ripple": 0}
+IDEAL |= VARIANTS["gentle"]["physics"] | {"end_stops": False}
 TURNTABLE = """<mujoco><worldbody><body><joint name="spin"/>
 <inertial pos="0 0 0" mass="1" diaginertia="0.5 0.5 0.5"/></body></worldbody></mujoco>"""
 
@@ -257,7 +259,7 @@ def test_firmware_gravity_holds_the_nominal_arm():
 @pytest.mark.parametrize("elasticity", [0, 0.01])
 def test_a_sensor_on_the_link_feels_neither_friction_nor_the_rotor(turntable, elasticity):
     physics = Physics(
-        **IDEAL | {"coulomb": 1, "rotor_inertia": 0.5}, torque_limit=9, elasticity=elasticity
+        **IDEAL | {"coulomb": 1, "rotor_inertia": 0.5, "elasticity": elasticity}, torque_limit=9
     )
     sensing = Sensing(torque_side="link", torque_noise=0)
     simulation = Simulation(Scenario(str(turntable), physics=physics, sensing=sensing))

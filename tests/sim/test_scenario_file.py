@@ -74,3 +74,13 @@ def test_mistakes_name_their_cause(text, message, tmp_path):
 def test_bad_arguments_are_refused(robot, options, message):
     with pytest.raises(EdgeELMError, match=message):
         sim.simulate(robot, **options)
+
+
+def test_a_file_names_a_variant_and_overrides_part_of_it(tmp_path):
+    path = tmp_path / "worn.toml"
+    path.write_text('robot = "arm2"\nvariant = "worn"\n[physics]\nbacklash = 0.01\n')
+    physics = sim.load_scenario(path).physics
+    assert (physics.backlash, physics.load_friction) == (0.01, 0.1)
+    path.write_text('robot = "arm2"\nvariant = "rusty"\n')
+    with pytest.raises(EdgeELMError, match="variant must be one of gentle, sticking"):
+        sim.load_scenario(path)

@@ -39,7 +39,7 @@ def test_a_restart_at_another_pose_is_no_touch():
 
 @pytest.fixture(scope="module")
 def arm():
-    log = sim.simulate(sim.Scenario("arm6", rate=500), seconds=30)
+    log = sim.simulate(sim.variant(sim.Scenario("arm6", rate=500), "gentle"), seconds=30)
     return edgeelm.ArmModel(6, sim.robot_path("arm6"), grow=False).fit(
         log.t, log.q, log.tau, log.qd
     )
@@ -47,7 +47,11 @@ def arm():
 
 def pushed(force, seconds):
     push = sim.Push(at=2, force=force, seconds=99)
-    log = sim.simulate(sim.Scenario("arm6", rate=500, events=[push]), seconds=seconds, seed=1)
+    log = sim.simulate(
+        sim.variant(sim.Scenario("arm6", rate=500, events=[push]), "gentle"),
+        seconds=seconds,
+        seed=1,
+    )
     return log.t, log.q, log.tau, log.qd
 
 

@@ -62,7 +62,8 @@ def test_kinematics_are_found_from_torques_alone(seed):
 
 @pytest.fixture(scope="module")
 def wandering():
-    return [sim.simulate("arm6", seconds=12, seed=seed) for seed in (0, 1)]
+    # A joint that truly sticks shows any torque, which would hide the error of the kinematics.
+    return [sim.simulate(sim.variant("arm6", "gentle"), seconds=12, seed=seed) for seed in (0, 1)]
 
 
 @pytest.mark.parametrize(
