@@ -10,10 +10,12 @@ import numpy as np
 from edgeelm.errors import ExportError
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.twin import Twin, reduce_to_twin
+from edgeelm.models.servo import ServoModel
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.twin.document import twin_document
 from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm_export.folder import write
+from edgeelm_export.servo_twin import Actuators, with_actuators, with_servos
 
 FILES = {"mjcf": "robot.xml", "urdf": "robot.urdf"}
 _POOR = 0.8  # share of a torque's variance, below which a joint is named
@@ -46,7 +48,7 @@ def export_twin(
     A model that was learned without a robot file gives one of the kinematics that it found.
 
     Args:
-        model: An `ArmModel` that has seen motion.
+        model: An `ArmModel` that has seen motion, or a `ServoModel`, whose MJCF takes setpoints.
         folder: Made if need be. An earlier export there is replaced; no other file is.
         to: "mjcf" for robot.xml, or "urdf" for robot.urdf.
         robot: Another file of the same kinematics, to edit in place of the model's own copy.
@@ -56,15 +58,20 @@ def export_twin(
     """
     if to not in FILES:
         raise ExportError(f"A twin cannot be written as {to!r}. Choose {' or '.join(FILES)}.")
+    servos, model = (model, model.arm) if isinstance(model, ServoModel) else (None, model)
     if not isinstance(model, ArmModel):
         raise ExportError(
             "A twin needs the model of an arm's torques, and this one is of the kind "
             f"{type(model).__name__}. Export it to onnx or c."
         )
     twin = reduce_to_twin(model, model.robot if robot is None else _same_arm(model, robot))
+    twin, actuators = (twin, None) if servos is None else with_servos(servos, twin)
     path = Path(folder, FILES[to])
     content = twin_document(twin.chain, to, path.parent)
     notes = [*_notes(model, twin, to), *_read_back(twin.chain, path, content)]
+    if servos is not None and actuators is not None:
+        content = with_actuators(path, content, twin, actuators) if to == "mjcf" else content
+        notes += _servo_notes(servos, actuators, to)
     write(path.parent, {path.name: content})
     return ExportedTwin(path, twin, notes)
 
@@ -94,6 +101,22 @@ def _read_back(chain: Chain, path: Path, content: bytes) -> Iterator[str]:
             f"The file's torques differ from the twin's by {share:.1%}. It gives one body several "
             "joints, or bounds masses and inertias from below."
         )
+
+
+def _servo_notes(model: ServoModel, actuators: Actuators, to: str) -> Iterator[str]:
+    if actuators.replay_error is not None:
+        errors = ", ".join(f"{1e3 * error:.2g}" for error in actuators.replay_error)
+        yield f"On the log's setpoints, the twin follows the arm within {errors} mrad RMS."
+    if model.stiffness is None:
+        yield (
+            "The servos' stiffness is unknown, so the twin moves as the arm does, but its masses "
+            "and torques share an unknown factor. Use `learn` with a --robot file that has masses."
+        )
+    if model.unit != "rad":
+        yield f"The twin takes radians, and the model's unit is {model.unit}."
+    if to == "urdf":
+        stiffness, delay = (", ".join(f"{x:.3g}" for x in values) for values in actuators[:2])
+        yield f"URDF has no actuators. Give them the gains {stiffness} and the delays {delay} s."
 
 
 def _notes(model: ArmModel, twin: Twin, to: str) -> Iterator[str]:

@@ -15,7 +15,10 @@ _MOST_FITS = 4  # gross faults hide lesser ones, and each fit without them shows
 
 
 def fit_sound_rows(
-    core: ArmCore, scheduler: RefitScheduler, progress: Callable[[float], object] | None
+    core: ArmCore,
+    scheduler: RefitScheduler,
+    progress: Callable[[float], object] | None,
+    all_rows: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit the stored rows, less the faulty. Returns each one's time, and if it was left out."""
     buffer = core.sample_buffer
@@ -33,7 +36,7 @@ def fit_sound_rows(
             core.keep_only(kept)
             scheduler.forget_fit()
         scheduler.refit_now(False, progress)
-        if attempt == _MOST_FITS or not core.supervisor.armed:
+        if all_rows or attempt == _MOST_FITS or not core.supervisor.armed:
             break
         before, left_out = left_out, marked.copy()
         left_out[~marked] = find_faulty(scheduler.dynamics, table[~marked])

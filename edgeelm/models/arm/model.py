@@ -198,15 +198,17 @@ class ArmModel(ArmSimulation):
         log = Recording(self.n_joints, t, q, tau, qd, qdd, prior)
         return self.fit_runs([log.screened()], progress)
 
-    def fit_runs(self, logs: Iterable[Recording], progress: Progress = None) -> "ArmModel":
-        """`fit` on several logs, which are taken one at a time."""
+    def fit_runs(
+        self, logs: Iterable[Recording], progress: Progress = None, *, all_rows: bool = False
+    ) -> "ArmModel":
+        """`fit` on several logs, taken one at a time. `all_rows` keeps what looks like a fault."""
         fresh = self._blank()  # a refused log, or Ctrl-C, leaves this model as it was
         timeline = Timeline()
         for log in logs:
             fresh._feed(log, online=False, progress=None, timeline=timeline)
             fresh.core.window.count, timeline.log = 0, timeline.log + 1
         stretches = timeline.stretches(
-            *fit_sound_rows(fresh.core, fresh._refit_scheduler, progress)
+            *fit_sound_rows(fresh.core, fresh._refit_scheduler, progress, all_rows)
         )
         if stretches:
             logging.getLogger("edgeelm").warning(describe(stretches, timeline.log > 1))

@@ -40,7 +40,9 @@ def fit_servos(
         if done and not _find_play(core, sample, arm.dynamics, stiffness) and arm.samples:
             break
         torque = stiffness * (errors - play_along(core, runs))
-        core.arm = arm.fit_runs([Recording(arm.n_joints, runs.t, runs.q, torque)]).core
+        # An error that repeats from row to row is a servo at rest, and no stuck sensor.
+        log = Recording(arm.n_joints, runs.t, runs.q, torque)
+        core.arm = arm.fit_runs([log], all_rows=True).core
         if progress is not None:
             progress((done + 1) / _ROUNDS)
 

@@ -63,7 +63,7 @@ class ServoModel(ServoStatus):
     def reset(self) -> "ServoModel":
         """Forget every sample."""
         self._adopt(ServoCore((arm := self._new_arm(masses=False)).core), arm, self._given_unit)
-        self.held_out_share = None
+        self.held_out_share = self.excerpt = None
         return self
 
     def _new_arm(self, masses: bool) -> ArmModel:
@@ -158,6 +158,7 @@ class ServoModel(ServoStatus):
         arm.core.unreadable += len(q) - len(runs.rows)
         arm.core.rows_seen += len(q) - len(runs.rows)
         self._adopt(core, arm, unit)
+        self.excerpt = runs.excerpt()
         return self
 
     def partial_fit(self, t: ArrayLike, q: ArrayLike, target_q: ArrayLike) -> "ServoModel":
@@ -198,6 +199,7 @@ class ServoModel(ServoStatus):
             "given_unit": self._given_unit,
             "limit": self._limit,
             "held_out_share": self.held_out_share,
+            "excerpt": self.excerpt,
             "state": self.core.state(),
         }
 
@@ -206,6 +208,6 @@ class ServoModel(ServoStatus):
         self.n_joints, self.joint_names = arm.n_joints, arm.joint_names
         self._robot, self._settings = Chain.from_dict(content["robot"]), content["settings"]
         self._given_unit, self._limit = units.checked(content["given_unit"]), content["limit"]
-        self.held_out_share = content["held_out_share"]
+        self.held_out_share, self.excerpt = content["held_out_share"], content["excerpt"]
         self._adopt(ServoCore(arm.core), arm, units.checked(content["unit"]))
         self.core.restore(content["state"])

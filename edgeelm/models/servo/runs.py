@@ -9,6 +9,7 @@ from edgeelm.kernels.arm.savitzky_golay import Window
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.motion.stamps import usual_step
 
+_STRETCH, _STRETCHES, _FINEST = 8.0, 4, 0.005  # an excerpt: [s], how many, and its rows [s]
 _GARBAGE = 30.0  # a setpoint this many times further off than is usual is an error code
 
 
@@ -47,6 +48,18 @@ class Runs:
         clock = np.cumsum(np.where(self.follows, np.diff(self.t, prepend=0.0), 1.0))
         then = (clock + seconds).clip(clock[starts][run], clock[np.r_[starts[1:], 0] - 1][run])
         return np.column_stack([np.interp(then, clock, column) for column in values.T])
+
+    def excerpt(self) -> np.ndarray:
+        """Rows of time, q and target_q: the liveliest stretches, each with its time from 0."""
+        rows, length = np.column_stack([self.t, self.q, self.target_q]), int(_STRETCH / self.period)
+        known = np.isfinite(rows).all(axis=1)
+        runs = np.split(rows[known], np.flatnonzero(np.diff(np.cumsum(~self.follows)[known])) + 1)
+        parts = [part for run in runs for part in np.array_split(run, 1 + len(run) // (length + 1))]
+        parts.sort(key=lambda part: -np.ptp(part[:, 1:], axis=0).sum())
+        kept = [part[:: 1 + int(_FINEST / self.period)].copy() for part in parts[:_STRETCHES]]
+        for part in kept:
+            part[:, 0] -= part[0, 0]
+        return np.vstack(kept).astype(np.float32)
 
     def motion(self, learned: Window) -> np.ndarray:
         """(rows, 3 n) q, qd and qdd, smoothed as `learned` does."""

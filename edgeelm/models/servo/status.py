@@ -16,6 +16,7 @@ class ServoStatus(Model):
         arm: The model of the servos' torque, in radians.
         unit: Of positions and setpoints; None until it is known.
         held_out_share: After `fit`, each joint's cross-validated RMS error over its raw one.
+        excerpt: After `fit`, half a minute of the log in radians, to which a twin is fitted.
     """
 
     n_joints: int
@@ -24,6 +25,7 @@ class ServoStatus(Model):
     arm: ArmModel
     unit: str | None
     held_out_share: np.ndarray | None
+    excerpt: np.ndarray | None
 
     def _each(self, field: str) -> np.ndarray:
         return np.array([getattr(joint, field) for joint in self.core.joints])

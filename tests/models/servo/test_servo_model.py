@@ -126,3 +126,21 @@ def test_logs_that_teach_nothing_are_refused(log):
     ):
         with pytest.raises(InputError, match=message):
             ServoModel(3).fit(*arguments)
+
+
+def test_the_twin_replays_new_setpoints_in_stock_mujoco(bench, fitted, tmp_path):
+    import mujoco
+
+    from edgeelm_export import export_twin
+
+    _, q, target_q = bench.play(bench.path(7, 6)[0])
+    twin = mujoco.MjModel.from_xml_path(str(export_twin(fitted, tmp_path).path))
+    data, replayed = mujoco.MjData(twin), []
+    data.qpos[:3], twin.dof_armature[3:] = q[0], 1e6  # the wrist is not driven
+    for setpoint in target_q:
+        replayed.append(data.qpos[:3].copy())
+        data.ctrl[:] = setpoint
+        for _ in range(10):
+            mujoco.mj_step(twin, data)
+    assert twin.actuator_gainprm[1:, 0] == pytest.approx(17.8, rel=0.2)
+    assert (rms((replayed - q)[20:]) < 0.15 * rms(target_q - q)).all()
