@@ -38,6 +38,10 @@ def replayed(text, names, tests, joints=None, offsets=0.0):
     return tests.error((ends - joints.zero) @ np.linalg.inv(joints.matrix).T)
 
 
+def figure(mrad):
+    return "-" if mrad is None else f"{mrad:.3g}" if mrad < 999 else "diverges"
+
+
 def arms(folder):
     rows = []
     for arm in filter(vendors, ARMS):
@@ -60,7 +64,7 @@ def arms(folder):
         rows.append(
             [
                 ARMS[arm],
-                *("-" if x is None else f"{x:.{4 if x >= 999.5 else 3}g}" for x in errors),
+                *map(figure, errors),
                 *shares,
             ]
         )

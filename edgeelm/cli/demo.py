@@ -101,7 +101,7 @@ def demo(
 
     from edgeelm.atomic import replacing
     from edgeelm.report import loop
-    from edgeelm.report.page import Section, Table, write_page
+    from edgeelm.report.page import HtmlTable, Section, write_page
     from edgeelm_export import export
 
     with terminal.progress("Closing the loop") as advance:
@@ -114,7 +114,7 @@ def demo(
         animation = loop.animation(story)
         with replacing(film) as file:
             file.write(animation.content)
-        table = Table(["", "result"], list(results.items()))
+        table = HtmlTable(["", "result"], list(results.items()))
         sections = [
             Section("Learning in the loop", [_INTRODUCTION, animation, table]),
             Section("Trust, payload and contact", [_MONITOR, loop.timeline(story)]),

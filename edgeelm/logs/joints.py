@@ -13,7 +13,6 @@ from edgeelm.logs.columns.encodings import decoded
 from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping
 from edgeelm.logs.columns.names import listed
 from edgeelm.logs.columns.registers import runs_of, with_encodings
-from edgeelm.logs.columns.unit_checks import check_measured, check_units
 from edgeelm.logs.columns.units import split_unit
 from edgeelm.logs.formats.detection import naming
 from edgeelm.logs.formats.name_lists import order_by_names
@@ -22,9 +21,10 @@ from edgeelm.logs.joining import JOINED, join_by_time
 from edgeelm.logs.layout import WORDS, Layout, Matcher
 from edgeelm.logs.parts import Paths, as_paths, load_parts
 from edgeelm.logs.table import Table
+from edgeelm.logs.unit_checks import check_measured, check_units
 from edgeelm.models.motion.repairs import repaired
 from edgeelm.models.motion.stamps import stray_rows
-from edgeelm.models.motion.view import Motion, spread
+from edgeelm.models.motion.view import MeasuredMotion, spread
 
 _ABSURD = 1e12
 _STILL = 1e-3  # [rad]; encoder noise on a parked arm stays below this
@@ -57,8 +57,8 @@ class JointLog:
     files: tuple[Path, ...] = ()
 
     @property
-    def motion(self) -> Motion:
-        return Motion(self.t, self.q, self.qd, self.qdd, self.tau)
+    def motion(self) -> MeasuredMotion:
+        return MeasuredMotion(self.t, self.q, self.qd, self.qdd, self.tau)
 
 
 def read_joints(
@@ -130,7 +130,7 @@ def assemble(
     table.columns.clear()
     t = _one_row_a_sample(t, blocks, table.of_messages, notes)
     _blank_garbage(t, blocks, notes)
-    motion, repairs = repaired(Motion(t, *map(blocks.get, Motion._fields[1:])))  # type: ignore[arg-type]
+    motion, repairs = repaired(MeasuredMotion(t, *map(blocks.get, MeasuredMotion._fields[1:])))  # type: ignore[arg-type]
     for signal in repairs.unused:
         signals.pop(signal, None)
     notes += [*repairs.notes.values(), *remark_on(layout)]

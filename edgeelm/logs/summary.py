@@ -9,7 +9,6 @@ from edgeelm.errors import LogError
 from edgeelm.logs.columns.channels import Channel
 from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping
 from edgeelm.logs.columns.names import listed
-from edgeelm.logs.columns.unit_checks import check_units
 from edgeelm.logs.formats.detection import naming
 from edgeelm.logs.joints import JointLog, assemble
 from edgeelm.logs.layout import WORDS, Layout
@@ -17,6 +16,7 @@ from edgeelm.logs.parts import as_paths, load_parts
 from edgeelm.logs.setpoints import match_setpoints
 from edgeelm.logs.signals import apply_mapping, optional_time
 from edgeelm.logs.table import Table
+from edgeelm.logs.unit_checks import check_units
 from edgeelm.models.motion.stamps import steps_of, usual_step
 
 _SI = {"t": "s", "q": "rad", "qd": "rad/s", "qdd": "rad/s^2", "tau": "Nm", "prior": "Nm"}

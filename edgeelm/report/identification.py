@@ -7,7 +7,7 @@ import numpy as np
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.estimates import Estimates
 from edgeelm.report import figures
-from edgeelm.report.page import Section, Table
+from edgeelm.report.page import HtmlTable, Section
 
 
 def parameters(model: ArmModel, estimates: Estimates) -> Section:
@@ -24,10 +24,13 @@ def parameters(model: ArmModel, estimates: Estimates) -> Section:
     )
     if not model.has_robot:
         text += " With no robot file, the links are those of the kinematics that were found."
-    parts: list[str | Table] = [text, Table(["", "joint", "what", "value", "unit"], rows, "text")]
+    parts: list[str | HtmlTable] = [
+        text,
+        HtmlTable(["", "joint", "what", "value", "unit"], rows, "text"),
+    ]
     if formulas:
         parts += ["Those with an R are sums, of parameters that only ever act together:"]
-        parts += [Table(["", "is"], formulas, "text")]
+        parts += [HtmlTable(["", "is"], formulas, "text")]
     return Section("Identified parameters", parts)
 
 
@@ -36,7 +39,7 @@ def excitation(
 ) -> Section:
     """What the motion let the fit determine. `motion` and `test` are rows of q, qd and qdd."""
     n = model.n_joints
-    parts: list[str | Table] = []
+    parts: list[str | HtmlTable] = []
     figure, axes = figures.panels(n, min(n, 4), 2.0)
     for j, (ax, name) in enumerate(zip(axes, model.joint_names, strict=True)):
         for data, colour in (motion, figures.MEASURED), (test, figures.ACCENT):
@@ -55,11 +58,11 @@ def excitation(
     return Section("Excitation", [*parts, legend, picture])
 
 
-def _by_joint(names: Sequence[str], estimates: Estimates) -> Table:
+def _by_joint(names: Sequence[str], estimates: Estimates) -> HtmlTable:
     rows = []
     for joint, (name, share) in enumerate(zip(names, estimates.torque_margin, strict=True)):
         own = [each for each in estimates.parameters if each.joint == joint]
         left = [each.name for each in own if not each.determined]
         opened = "all" if share > 1 else f"{share:.1%}"
         rows.append([name, opened, f"{len(own) - len(left)} of {len(own)}", ", ".join(left)])
-    return Table(["joint", "torque left open", "determined", "not determined"], rows, "text")
+    return HtmlTable(["joint", "torque left open", "determined", "not determined"], rows, "text")

@@ -12,7 +12,7 @@ import jinja2
 from edgeelm.atomic import replacing
 
 
-class Table(NamedTuple):
+class HtmlTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str | float]]
     style: str = "numbers"  # which stand to the right; "text" stands to the left
@@ -28,7 +28,7 @@ class Section(NamedTuple):
     """A string among the parts is a paragraph."""
 
     heading: str
-    parts: Sequence[str | Table | Picture]
+    parts: Sequence[str | HtmlTable | Picture]
 
 
 def _cell(value: Any) -> str:

@@ -10,7 +10,7 @@ from edgeelm.models.narx.model import NARX
 from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_outputs, nmse
 from edgeelm.report import figures, sections
-from edgeelm.report.page import Section, Table, write_page
+from edgeelm.report.page import HtmlTable, Section, write_page
 
 Runs = Sequence[tuple[np.ndarray, np.ndarray]]
 
@@ -32,7 +32,7 @@ def _ranges(model: Any, U: np.ndarray, test: np.ndarray) -> Section:
     outside = [f"{share:.0%}" for share in ((test < low) | (test > high)).mean(axis=0)]
     rows = list(zip(sections.titles(model.inputs), low, high, outside, strict=True))
     return Section(
-        "Excitation", [Table(["input", "lowest", "highest", "held-out rows outside"], rows)]
+        "Excitation", [HtmlTable(["input", "lowest", "highest", "held-out rows outside"], rows)]
     )
 
 

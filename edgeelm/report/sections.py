@@ -11,7 +11,7 @@ from edgeelm.models.base import Signal
 from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse, rmse
 from edgeelm.report import figures
-from edgeelm.report.page import Section, Table
+from edgeelm.report.page import HtmlTable, Section
 
 HELD_OUT = 0.25  # of the last log, when there is no test log
 _WORTH_RECORDING = 0.2  # share of the nMSE that twice the data would take away
@@ -58,7 +58,7 @@ def errors(
         "the last measurement needs that measurement, so it cannot give feed-forward; on a smooth "
         "log its error is about that of the sensor's noise."
     )
-    return Section("Error", [basis, Table(["", "nMSE", *names], rows), explanation])
+    return Section("Error", [basis, HtmlTable(["", "nMSE", *names], rows), explanation])
 
 
 def extrapolate(amounts: np.ndarray, scores: np.ndarray, amount: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.models.servo import ServoModel
 from edgeelm.report import figures, sections
-from edgeelm.report.page import Section, Table, write_page
+from edgeelm.report.page import HtmlTable, Section, write_page
 
 Run = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -18,7 +18,7 @@ def _servos(model: ServoModel, q: np.ndarray) -> Section:
     header = ["joint", "stiffness [Nm/rad]", "trust", "largest correction", "lowest", "highest"]
     delay = f"Setpoints act after {1e3 * model.delay:.0f} ms. Angles are in {model.unit}."
     return Section(
-        "Servos", [delay, Table(header, list(zip(model.joint_names, *columns, strict=True)))]
+        "Servos", [delay, HtmlTable(header, list(zip(model.joint_names, *columns, strict=True)))]
     )
 
 

@@ -14,16 +14,16 @@ from edgeelm.kernels.arm.supervisor_state import UNREADABLE
 from edgeelm.logs.columns.channels import Channel, scale_to_si
 from edgeelm.logs.columns.mapping import Mapping
 from edgeelm.logs.columns.names import read_name
-from edgeelm.logs.columns.unit_checks import check_measured, check_units
 from edgeelm.logs.columns.units import split_unit
 from edgeelm.logs.formats.detection import naming
 from edgeelm.logs.joints import assemble, name_torques, remark_on
 from edgeelm.logs.layout import WORDS, Layout, match_columns
 from edgeelm.logs.parts import load_parts
+from edgeelm.logs.unit_checks import check_measured, check_units
 from edgeelm.models.arm import ArmModel, refit_process
 from edgeelm.models.arm.external import External
 from edgeelm.models.motion.stamps import usual_step
-from edgeelm.models.motion.view import Motion
+from edgeelm.models.motion.view import MeasuredMotion
 from edgeelm.streams.adapter import ASSUMED_RATE, Adapter, Match
 
 LATE = "growth_late"  # the column of a record that marks where a growth was put off
@@ -78,7 +78,7 @@ class ArmLearner(Adapter):
         parts = {signal: samples[:, place] for signal, place in self._places.items()}
         t, q = samples[:, 0], parts["q"]
         signals = {s: tuple(c[j] for j in self._order) for s, c in self._layout.signals.items()}
-        motion = Motion(t, q, parts.get("qd"), parts.get("qdd"), parts["tau"])
+        motion = MeasuredMotion(t, q, parts.get("qd"), parts.get("qdd"), parts["tau"])
         check_units(replace(self._layout, signals=signals), motion, self._reach)
         if (np.abs(q[::16] - q[0]) > _MOVED).any():
             self._moved_at = min(self._moved_at, self.history.count)

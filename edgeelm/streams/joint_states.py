@@ -9,9 +9,9 @@ import numpy as np
 
 from edgeelm.logs.columns.grouping import pick, select
 from edgeelm.logs.columns.names import listed
-from edgeelm.logs.columns.unit_checks import check_measured
 from edgeelm.logs.formats.joint_states import FIELDS, column_names, packed
 from edgeelm.logs.layout import GRIPPER, match_columns
+from edgeelm.logs.unit_checks import check_measured
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import rebuild
 from edgeelm.robot.joint_order import from_the_base

@@ -12,7 +12,7 @@ from edgeelm.logs.columns.registers import Signals, runs_of, with_encodings
 from edgeelm.logs.formats.lines.parser import Row
 from edgeelm.logs.joining import JOINED, join_by_time
 from edgeelm.models.motion.repairs import STALE_FOR, repaired
-from edgeelm.models.motion.view import Motion
+from edgeelm.models.motion.view import MeasuredMotion
 
 _MOST_VALUES = 2**22  # on the tape; the older half then goes
 REVIEWED = 8192  # rows
@@ -96,8 +96,8 @@ class Screen:
             blocks[signal] = np.column_stack(raw) * [c.scale for c in channels]
         columns = (column for block in blocks.values() for column in block.T)
         joined = join_by_time(t, np.isfinite(blocks["q"][:, 0]), columns) and len(t) > 100
-        given = (None if s in self.unused else blocks.get(s) for s in Motion._fields[1:])
-        repairs = repaired(Motion(t, *given))[1]  # type: ignore[arg-type]
+        given = (None if s in self.unused else blocks.get(s) for s in MeasuredMotion._fields[1:])
+        repairs = repaired(MeasuredMotion(t, *given))[1]  # type: ignore[arg-type]
         for signal in {"qd", "qdd"} & blocks.keys() - {*self.unused} if len(t) > 100 else ():
             if np.isnan(blocks[signal]).all(axis=0).any():
                 repairs.unused.append(signal)

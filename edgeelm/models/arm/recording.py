@@ -16,7 +16,7 @@ from edgeelm.models.motion.gravity import is_in_turns
 from edgeelm.models.motion.repairs import is_unmeasured, repaired
 from edgeelm.models.motion.stamps import epoch_unit, later, likely_unit, usual_step
 from edgeelm.models.motion.velocity import off_scale
-from edgeelm.models.motion.view import Motion, View
+from edgeelm.models.motion.view import MeasuredMotion, View
 
 _PIECE = 16384
 _ASSUMED_PERIOD = 0.01  # for a log with no clock, which then only sets what "recent" means
@@ -27,7 +27,7 @@ FEWEST_STAMPS = 20  # whose steps show a clock's unit
 @np.errstate(all="ignore")
 def check_speeds(t: np.ndarray, q: np.ndarray, qd: np.ndarray) -> None:
     """Refuse speeds that follow the positions, but on quite another scale."""
-    found = off_scale(View(Motion(t.astype(float), q, qd)), qd)
+    found = off_scale(View(MeasuredMotion(t.astype(float), q, qd)), qd)
     if len(found := found[np.isfinite(found)]):
         raise InputError(
             f"q changes {1 / found[0]:.2g} times as fast as qd says. Give t in seconds, q in "
@@ -95,7 +95,9 @@ class Recording:
         """A user's arrays, checked and repaired as a log's are. Repairs are logged as warnings."""
         q, qd, qdd, tau, prior = self._columns
         self.check_time(online=False)
-        motion, repairs = repaired(Motion(self._t if self._timed else None, q, qd, qdd, tau))  # type: ignore[arg-type]
+        motion, repairs = repaired(
+            MeasuredMotion(self._t if self._timed else None, q, qd, qdd, tau)  # type: ignore[arg-type]
+        )
         if tau is not None and np.isfinite(tau).any() and is_unmeasured(tau):
             raise InputError("tau is zero throughout, or all but zero, so it was not measured.")
         if tau is not None and is_in_turns(View(motion)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeelm.models.motion.stamps import burst_period, evened
 from edgeelm.models.motion.velocity import contradiction, is_placeholder
-from edgeelm.models.motion.view import FEWEST_PLACES, MOVED, Motion, View, spread
+from edgeelm.models.motion.view import FEWEST_PLACES, MOVED, MeasuredMotion, View, spread
 
 WORDS = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "torque"}
 STALE_FOR = 1.5  # a value that is repeated for longer than this many updates has really not changed
@@ -38,7 +38,7 @@ class Repairs:
 
 
 @np.errstate(all="ignore")
-def repaired(motion: Motion) -> tuple[Motion, Repairs]:
+def repaired(motion: MeasuredMotion) -> tuple[MeasuredMotion, Repairs]:
     """The signals with false rows as NaN, even stamps, and None for a false derivative.
 
     No array is changed in place. Motion that has both derivatives and no torque is a plan and
@@ -60,7 +60,7 @@ def is_unmeasured(tau: np.ndarray) -> bool:
     return not any((np.abs(part) >= _LEAST_TORQUE).any() for part in (tau[:64], tau))
 
 
-def _blanked(motion: Motion, signal: str, rows: np.ndarray) -> Motion:
+def _blanked(motion: MeasuredMotion, signal: str, rows: np.ndarray) -> MeasuredMotion:
     return motion._replace(**{signal: np.where(rows[:, None], np.nan, getattr(motion, signal))})
 
 
@@ -74,7 +74,7 @@ def _steps(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
     return changes.max(axis=1), _FEW_COUNTS * changes.min(initial=np.inf, where=changes > 0)
 
 
-def _without_zeros(motion: Motion, repairs: Repairs) -> Motion:
+def _without_zeros(motion: MeasuredMotion, repairs: Repairs) -> MeasuredMotion:
     # A motor can be switched off, and one joint's load can read zero, so only q is never zero.
     for signal in ("q", "qd", "tau") if motion.q.shape[1] > 1 else ("q",):
         values = getattr(motion, signal)
@@ -110,7 +110,7 @@ def _dropouts(values: np.ndarray, zero: np.ndarray) -> np.ndarray:
     return lengths[jumped]
 
 
-def _with_even_stamps(motion: Motion, repairs: Repairs) -> Motion:
+def _with_even_stamps(motion: MeasuredMotion, repairs: Repairs) -> MeasuredMotion:
     rows = np.flatnonzero(np.isfinite(motion.q[:, 0]))
     t = np.asarray(motion.t, float)
     if not (period := burst_period(t[rows])):
@@ -134,7 +134,7 @@ def _roughness(t: np.ndarray, q: np.ndarray) -> float:
     return float(np.nansum(np.abs(q[1:-1] - (1 - share) * q[:-2] - share * q[2:])))
 
 
-def _without_repeats(motion: Motion, repairs: Repairs) -> Motion:
+def _without_repeats(motion: MeasuredMotion, repairs: Repairs) -> MeasuredMotion:
     if not (spread(motion.q[:: len(motion.q) // _LOOKED_AT + 1]) > MOVED).any():
         return motion
     t = np.asarray(motion.t, float)
@@ -178,7 +178,7 @@ def _update_period(t: np.ndarray, q: np.ndarray, values: np.ndarray) -> float | 
     return float(waits[brisk].mean()) if is_smooth else None
 
 
-def _without_false_derivatives(motion: Motion, repairs: Repairs) -> Motion:
+def _without_false_derivatives(motion: MeasuredMotion, repairs: Repairs) -> MeasuredMotion:
     if motion.qd is None and motion.qdd is None:
         return motion
     view = View(motion)

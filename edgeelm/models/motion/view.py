@@ -13,7 +13,7 @@ _PLACES = 2000
 _HALF_SPAN = 0.02  # on each side of a row, for its derivatives [s]
 
 
-class Motion(NamedTuple):
+class MeasuredMotion(NamedTuple):
     """`t` is (rows,) and the others are (rows, joints)."""
 
     t: np.ndarray | None
@@ -39,7 +39,7 @@ class View:
         span: (rows, 1) from the row before to the row after [s]; NaN across a break.
     """
 
-    def __init__(self, motion: Motion, per_tick: float = 1.0) -> None:
+    def __init__(self, motion: MeasuredMotion, per_tick: float = 1.0) -> None:
         self.motion, count = motion, len(motion.q)
         t = np.full(count, np.nan) if motion.t is None else motion.t
         # Rows of other topics may lie between the arm's.

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.twin.editing import mjcf_inertial, urdf_inertial
 from edgeelm.robot.twin.inertials import Inertial, body_inertias, moved, numbers, poses
-from edgeelm.robot.twin.shapes import Shape, pose_of
+from edgeelm.robot.twin.shapes import BodyShape, pose_of
 from edgeelm.robot.urdf import roll_pitch_yaw
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, frame_along
 
@@ -56,7 +56,7 @@ class _Urdf:
     def unused(self, name: str) -> str:
         return self.unused(name + "_") if name in self.links else name
 
-    def show(self, link: str, shape: Shape, world_pose: np.ndarray) -> None:
+    def show(self, link: str, shape: BodyShape, world_pose: np.ndarray) -> None:
         sizes = {
             "box": {"size": numbers(2 * shape.size)},
             "sphere": {"radius": numbers(shape.size[0])},
@@ -91,15 +91,17 @@ def chain_as_urdf(chain: Chain) -> bytes:
         link, kind = f"link{j + 1}", "prismatic" if chain.prismatic[j] else "revolute"
         parent = f"link{chain.parent[j] + 1}" if chain.parent[j] >= 0 else "world"
         _movable(urdf.add(link, frame, parent, name, kind), np.eye(3)[2])
-        urdf.show(link, Shape(0, frame, "sphere", np.array([1.3 * radius])), frame)
+        urdf.show(link, BodyShape(0, frame, "sphere", np.array([1.3 * radius])), frame)
         reach = frame[:3, 3] - urdf.poses[parent][:3, 3]
         if (length := np.linalg.norm(reach)) > radius:
             middle = pose_of(frame[:3, 3] - reach / 2, Rotation.from_matrix(frame_along(reach)))
-            urdf.show(parent, Shape(0, middle, "cylinder", np.array([radius, length / 2])), middle)
+            urdf.show(
+                parent, BodyShape(0, middle, "cylinder", np.array([radius, length / 2])), middle
+            )
     return _text(urdf.root)
 
 
-def as_urdf(robot: RobotFile, data: Any, shapes: Sequence[Shape], name: str) -> bytes:
+def as_urdf(robot: RobotFile, data: Any, shapes: Sequence[BodyShape], name: str) -> bytes:
     """A link's frame lies on its joint. Ball and free joints are fixed, and sites become links."""
     import mujoco
 
@@ -149,7 +151,7 @@ def _placement(pose: np.ndarray) -> dict[str, str]:
 
 
 def as_mjcf(
-    robot: RobotFile, data: Any, shapes: Sequence[Shape], urdf: Element, driven: Sequence[int]
+    robot: RobotFile, data: Any, shapes: Sequence[BodyShape], urdf: Element, driven: Sequence[int]
 ) -> bytes:
     """With a motor on each `driven` joint. Floating joints are fixed, and mimics are equalities."""
     import mujoco

@@ -11,7 +11,7 @@ from edgeelm.robot.mjcf import mjcf_spec
 from edgeelm.robot.pseudo_inertia import pseudo_inertia
 from edgeelm.robot.twin import conversion, editing
 from edgeelm.robot.twin.inertials import Inertial, body_inertias, moved, poses, shared_out
-from edgeelm.robot.twin.shapes import Shape, mjcf_shapes, urdf_shapes
+from edgeelm.robot.twin.shapes import BodyShape, mjcf_shapes, urdf_shapes
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, at_zero, open_robot, read_chain
 from edgeelm.robot.xml_file import read_xml
 from edgeelm.robot.xml_text import XmlText
@@ -108,7 +108,7 @@ def _converted(path: Path, content: bytes, chain: Chain) -> bytes:
     return conversion.as_mjcf(robot, data, shapes, root, list(robot.joints.select(chain.names)))
 
 
-def _mujoco_reads(folder: Path, mesh: Shape) -> bool:
+def _mujoco_reads(folder: Path, mesh: BodyShape) -> bool:
     import mujoco
 
     spec = mujoco.MjSpec()

@@ -15,7 +15,7 @@ from edgeelm.robot.twin.inertials import poses
 _GREY = "0.6 0.6 0.6 1"
 
 
-class Shape(NamedTuple):
+class BodyShape(NamedTuple):
     """One shape on one body.
 
     Attributes:
@@ -53,7 +53,7 @@ def _locate(name: str, folder: Path) -> str:
     return next((os.path.relpath(place, folder) for place in places if place.is_file()), name)
 
 
-def urdf_shapes(root: Element, folder: Path, model: Any) -> Iterator[Shape]:
+def urdf_shapes(root: Element, folder: Path, model: Any) -> Iterator[BodyShape]:
     colours = {
         material.get("name"): colour.get("rgba", _GREY)
         for material in root.iter("material")
@@ -77,10 +77,12 @@ def urdf_shapes(root: Element, folder: Path, model: Any) -> Iterator[Shape]:
                 }.get(form.tag, np.zeros(1))
                 if size.all():
                     name = _locate(name, folder) if name else ""
-                    yield Shape(body, pose, form.tag, size, name, colour, part.tag == "collision")
+                    yield BodyShape(
+                        body, pose, form.tag, size, name, colour, part.tag == "collision"
+                    )
 
 
-def mjcf_shapes(root: Element, path: Path) -> Iterator[Shape]:
+def mjcf_shapes(root: Element, path: Path) -> Iterator[BodyShape]:
     """Capsules become cylinders with two spheres. Planes, ellipsoids and the like are left out."""
     import mujoco
 
@@ -109,7 +111,9 @@ def mjcf_shapes(root: Element, path: Path) -> Iterator[Shape]:
     for geom in map(model.geom, range(model.ngeom)):
         kind = mujoco.mjtGeom(geom.type[0]).name.removeprefix("mjGEOM_").lower()
         colour, collides = " ".join(f"{x:.3g}" for x in geom.rgba), geom.contype | geom.conaffinity
-        shape = Shape(geom.bodyid[0], pose(geom), kind, geom.size, "", colour, bool(collides[0]))
+        shape = BodyShape(
+            geom.bodyid[0], pose(geom), kind, geom.size, "", colour, bool(collides[0])
+        )
         if geom.name in meshes:
             size, name = meshes[geom.name]
             yield shape._replace(kind="mesh", size=size, name=name)
@@ -121,4 +125,4 @@ def mjcf_shapes(root: Element, path: Path) -> Iterator[Shape]:
             yield shape._replace(kind="sphere", size=geom.size[:1], pose=tip)
     for site in map(model.site, range(model.nsite)):
         if site.name:
-            yield Shape(site.bodyid[0], pose(site), "site", np.zeros(0), site.name)
+            yield BodyShape(site.bodyid[0], pose(site), "site", np.zeros(0), site.name)

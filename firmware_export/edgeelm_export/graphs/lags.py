@@ -27,7 +27,7 @@ def initial_state(model: NARX) -> dict[str, Any]:
     }
 
 
-class Register:
+class ShiftRegisterGraph:
     """Takes one row. `measured` is NaN where the model is to run on its own prediction.
 
     Attributes:

@@ -22,7 +22,7 @@ def inference(plan: Blueprint, learned: bool = False) -> Graph:
     elif plan.kind == "narx":
         measured = graph.input("measured", n)
         state = State(graph, "state", np.float32, lags.initial_state(plan.model))
-        register = lags.Register(plan, state, x, measured)
+        register = lags.ShiftRegisterGraph(plan, state, x, measured)
         y = register.finish(Forward(plan.network, register.regressors).outputs())
         state.close()
         graph.output("y", y, n)
@@ -54,7 +54,7 @@ def learning(plan: Blueprint) -> Graph:
         state.close()
     elif plan.kind == "narx":
         state = State(graph, "state", np.float32, lags.initial_state(plan.model))
-        register = lags.Register(plan, state, x, measured)
+        register = lags.ShiftRegisterGraph(plan, state, x, measured)
         y = register.finish(update.predict(register.regressors).cast(np.float32))
         row = join([register.regressors, register.change])
         update.learn(row, weight, update.screen(row, register.sound.choose(weight, 0)))

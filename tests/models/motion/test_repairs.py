@@ -9,7 +9,7 @@ from edgeelm.errors import InputError, LogError
 from edgeelm.logs import read_joints, write_joints
 from edgeelm.models.motion.repairs import repaired
 from edgeelm.models.motion.stamps import evened
-from edgeelm.models.motion.view import Motion
+from edgeelm.models.motion.view import MeasuredMotion
 
 
 def held(values, rows):
@@ -32,7 +32,7 @@ FALSE_VELOCITIES = {
 @pytest.mark.parametrize("fault", FALSE_VELOCITIES)
 def test_a_false_velocity_is_not_used(swinging, fault, seed):
     t, q, qd, tau = swinging(seed)
-    motion, repairs = repaired(Motion(t, q, FALSE_VELOCITIES[fault](qd), None, tau))
+    motion, repairs = repaired(MeasuredMotion(t, q, FALSE_VELOCITIES[fault](qd), None, tau))
     assert (motion.qd, list(repairs.notes)) == (None, ["false qd"])
 
 
@@ -45,7 +45,7 @@ def test_honest_sensors_need_no_repair(swinging, seed):
     q, qd = np.round((q - q[0])[resting] / count) * count, qd * (t < 7)[:, None]
     qd = np.round(np.roll(qd, rate // 50, axis=0) / 0.024 + random.normal(0, 1, qd.shape)) * 0.024
     t = t + random.uniform(0, 0.3 / rate, len(t))
-    assert repaired(Motion(t, q, qd, None, np.round(tau * 10)))[1].notes == {}
+    assert repaired(MeasuredMotion(t, q, qd, None, np.round(tau * 10)))[1].notes == {}
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -54,7 +54,9 @@ def test_rows_of_zeros_and_no_others_are_blanked(swinging, seed):
     lost = np.random.default_rng(seed).random(len(t)) < 0.1
     lost[: 50 * (seed % 2)] = True
     signals = [np.where(lost[:, None], 0, x) for x in (q, qd, tau)]
-    motion, _ = repaired(Motion(np.where(lost & (seed > 5), 0, t), *signals[:2], None, signals[2]))
+    motion, _ = repaired(
+        MeasuredMotion(np.where(lost & (seed > 5), 0, t), *signals[:2], None, signals[2])
+    )
     assert_array_equal(np.isnan(motion.q[:, 0]), lost)
     assert_array_equal(motion.qd[~lost], qd[~lost])
 
@@ -64,7 +66,7 @@ def test_rows_of_zeros_and_no_others_are_blanked(swinging, seed):
 def test_only_the_first_of_repeated_rows_is_kept(swinging, repeats, seed):
     t, *signals = swinging(seed, rows=8000, rate=1000)
     q, qd, tau = (held(x, repeats) for x in signals)
-    motion, repairs = repaired(Motion(t, q, qd, None, tau))
+    motion, repairs = repaired(MeasuredMotion(t, q, qd, None, tau))
     assert_array_equal(repairs.repeats[1:], (q[1:] == q[:-1]).all(axis=1))
     assert (motion.qd is qd, list(repairs.notes)) == (True, ["held q"])
 
@@ -83,7 +85,7 @@ def test_bursts_are_evened_around_stalls_pauses_and_restarts(seed):
 
 def test_samples_really_taken_in_bursts_keep_their_stamps(swinging):
     t, q, qd, tau = (x[np.arange(4000) % 20 < 3] for x in swinging(0, rows=4000, rate=1000))
-    assert repaired(Motion(t, q, qd, None, tau))[0].t is t
+    assert repaired(MeasuredMotion(t, q, qd, None, tau))[0].t is t
 
 
 FAULTS = {

@@ -23,7 +23,7 @@ from edgeelm.models.arm.identification.kinematic_calibration import (
     Geometry,
     calibrate,
 )
-from edgeelm.models.arm.identification.log_conventions import Reading, readings
+from edgeelm.models.arm.identification.log_conventions import LogConvention, readings
 from edgeelm.robot.chain import Chain
 
 _BEAM = 6
@@ -144,7 +144,7 @@ def geometries(logged: RigidProblem, robot: Chain | None) -> Iterator[Geometry]:
     """Ever looser explanations of the torques. Without a robot, serial chains."""
     n = len(logged.torque)
 
-    def infer(reading: Reading, first: int) -> Reading:
+    def infer(reading: LogConvention, first: int) -> LogConvention:
         problem, start = reading.problem(logged), Geometry(reading.chain, np.ones(n))
         choices = partial(_axes, _SQUARE_AXIS)
         if reading.chain.prismatic.any():

@@ -26,7 +26,7 @@ _DIFFERENTIALS = [
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogConvention:
     """Joint i of the chain is the log's column `order[i]`, whose torque is times `signs[i]`."""
 
     order: np.ndarray
@@ -48,7 +48,7 @@ class Reading:
         heaviest = np.argsort(-logged.carried[self.order])[:2]
         return bool(self.shares(logged)[heaviest].max() <= _EXPLAINED)
 
-    def swapped(self, a: int, b: int) -> "Reading":
+    def swapped(self, a: int, b: int) -> "LogConvention":
         places = np.arange(len(self.order))
         places[[a, b]] = b, a
         return replace(self, order=self.order[places], signs=self.signs[places])
@@ -59,17 +59,17 @@ class Reading:
         chain = replace(geometry.chain, transmission=geometry.chain.transmission[:, places])
         return replace(geometry, chain=chain, gains=(geometry.gains * self.signs)[places])
 
-    def coupled(self, joint: int, coupling: np.ndarray) -> "Reading":
+    def coupled(self, joint: int, coupling: np.ndarray) -> "LogConvention":
         transmission, pair = self.chain.transmission.copy(), [self.chain.parent[joint], joint]
         transmission[pair] = coupling @ transmission[pair]
         return replace(self, chain=replace(self.chain, transmission=transmission))
 
 
-def _swaps(reading: Reading) -> Iterator[Reading]:
+def _swaps(reading: LogConvention) -> Iterator[LogConvention]:
     return (reading.swapped(a, b) for a, b in combinations(range(len(reading.order)), 2))
 
 
-def _neighbours(reading: Reading) -> Iterator[Reading]:
+def _neighbours(reading: LogConvention) -> Iterator[LogConvention]:
     """Readings of the same chain that differ by one torque's sign, one coupling, or one swap."""
     n, chain = len(reading.order), reading.chain
     for joint, parent in enumerate(chain.parent):
@@ -81,8 +81,10 @@ def _neighbours(reading: Reading) -> Iterator[Reading]:
 
 
 def _descend(
-    logged: RigidProblem, reading: Reading, others: Callable[[Reading], Iterable[Reading]]
-) -> Reading:
+    logged: RigidProblem,
+    reading: LogConvention,
+    others: Callable[[LogConvention], Iterable[LogConvention]],
+) -> LogConvention:
     """Take the best of the others, for as long as held-out rows find it clearly better."""
     while True:
         best = min(others(reading), key=lambda other: other.cost(logged), default=reading)
@@ -101,23 +103,23 @@ def _by_size(logged: RigidProblem) -> np.ndarray:
 
 
 def readings(
-    logged: RigidProblem, robot: Chain | None, infer: Callable[[Reading, int], Reading]
-) -> list[Reading]:
+    logged: RigidProblem, robot: Chain | None, infer: Callable[[LogConvention, int], LogConvention]
+) -> list[LogConvention]:
     """The best reading, and the log's own too unless that one leaves no doubt.
 
     Without a robot, `infer` finds a reading's chain, searching from some joint outwards.
     """
     n = len(logged.torque)
 
-    def settled(reading: Reading) -> Reading:
+    def settled(reading: LogConvention) -> LogConvention:
         if robot is None:
             return infer(reading, 0)
         return _descend(logged, reading, _swaps) if reading is not stated else reading
 
-    def adjacent_swaps(reading: Reading) -> Iterator[Reading]:
+    def adjacent_swaps(reading: LogConvention) -> Iterator[LogConvention]:
         return (infer(reading.swapped(j - 1, j), j - 1) for j in range(2, n))
 
-    stated = Reading(np.arange(n), np.ones(n), robot or Chain.stacked(n))
+    stated = LogConvention(np.arange(n), np.ones(n), robot or Chain.stacked(n))
     best = own = settled(stated)
     if not logged.varied:
         return [own]

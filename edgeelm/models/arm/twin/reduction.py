@@ -22,7 +22,7 @@ from edgeelm.models.arm.twin.output_error import (
 from edgeelm.robot.chain import Chain
 
 _MOST_PATHS, _MOST_VALUES = 500, 1e7
-_NOTABLE = 0.01  # an offset's square, as a share of its torque's variance
+_NOTABLE = 0.001  # an offset's square, as a share of its torque's variance
 _LEAD_IN = 10  # steps before a path, in which friction's hysteresis settles
 
 

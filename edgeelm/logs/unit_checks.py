@@ -15,7 +15,7 @@ from edgeelm.models.motion.gravity import is_in_turns, misfit_ratio
 from edgeelm.models.motion.repairs import is_unmeasured
 from edgeelm.models.motion.stamps import likely_unit, usual_step
 from edgeelm.models.motion.velocity import off_scale
-from edgeelm.models.motion.view import Motion, View, factors
+from edgeelm.models.motion.view import MeasuredMotion, View, factors
 
 _FEWEST_ROWS = 12
 _DEGREE = math.pi / 180
@@ -23,7 +23,7 @@ _TWO_TURNS, _TWO_TURNS_IN_DEGREES = 13.0, 720.0
 _FAST = 30.0  # for a joint in rad/s, but not in deg/s
 
 
-class _Doubt(NamedTuple):
+class _Suspicion(NamedTuple):
     """`fix` is an entry for --columns, and `factor` is what that would multiply the signal by."""
 
     problem: str = ""
@@ -32,21 +32,25 @@ class _Doubt(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def check_units(layout: Layout, motion: Motion, reach: np.ndarray | None = None) -> None:
-    """Raise one LogError for all that is in doubt.
+def check_units(layout: Layout, motion: MeasuredMotion, reach: np.ndarray | None = None) -> None:
+    """Raise one LogError for all that is suspect.
 
     `reach` is (joints,): the largest size of each position that the model for them has learned.
     """
     if np.isfinite(motion.q[:, 0]).sum() < _FEWEST_ROWS:
         return
-    clock = _doubt_clock(layout.t, motion.t)
+    clock = _check_clock(layout.t, motion.t)
     view = View(motion, clock.factor)
-    position = _doubt_positions(layout.signals["q"], view, reach)
+    position = _check_positions(layout.signals["q"], view, reach)
     derives = motion.qd is None or motion.qdd is None
-    doubts = [clock if derives else _Doubt(), position, *_doubt_rates(layout, view, position)]
-    if doubts := [doubt for doubt in doubts if doubt.problem]:
-        problems = " ".join(doubt.problem for doubt in doubts)
-        fixes = " ".join(doubt.fix for doubt in doubts)
+    suspicions = [
+        clock if derives else _Suspicion(),
+        position,
+        *_check_rates(layout, view, position),
+    ]
+    if suspicions := [suspicion for suspicion in suspicions if suspicion.problem]:
+        problems = " ".join(suspicion.problem for suspicion in suspicions)
+        fixes = " ".join(suspicion.fix for suspicion in suspicions)
         raise LogError(f'{problems} State what is true, as in --columns "{fixes}".')
 
 
@@ -60,20 +64,20 @@ def check_measured(torques: Sequence[Channel], columns: Sequence[np.ndarray]) ->
         )
 
 
-def _doubt_clock(channel: Channel | None, t: np.ndarray | None) -> _Doubt:
+def _check_clock(channel: Channel | None, t: np.ndarray | None) -> _Suspicion:
     step = None if t is None or channel is None or channel.stated else usual_step(t[:100_000])
     if channel is None or not (unit := likely_unit(step or 0.0)):
-        return _Doubt()
+        return _Suspicion()
     problem = f"Time ({channel.name}) has no unit, and steps by {step:g}: slow for seconds."
-    return _Doubt(problem, f"t.unit={unit}", scale_of(unit, "t") or 1.0)
+    return _Suspicion(problem, f"t.unit={unit}", scale_of(unit, "t") or 1.0)
 
 
-def _doubt_positions(
+def _check_positions(
     channels: tuple[Channel, ...], view: View, learned: np.ndarray | None
-) -> _Doubt:
+) -> _Suspicion:
     bare = [joint for joint, channel in enumerate(channels) if not channel.stated]
     if whole := [channels[joint].name for joint in bare if _are_counts(view.q[:, joint])]:
-        return _Doubt(
+        return _Suspicion(
             f"The position ({listed(whole, 2)}) has no unit, and is in whole numbers: degrees "
             "(deg), or an encoder's counts (4096cpr for 4096 a revolution).",
             "q.unit=4096cpr",
@@ -82,7 +86,7 @@ def _doubt_positions(
     size = np.abs(view.q)
     if learned is not None:
         bare = [joint for joint in bare if learned[joint] <= _TWO_TURNS]
-    # A joint by itself has no others to show its unit, so it is doubted sooner.
+    # A joint by itself has no others to show its unit, so it is suspected sooner.
     limit = _TWO_TURNS if len(channels) > 1 else math.pi
     if len(channels) == 1 and learned is not None:
         limit = np.clip(15 * learned[0], limit, _TWO_TURNS)
@@ -97,11 +101,11 @@ def _doubt_positions(
         in_degrees += [joint for joint in bare if _near(ratios[joint], _DEGREE)]
         in_turns |= any(_near(ratios[joint], math.tau) for joint in bare)
     if not in_degrees and not in_turns:
-        return _Doubt()
+        return _Suspicion()
     names = listed([channels[joint].name for joint in sorted(set(in_degrees)) or bare], 2)
     words, unit = ("degrees", "deg") if in_degrees else ("turns", "rev")
     problem = f"The position ({names}) has no unit, and looks like {words} ({unit}), not rad."
-    return _Doubt(problem, f"q.unit={unit}", scale_of(unit, "q") or 1.0)
+    return _Suspicion(problem, f"q.unit={unit}", scale_of(unit, "q") or 1.0)
 
 
 def _are_counts(q: np.ndarray) -> bool:
@@ -123,16 +127,16 @@ def _looks_like_degrees(view: View, joint: int, most: bool) -> bool:
     return bool(most or fast or misfit_ratio(view, joint, _DEGREE) < 0.5)
 
 
-def _doubt_rates(layout: Layout, view: View, position: _Doubt) -> list[_Doubt]:
+def _check_rates(layout: Layout, view: View, position: _Suspicion) -> list[_Suspicion]:
     """Compare the velocity with how the position changes, and the acceleration likewise."""
     signals, qd, qdd = layout.signals, view.motion.qd, view.motion.qdd
     travel = position.fix.partition("=")[2] or signals["q"][0].unit or "rad"
-    speed = _Doubt()
+    speed = _Suspicion()
     if qd is not None:
         ratios = off_scale(view, qd, position.factor)
         units = [f"{travel}/s", "deg/s", "rev/s", "rpm"]
         # With both derivatives given, the clock is not used, and may be what is off.
-        speed = _doubt_rate("qd", signals["qd"], ratios, units, any_factor=qdd is None)
+        speed = _check_rate("qd", signals["qd"], ratios, units, any_factor=qdd is None)
     if qdd is None:
         return [speed]
     units = [f"{travel}/s^2", "deg/s^2", "rpm/s"]
@@ -143,18 +147,18 @@ def _doubt_rates(layout: Layout, view: View, position: _Doubt) -> list[_Doubt]:
     in_degrees = qd is not None and _near(abs(signals["qd"][0].scale) * speed.factor, _DEGREE)
     if in_degrees and not any(0.5 < r < 2 for r in ratios) and not signals["qdd"][0].stated:
         problem = f"The acceleration ({signals['qdd'][0].name}) has no unit."
-        return [speed, _Doubt(problem, "qdd.unit=deg/s^2")]
+        return [speed, _Suspicion(problem, "qdd.unit=deg/s^2")]
     # Smoothing shrinks an acceleration, so only the factor of a known unit counts.
-    return [speed, _doubt_rate("qdd", signals["qdd"], ratios, units, any_factor=False)]
+    return [speed, _check_rate("qdd", signals["qdd"], ratios, units, any_factor=False)]
 
 
-def _doubt_rate(
+def _check_rate(
     signal: str,
     channels: Sequence[Channel],
     ratios: np.ndarray,
     units: Sequence[str],
     any_factor: bool,
-) -> _Doubt:
+) -> _Suspicion:
     for channel, ratio in zip(channels, ratios, strict=True):
         unit = next((u for u in units if _near(ratio * (scale_of(u, signal) or 0), 1)), None)
         if (ratio < 0.5 or ratio > 2) and (any_factor or (unit and not channel.stated)):
@@ -165,8 +169,8 @@ def _doubt_rate(
             )
             fix = f"{signal}.unit={unit}" if unit else f"{signal}.gain={1 / ratio:.3g}"
             fix = f"{signal}=none" if channel.stated else fix
-            return _Doubt(problem, fix, 1 / ratio)
-    return _Doubt()
+            return _Suspicion(problem, fix, 1 / ratio)
+    return _Suspicion()
 
 
 def _near(value: float, other: float) -> bool:
