@@ -70,7 +70,7 @@ def shrink(
 
     def footprint(candidate: Any) -> Footprint:
         plan, parts = Blueprint.of(candidate), getattr(candidate, "left_off_boards", ())
-        like = firsts.setdefault(parts, Build(plan, target))
+        like = firsts.setdefault(parts, Build(plan, target)) if plan.kind == "arm" else None
         return Footprint(Build(plan, target, like))
 
     def too_large(size: Footprint) -> bool:

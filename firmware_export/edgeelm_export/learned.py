@@ -51,7 +51,7 @@ def _from_c(plan: Blueprint, content: bytes) -> tuple[int, Learned]:
     numbers = np.frombuffer(content, f"<f{len(content) // count}")[1:]
     for array in arrays:
         array.flat, numbers = numbers[: array.size], numbers[array.size :]
-    pairs = zip(build.learner.network.blocks, build.learner.factors, strict=True)
+    pairs = zip(build.learner.network.blocks, build.learner.factors, strict=False)
     if not np.isfinite(sum(array.sum() for array in arrays)):
         raise ValueError("it holds impossible numbers")
     return plan.fingerprint, [(b.weights[:, : f.size], f.upper, f.diagonal) for b, f in pairs]

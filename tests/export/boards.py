@@ -112,7 +112,7 @@ def test_c_has_no_globals_and_is_as_large_as_it_states(case, source, need):
         "memcpy",
         "memmove",
         "memset",
-        *["expf", "sinf", "cosf", "tanhf", "rintf", "powf", "fmodf"],
+        *["atanf", "expf", "sinf", "cosf", "tanhf", "rintf", "powf", "fmodf"],
     }
     frames = re.findall(r":([a-z]\w+)\S*\t(\d+)", (source / "model.su").read_text())
     calls = [int(depth) for name, depth in frames if name.startswith("model_")]
@@ -146,7 +146,7 @@ def test_two_models_share_a_program(zoo, tmp_path):
         '#include "left.h"\n#include "oven.h"\nleft_state a;\noven_state b;\n'
         "int main(void) { left_init(&a); oven_init(&b); return 0; }\n"
     )
-    assert not run(f"gcc {STRICT} main.c left.c oven.c", cwd=tmp_path)
+    assert not run(f"gcc {STRICT} main.c left.c oven.c -lm", cwd=tmp_path)
 
 
 def build_sketch(folder, sketch, board):

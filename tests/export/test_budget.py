@@ -80,9 +80,9 @@ def test_an_arm_loses_nodes_gracefully_down_to_the_stated_least(zoo, tmp_path):
 
 def test_learn_takes_a_budget(zoo, write_log, tmp_path):
     log, path = write_log(zoo("belm").columns(300)), tmp_path / "m.elm"
-    command = f"learn {log} -o {path} --inputs x1,x2,x3 --outputs y1,y2 --ram 1k --json"
+    command = f"learn {log} -o {path} --inputs x1,x2,x3 --outputs y1,y2 --ram 0.7k --json"
     result = json.loads(CliRunner().invoke(app, command.split()).stdout)
-    assert result["ram_bytes"] == ram_bytes(edgeelm.load(path)) <= 1024
+    assert result["ram_bytes"] == ram_bytes(edgeelm.load(path)) <= 716
 
 
 def test_export_takes_a_board_and_keeps_the_model_that_it_made(zoo, tmp_path):

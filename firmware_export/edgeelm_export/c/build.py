@@ -108,7 +108,8 @@ class Build:
     def learned(self) -> dict[Any, tuple[str, str]]:
         """The fields that make up the C struct `learned`."""
         homes: Any = {(self.board, "fingerprint"): ("learned", "fingerprint")}
-        blocks, factors = self.learner.network.blocks, self.learner.factors
+        factors = self.learner.factors
+        blocks = self.learner.network.blocks[: len(factors)]
         for structs, field in (blocks, "weights"), (factors, "diagonal"), (factors, "panels"):
             homes |= {(s, field): ("learned", f"{field}_{i}") for i, s in enumerate(structs)}
         return homes

@@ -7,12 +7,14 @@ import numpy as np
 
 from edgeelm.kernels.narx import shift_register
 from edgeelm.kernels.narx.shift_register import DelayLine, ShiftRegister
+from edgeelm.kernels.network.forward_pass import evaluate
 from edgeelm.kernels.rls import learner as learning
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.outlier_gate import OutlierGate
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import copy, shift
 from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned
+from edgeelm_export.c import fixed_weights
 from edgeelm_export.translator.program import Given
 
 
@@ -32,18 +34,23 @@ class PlantBoard(Struct):
     def __init__(self, model: Any, origin: np.ndarray) -> None:
         """`origin` is what a static model's caller has taken off its inputs."""
         narx = hasattr(model, "inner")
-        learner = (model.inner if narx else model).core
+        inner = model.inner if narx else model
+        learner, block = inner.core, inner._network.blocks[0]
         super().__init__(learner=learner, memory=learner.memory, forgets=learner.memory < math.inf)
+        if len(block.prior) < len(block.nodes):
+            fixed_weights.split(learner.network, block.nodes, len(block.prior))
+            learner.work = learner.work[: learner.network.work_size]
+            self.replaced = {evaluate: fixed_weights.evaluate}
         gate, still, first = learner.outlier_gate, learner.standstill, 0
         learner.frozen = gate.holds = False
         gate.skipped = gate.n_held = still.still = 0
-        gate.held[...] = 0.0
         if narx:
             self.register = register = model.new_run()._register
             origin = self.origin = aligned(model.start[model.n_inputs :].astype(np.float32))
             first, register.skipped = len(register.u.past), 0
             self.start = aligned(model.start - np.pad(origin, (model.n_inputs, 0)))
             register.y.past[...] -= np.tile(origin, model.lags)
+            register.u.outlier_gate.holds = register.y.outlier_gate.holds = False
             _move(register.y.outlier_gate, origin, 0)
         _move(gate, origin, first)
         if origin.any():

@@ -38,7 +38,7 @@ class Program:
         real: "float" or "double".
         public: Fields that the caller may read and write.
         homes: Other places in the state for some of them.
-        replaced: Routines, and what to call in their place; None leaves their calls out.
+        replaced: Routines, and what others call in their place; None leaves their calls out.
         absent: Names of the entries' parameters that this model never reads.
 
     Raises:
@@ -164,7 +164,8 @@ class Program:
         return f"@{list(self._functions.values()).index(function)}@"
 
     def call(self, caller: Calls, source: Any, arguments: list[Code], used: bool = True) -> Code:
-        if (source := self._replaced.get(source, source)) is None:
+        other = self._replaced.get(source, source)
+        if (source := source if other is self._active[-1].function else other) is None:
             return Code("", c.VOID)
         function = self._function(source, arguments)
         passed, given = function.passed(), dict(zip(function.parameters, arguments, strict=True))
