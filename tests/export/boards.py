@@ -96,6 +96,14 @@ def test_c_builds_without_a_warning_and_passes(compiler, qemu, source, need):
     assert "passed" in run(f"{qemu} ./self_test", cwd=source)
 
 
+def test_checks_for_nan_survive_ofast_on_arm(exported, tmp_path, need):
+    """An arm's self-test has a broken signal."""
+    need(compiler := "arm-linux-gnueabihf-gcc", "qemu-arm")
+    run(f"{compiler} -Ofast -c", exported("arm", "c") / "model.c", cwd=tmp_path)
+    run(f"{compiler} -static", exported("arm", "c") / "self_test.c", "model.o", "-lm", cwd=tmp_path)
+    assert "passed" in run("qemu-arm ./a.out", cwd=tmp_path)
+
+
 def test_c_has_no_globals_and_is_as_large_as_it_states(case, source, need):
     need("arm-none-eabi-gcc", "g++")
     size = Footprint(Build(Blueprint.of(case.model), Target()))

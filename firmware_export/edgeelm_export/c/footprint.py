@@ -92,7 +92,7 @@ class Footprint:
     @property
     def avr_seconds(self) -> float:
         """An estimate of the longest step at 16 MHz, from times in simavr."""
-        return self.instructions * (3.5e-6 if self.build.plan.kind == "arm" else 4e-6)
+        return self.instructions * (3.5e-6 if self.build.plan.kind == "arm" else 4.5e-6)
 
     def fits(self, board: Board) -> bool:
         flash = min(board.flash - self.code, MOST_TABLES)
