@@ -1,11 +1,12 @@
 """How closely an arm's C follows Python, with the supervisor and the compensator on.
 
-python benchmarks/export_fidelity.py DATA [--hours 24] [--mishaps 40]
+python benchmarks/export_fidelity.py DATA [--hours 24] [--rate 200] [--mishaps 40]
 """
 
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def compare(name: str, loops: list[CLoop], logs: list[tuple[np.ndarray, ...]]) -
     print(f"| {name} | {worst:.0e} |", *(f"{x} of {count} |" for x in same), f"{max(ratios):.3%} |")
 
 
-def main(data: Path, hours: float, mishaps: int, root: Path) -> None:
+def main(data: Path, hours: float, rate: float, mishaps: int, root: Path) -> None:
     arm, train = sim.Simulation("arm6").arm, sim.simulate("arm6", seconds=40)
     model = edgeelm.ArmModel(6, arm.path, joint_names=arm.names).fit(*rows_of(train))
     loops = [CLoop(model, root / str(double), "-O3", double=double) for double in (True, False)]
@@ -85,14 +86,16 @@ def main(data: Path, hours: float, mishaps: int, root: Path) -> None:
     print(f"{rms(found.residual):.3f} and {rms(refitting):.3f} Nm")
 
     # A day in float32, beside the same day in double, which the table shows to be Python's.
-    simulation, ends = sim.Simulation("arm6", seed=3), []
-    trace = simulation.run(sim.ComputedTorque(simulation), 300)
-    q, qd, tau = np.hsplit(trace.measured[:, 1:], 3)
-    calm = Rows(trace.t, q, tau, qd)
+    scenario, ends = sim.Scenario("arm2", rate=rate), []
+    arm, calm = sim.Simulation(scenario).arm, rows_of(sim.simulate(scenario, seconds=300, seed=3))
+    model = edgeelm.ArmModel(2, arm.path, joint_names=arm.names)
+    model.fit(*rows_of(sim.simulate(scenario, seconds=40)))
+    loops = [CLoop(model, root / f"day{double}", "-O3", double=double) for double in (True, False)]
+    eventful = rows_of(sim.simulate(replace(scenario, events=EVENTS), seconds=15, seed=1))
+    repeated = with_desired(calm, calm)
     for loop in loops:
-        loop.reset()
         for _ in range(round(12 * hours)):  # its clock restarts each time
-            loop.run(*with_desired(calm, calm))
+            loop.run(*repeated)
         ends.append(loop.run(*with_desired(eventful, eventful)))
     ratio = rms(ends[1].residual) / rms(ends[0].residual) - 1
     print(f"After {hours:g} h: float32's RMS error differs by {ratio:.3%}. Events:")
@@ -103,6 +106,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--hours", type=float, default=24)
+    parser.add_argument("--rate", type=float, default=200, help="of the day's samples [Hz]")
     parser.add_argument("--mishaps", type=int, default=40)
     with tempfile.TemporaryDirectory() as scratch:
         main(**vars(parser.parse_args()), root=Path(scratch))

@@ -1,5 +1,6 @@
 """The exports on other compilers, processors and onnxruntimes. `.ci/boards` runs this file."""
 
+import copy
 import importlib.util
 import json
 import re
@@ -250,14 +251,15 @@ def test_the_firmware_closes_the_loop_through_a_pick_and_a_push(emulator):
 
 def test_a_cortex_m4_compensates_as_python_does(emulator, zoo, tmp_path):
     t, q, qd, qdd, tau = zoo("arm").rows(np.random.default_rng(7), 300)
-    build, found, expected = Build(Blueprint.of(zoo("arm").model), Target()), [], []
+    model = copy.deepcopy(zoo("arm").model)  # which has its supervisor on
+    build, found, expected = Build(Blueprint.of(model), Target()), [], []
     twin = twin_of(build)
     compensator = edgeelm.Compensator(twin, build.board.limit)
-    with emulator.Firmware(zoo("arm").model, tmp_path) as firmware:
+    with emulator.Firmware(model, tmp_path) as firmware:
         for k, now in enumerate(t.round(6) - t[0].round(6) + 0.01):
             motion = q[k], qd[k], qdd[k]
-            found.append(firmware.step(now, np.r_[q[k], qd[k], tau[k] + 3], 0, np.r_[motion]))
-            twin.step(now, q[k], tau[k] + 3, qd[k])
+            found.append(firmware.step(now, np.r_[q[k], qd[k], tau[k]], 0, np.r_[motion]))
+            twin.step(now, q[k], tau[k], qd[k])
             expected.append(compensator.torque(now, *motion))
     assert compensator.trust.max() > 0.5
     assert np.abs(np.subtract(found, expected)).max() < 5e-3 * np.abs(expected).max()

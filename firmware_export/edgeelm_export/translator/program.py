@@ -210,13 +210,8 @@ class Program:
             names = self._public_parameters(function)
             lines[:0] = [f"(void){name};" for name in names if not function.is_live(name)]
         inline = "forceinline=True" in inspect.getsource(function.function).partition("def ")[0]
-        head = (
-            "static " * name.startswith("private_")
-            if public
-            else "INLINE "
-            if inline
-            else "static "
-        )
+        static = "static " * (not public or name.startswith("private_"))
+        head = "INLINE " if inline else f"IEEE {static}"
         doc = [text.block_comment(function.doc)] if function.doc and not public else []
         lines = [head + self.signature(function, name), "{", *("    " + x for x in lines), "}"]
         return "\n".join(doc + [text.folded(line) for line in lines])
