@@ -213,7 +213,7 @@ def test_an_avr_holds_the_example_and_learns_as_python_does(name, board, zoo, tm
     if zoo(name).kind == "arm":
         motion = "x + MODEL_JOINTS, x + 2 * MODEL_JOINTS"
         vectors = with_trial(Build(Blueprint.of(model), Target(board=board)), vectors)
-        step = "model_learn(&m, 0.01, x, measured, x + MODEL_JOINTS, NULL); "
+        step = f"model_learn(&m, {vectors.weight}, x, measured, x + MODEL_JOINTS, NULL); "
         step += f"model_torque(&m, x, {motion}, y); memcpy(y, m.predicted, sizeof y)"
     rows = str(np.hstack([vectors.path, vectors.measured])[:64].tolist()).translate(
         {91: "{", 93: "}"}

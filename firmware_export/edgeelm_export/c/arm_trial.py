@@ -11,6 +11,7 @@ from edgeelm_export.c.build import Build
 from edgeelm_export.vectors import Vectors, acceleration_spread
 
 _PUSHED, _BROKEN = slice(190, 210), slice(240, 244)  # rows
+_OFF_ROUND = 0.9973  # at a round period, timers would expire on a sample, and rounding decide
 _STATE_SPREAD = 100.0  # rounding may move each change of state by a row, and no more
 
 
@@ -27,6 +28,7 @@ def with_trial(build: Build, vectors: Vectors) -> Vectors:
     """`frozen` gains the acceleration under half its torque. `learning` becomes the prediction, the
     feed-forward, the external torque and the state."""
     model, n, board = twin_of(build), len(build.plan.outputs), build.board
+    vectors = replace(vectors, weight=_OFF_ROUND * vectors.weight)
 
     def motion(row: np.ndarray) -> tuple[Any, dict[str, Any]]:
         return row[: 3 * n].reshape(3, n), {"prior": row[3 * n :] if model.uses_prior else None}
