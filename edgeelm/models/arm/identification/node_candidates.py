@@ -26,7 +26,10 @@ class Proposer:
     ) -> None:
         self._signals, self._rows, self._joint, self._rng = signals, rows, joint, rng
         self._joints = joints
-        self._spread = np.maximum(rows.std(axis=0), signals.least_magnitudes()).tolist()
+        spread, loads = np.maximum(rows.std(axis=0), signals.least_magnitudes()), signals.load(0)
+        # An upright joint's load is only rounding, which a steep gate would turn into torque.
+        spread[loads:] = np.maximum(spread[loads:], 1e-3 * np.abs(rows[:, loads:]).max())
+        self._spread = spread.tolist()
         others = np.delete(signals.axes, joints, axis=0).any(axis=0)
         self._coupled = [axis for axis in signals.coupled_axes(joint) if not others[axis]]
 
