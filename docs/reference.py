@@ -13,10 +13,13 @@ import pdoc
 
 PUBLIC = (
     "edgeelm",
+    "edgeelm.devices",
     "edgeelm.errors",
     "edgeelm.estimators",
     "edgeelm.logs",
     "edgeelm.logs.layout",
+    "edgeelm.models.arm.estimates",
+    "edgeelm.models.arm.twin",
     "edgeelm.models.transfer",
     "edgeelm.network.description",
     "edgeelm.robot.chain",

@@ -89,3 +89,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_architecture_names_only_files_and_packages_that_exist():
+    text, roots = (ROOT / "docs/architecture.md").read_text(), ["", "edgeelm", "edgeelm/logs"]
+    paths = re.findall(r"`([\w./]+(?:\.py|\.h|/))`", text)
+    paths += [name.replace(".", "/") for name in re.findall(r"`(edgeelm\.\w+)`", text)]
+    assert len(paths) > 20
+    places = [ROOT / root for root in (*roots, "firmware_export")]
+    assert [path for path in paths if not any((place / path).exists() for place in places)] == []

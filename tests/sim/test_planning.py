@@ -4,7 +4,6 @@ import numpy as np
 import pinocchio as pin
 import pytest
 import trimesh
-from coal import Box
 
 from edgeelm.errors import InputError
 from edgeelm_sim import Limits, Scenario, Surroundings, excite, robot_path
@@ -16,13 +15,14 @@ FOLDED = [0.9, -1.65, 1.55, 1.2, 0.0]
 
 
 def least_gap(q, obstacles=()):
+    coal = pytest.importorskip("coal")  # which older Pinocchios lack
     model = pin.buildModelFromUrdf(str(robot_path("arm5")))
     shapes = pin.buildGeomFromUrdf(model, str(robot_path("arm5")), pin.COLLISION)
     links = len(shapes.geometryObjects)
     for box in ((-1, -1, -1, 1, 1, 0), *obstacles):
         low, high = np.reshape(box, (2, 3)).astype(float)
         place = pin.SE3(np.eye(3), (low + high) / 2)
-        shapes.addGeometryObject(pin.GeometryObject("box", 0, place, Box(*(high - low))))
+        shapes.addGeometryObject(pin.GeometryObject("box", 0, place, coal.Box(*(high - low))))
     for b in range(2, len(shapes.geometryObjects)):
         for a in range(b - 1) if b < links else range(1, links):
             shapes.addCollisionPair(pin.CollisionPair(a, b))
