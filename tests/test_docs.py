@@ -68,7 +68,7 @@ def test_examples_run(page, readers_files, tmp_path):
 def test_every_block_is_run_or_says_why_not(page):
     """A `sh manual` block needs root, hardware, a network, a second terminal, or is this suite."""
     kinds = {kind for kind, _ in FENCE.findall(page.read_text())}
-    assert kinds <= {"python", "sh manual", "text", *READERS}
+    assert kinds <= {"python", "sh manual", "text", "mermaid", *READERS}
 
 
 @by_page

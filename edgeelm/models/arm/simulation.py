@@ -50,12 +50,9 @@ class _Evaluator:
         return Simulation(self.packed, inertia.ravel(), self._slots)
 
     def carry(self, payload: Any) -> None:
-        """Add the payload to the links. Its estimate is not bound to be a possible body."""
         if (carried := payload.applied.tobytes() if payload.active else b"") != self._carried:
-            links, self._carried = self._bare, carried
-            if carried:
-                links = made_consistent(links + payload.by_link(self.packed.tool), links)
-            self.simulation.inertia[...] = links.ravel()
+            self._carried = carried
+            self.simulation.inertia[...] = _laden(self._bare, payload, self.packed.tool).ravel()
 
 
 class ArmSimulation(ArmStatus):
@@ -181,7 +178,8 @@ class ArmSimulation(ArmStatus):
     @property
     def links(self) -> np.ndarray:
         """(n, 10) the inertial parameters of `dynamics.chain`'s links, with any payload."""
-        return self._ready().simulation.inertia.reshape(-1, 10).copy()
+        bare = self.dynamics.inertia.reshape(-1, 10).copy()
+        return _laden(bare, self.core.payload, self.core.dynamics.tool)
 
     @property
     def _at_rest(self) -> np.ndarray:
@@ -201,6 +199,11 @@ class ArmSimulation(ArmStatus):
     def held_out_nmse(self) -> np.ndarray | None:
         """(n,) each joint's cross-validated error at the last refit; NaN if it never varied."""
         return self._refit_scheduler.stated.held_out_nmse
+
+
+def _laden(links: np.ndarray, payload: Any, tool: int) -> np.ndarray:
+    """The links with any payload, whose estimate is not bound to be a possible body."""
+    return made_consistent(links + payload.by_link(tool), links) if payload.active else links
 
 
 def _by_joint(n: int, **named: ArrayLike) -> list[np.ndarray]:
