@@ -37,6 +37,7 @@ from edgeelm.kernels.runtime.simd import (
 from edgeelm.kernels.runtime.structs import Doubles, Indices, Struct, aligned, zeros
 
 LANES = VECTOR_BYTES // 8
+_FILLING = 0.3  # a hysteresis state is what this long at the present speed would leave [s]
 
 
 class Simulation(Struct):
@@ -46,6 +47,7 @@ class Simulation(Struct):
     n_values: int
     dynamics: PackedDynamics
     inertia: Doubles  # with any payload
+    sharpness: Doubles  # for each play, one over the speed that fills its state
     slots: Indices  # for each node, the entry of `sums` that it adds to
     state: Doubles  # q, qd and tau
     joints: Doubles  # the chain's own q, qd and qdd
@@ -69,6 +71,7 @@ class Simulation(Struct):
         n_values = last.offset + last.size
         super().__init__(dynamics.dtype, n=n, n_values=n_values, dynamics=dynamics)
         self.inertia, self.slots = aligned(inertia), aligned(slots, np.int32)
+        self.sharpness = aligned(1 / np.minimum(np.divide(PLAYS, _FILLING), SLIDING))
         sizes = {
             **dict.fromkeys(["gravity", "friction", "bias", "qdd"], n),
             **dict.fromkeys(["state", "joints", "dissipates"], 3 * n),
@@ -156,8 +159,8 @@ def _fill_signals(sim: Simulation) -> None:
     for axis in range(n_axes):
         first, second, share = axis_joints(n, axis)
         speed = values[speed_of(n, axis)] = state[n + first] + share * state[n + second]
-        sliding = minimum(maximum(speed * (1.0 / SLIDING), -1.0), 1.0)
         for scale in range(len(PLAYS)):
+            sliding = minimum(maximum(speed * sim.sharpness[scale], -1.0), 1.0)
             values[1 + 2 * n + (1 + scale) * n_axes + axis] = sliding
 
 

@@ -9,7 +9,7 @@ from edgeelm.kernels.arm.forward_dynamics import (
     solve,
     speed_of,
 )
-from edgeelm.kernels.arm.friction_hysteresis import PLAYS, SLIDING
+from edgeelm.kernels.arm.friction_hysteresis import PLAYS
 from edgeelm.kernels.arm.inverse_dynamics import to_joints
 from edgeelm.kernels.arm.newton_euler import (
     add_derivatives,
@@ -80,8 +80,9 @@ def differentiate(sim: Simulation) -> None:
         for axis in range(n_axes):
             first, second, share = axis_joints(n, axis)
             speed, total = vectors(sim.values)[speed_of(n, axis)], pulls[speed_of(n, axis)]
-            slope = is_positive(SLIDING * SLIDING - speed * speed) * (1.0 / SLIDING)
             for scale in range(len(PLAYS)):
+                state = speed * sim.sharpness[scale]
+                slope = is_positive(1.0 - state * state) * sim.sharpness[scale]
                 total = total + slope * pulls[1 + 2 * n + (1 + scale) * n_axes + axis]
             by_qd[j * n + first] = by_qd[j * n + first] + total
             by_qd[j * n + second] = by_qd[j * n + second] + share * total
