@@ -13,7 +13,10 @@ from edgeelm.network.description import Block, Layer, Network
 
 
 class Unit(NamedTuple):
-    """activation(slope * signal + bias), or with `turns`, sin(turns . q + bias)."""
+    """activation(slope * signal + bias), or with `turns`, sin(turns . q + bias).
+
+    A "fade" is 1 while the positions and speeds marked in `turns` lie within the data's range.
+    """
 
     activation: str
     signal: int = 0
@@ -24,9 +27,7 @@ class Unit(NamedTuple):
 
 Node = tuple[Unit, ...]  # a product, kept sorted so that equal nodes compare equal
 
-# 1 within the range of the data, and exp(-(distance beyond it)^2) elsewhere; see `fade_layers`.
-FAMILIAR = Unit("rbf")
-_FADE_WIDTHS = 0.25, 0.15  # of the range of a position, and of a speed
+_FADE_WIDTHS = 0.5, 0.3  # of the range of a position, and of a speed
 
 
 def plain(signal: int) -> Unit:
@@ -78,26 +79,37 @@ def magnitudes(nodes: Iterable[Node], signals: Signals, rows: np.ndarray) -> np.
 
     def of(unit: Unit) -> float:
         unbounded = unit.activation in ("linear", "relu")
-        return sizes[unit.signal] if unbounded else 0.3 if unit.turns else 1.0
+        return sizes[unit.signal] if unbounded else 0.3 if unit.activation == "sine" else 1.0
 
     return np.array([math.prod(map(of, node)) for node in nodes])
 
 
-def fade_layers(signals: Signals, rows: np.ndarray, offset: int) -> list[Layer]:
-    """`FAMILIAR` for these rows: how far each position and speed lies outside them, then an RBF."""
+def fade_of(signals: Signals, node: Node, joint: int) -> Unit:
+    """The fade over the positions that a node reads and, if it is friction, its joint's speed."""
+    marks, n = np.zeros(2 * signals.n_joints, int), signals.n_joints
+    for unit in node:
+        if unit.turns:
+            marks[:n] |= np.not_equal(unit.turns, 0)
+        else:  # a load stands for the pose
+            marks[
+                unit.signal if unit.signal < n else joint + n * signals.is_motion(unit.signal)
+            ] = 1
+    return Unit("fade", turns=tuple(marks.tolist()))
+
+
+def _fade_layers(signals: Signals, fades: list[Unit], rows: np.ndarray, offset: int) -> list[Layer]:
+    """How far each position and speed lies outside these rows, and then ramps from 1 down to 0."""
     n = signals.n_joints
     low, high = rows[:, : 2 * n].min(axis=0), rows[:, : 2 * n].max(axis=0)
-    width = np.maximum(high - low, 10 * signals.least_magnitudes()[: 2 * n]) * np.repeat(
-        _FADE_WIDTHS, n
-    )
-    slope = np.where((np.arange(2 * n) < n) & (high - low > 2 * np.pi), 0.0, 1 / width)  # wheels
-    beyond = Layer(
-        "relu",
-        1 + np.tile(np.arange(2 * n), 2),
-        np.append(slope, -slope),
-        np.append(-slope * high, slope * low),
-    )
-    return [beyond, Layer("rbf", offset + np.arange(4 * n), np.zeros((4 * n, 1)), np.ones(1))]
+    width = np.maximum(high - low, 10 * signals.least_magnitudes()[: 2 * n])
+    spins = (np.arange(2 * n) < n) & (width > 2 * np.pi)
+    slope = ~spins / (width * np.repeat(_FADE_WIDTHS, n))
+    sources, bias = 1 + np.tile(np.arange(2 * n), 2), np.append(-slope * high, slope * low)
+    marks = np.tile([fade.turns for fade in fades], 2).T
+    return [
+        Layer("relu", sources, np.append(slope, -slope), bias),
+        Layer("relu", offset + np.arange(4 * n), -1.0 * marks, np.ones(len(fades))),
+    ]
 
 
 def assemble(
@@ -119,9 +131,9 @@ def assemble(
         layers.append(Layer(activation, 1 + sources, slopes, biases))
         numbers.update((unit, offset + index) for index, unit in enumerate(group))
         offset += len(group)
-    if rows is not None and FAMILIAR in units:
-        layers += fade_layers(signals, rows, offset)
-        numbers[FAMILIAR] = offset + layers[-2].size
+    if rows is not None and (fades := [unit for unit in units if unit.activation == "fade"]):
+        layers += _fade_layers(signals, fades, rows, offset)
+        numbers.update((unit, offset + layers[-2].size + i) for i, unit in enumerate(fades))
     blocks = []
     for nodes, weights, prior in joints:
         table = [[numbers[unit] for unit in node] + [0] * (3 - len(node)) for node in nodes]

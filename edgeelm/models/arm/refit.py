@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from edgeelm.models.arm import drives, nodes
 from edgeelm.models.arm.dynamics import Dynamics
-from edgeelm.models.arm.identification.delay import WORTH, advanced, find_delay
+from edgeelm.models.arm.identification.delay import advanced, find_delay
 from edgeelm.models.arm.identification.gear_ripple import ripple_nodes
 from edgeelm.models.arm.identification.geometry_choice import choose_geometry
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
@@ -70,7 +70,7 @@ def _grow(job: RefitJob, progress: Callable[[float], object], pool: Executor) ->
     # To a rigid body, much else looks like a delay. It must still pay once the nodes have grown.
     if delay := find_delay(geometry, stored, torque, times[:, 0]):
         delayed, errors = identified(delay, lambda share: None)
-        if np.log((errors.var(axis=0) + 1e-30) / (held_out.var(axis=0) + 1e-30)).mean() < -WORTH:
+        if np.log((errors.var(axis=0) + 1e-30) / (held_out.var(axis=0) + 1e-30)).mean() < -0.01:
             dynamics, held_out = delayed, errors
     stored = advanced(signals, stored, times[:, 0], dynamics.delay)
 
@@ -121,11 +121,9 @@ def _with_nodes(
         progress(0.4 + 0.6 * (joint + 1) / n)
         load = nodes.load_node(signals, joint)
         learned = [*nodes.friction_nodes(signals, joint), load, *fit.nodes[1 : 1 + _LEARNED]]
-        weights = (
-            dict.fromkeys(learned, 0.0)
-            | own[joint]
-            | dict(zip(fit.nodes, fit.weights, strict=True))
-        )
+        weights = dict.fromkeys(learned, 0.0) | own[joint]
+        for node, weight in zip(fit.nodes, fit.weights, strict=True):
+            weights[node] = weights.get(node, 0.0) + weight
         sizes = nodes.magnitudes(learned, signals, rows)
         # An upright joint's load is nothing but rounding, until a payload adds its inertia to it.
         place = learned.index(load)

@@ -9,7 +9,7 @@ from edgeelm.models.arm.signals import Signals
 
 _STEP, _LONGEST = 0.008, 0.12  # [s]
 _ROWS = 1000
-WORTH = 0.04  # by which the log of a typical joint's squared error must fall
+_WORTH = 0.04  # by which the log of a typical joint's squared error must fall
 _NEAR = 0.1  # rows further apart than this say nothing about the jerk between them [s]
 
 
@@ -52,6 +52,6 @@ def find_delay(
             return 0.0  # no delay, but something else that a shift in time happens to fit
         costs[best + np.sign(best)] = cost((best + np.sign(best)) * _STEP)
     before, least, after = (costs[best + side] for side in (-1, 0, 1))
-    if least > costs[0] - WORTH:
+    if least > costs[0] - _WORTH:
         return 0.0
     return float(_STEP * (best + (before - after) / (2 * (before + after - 2 * least) + 1e-12)))

@@ -1,7 +1,8 @@
-"""Grow one joint's nodes: a committee of greedy selections, each checked on time it never saw."""
+"""Grow one joint's nodes: a committee of greedy selections, each checked on poses it never saw."""
 
 import random
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,7 +11,7 @@ from edgeelm.kernels.network.orthogonal_least_squares import eliminate
 from edgeelm.kernels.runtime.structs import padded
 from edgeelm.models.arm import nodes as arm_nodes
 from edgeelm.models.arm.identification.node_candidates import Proposer, preference
-from edgeelm.models.arm.identification.validation import folds_by_time, robust_weights
+from edgeelm.models.arm.identification.validation import folds_by_pose, robust_weights
 from edgeelm.models.arm.nodes import Node
 from edgeelm.models.arm.signals import Signals
 from edgeelm.network.orthogonal_least_squares import imitation
@@ -55,10 +56,11 @@ def _committee(
     rows: np.ndarray,
     target: np.ndarray,
     row_weights: np.ndarray,
+    fold: np.ndarray,
     rng: np.random.Generator,
 ) -> JointFit:
     """Average the selections made without each fold, stopped where those folds say."""
-    size, fold, mass = len(nodes), folds_by_time(len(rows)), row_weights.sum()
+    size, mass = len(nodes), row_weights.sum()
     order = np.argsort(fold, kind="stable")
     H = arm_nodes.node_values(nodes, signals, rows[order], np.float32)
     mean = H.mean(axis=0)
@@ -115,6 +117,7 @@ def _search(
     target: np.ndarray,
     joint: int,
     arm: list[int],
+    fold: np.ndarray,
     rng: random.Random,
 ) -> JointFit:
     """One committee on random candidates, then another on those near the nodes that it chose."""
@@ -127,7 +130,7 @@ def _search(
     def choose(known: list[Node], n_fresh: int, row_weights: np.ndarray) -> JointFit:
         fresh = (proposer.fresh() for _ in range(n_fresh))
         nodes = list(dict.fromkeys([*base, *proposer.simple(), *known, *fresh]))
-        return _committee(nodes, len(base), signals, rows, target, row_weights, member_rng)
+        return _committee(nodes, len(base), signals, rows, target, row_weights, fold, member_rng)
 
     fit = choose([], _CANDIDATES, np.ones(len(rows)))
     odds = (np.sqrt(fit.importance[1:]) + 1e-30).tolist()
@@ -140,8 +143,9 @@ def select_nodes(
 ) -> JointFit:
     """Fit `target` on rows of signals in time order."""
     rng, fits = random.Random(f"{seed} {joint}"), []
+    fold = folds_by_pose(rows[:, : signals.n_joints])
     for _ in range(_SEARCHES):
-        fits.append(_search(signals, rows, target, joint, arm, rng))
+        fits.append(_search(signals, rows, target, joint, arm, fold, rng))
         if len(fits[0].nodes) == fits[0].n_base:
             break  # nothing is left to find
     place = {node: i for i, node in enumerate(dict.fromkeys(n for fit in fits for n in fit.nodes))}
@@ -152,15 +156,20 @@ def select_nodes(
         importance[where] += fit.importance
     held_out = np.mean([fit.held_out for fit in fits], axis=0)
     return _faded(
-        _ranked(list(place), fits[0].n_base, weights, importance, held_out), signals, rows
+        _ranked(list(place), fits[0].n_base, weights, importance, held_out), signals, rows, joint
     )
 
 
-def _faded(fit: JointFit, signals: Signals, rows: np.ndarray) -> JointFit:
+def _faded(fit: JointFit, signals: Signals, rows: np.ndarray, joint: int) -> JointFit:
     """The few nodes that best imitate the whole committee, made to vanish beyond these rows."""
     H = arm_nodes.node_values(fit.nodes, signals, rows)
     kept, weights = imitation(H.T @ H, fit.weights, _KEPT, 1, len(H))
-    importance = np.abs(weights) * H[:, kept].std(axis=0)
-    ranked = np.append(0, 1 + np.argsort(-importance[1:], kind="stable"))
-    nodes = [(*fit.nodes[i], arm_nodes.FAMILIAR) for i in kept[ranked]]
-    return JointFit(nodes, 1, weights[ranked], importance[ranked], fit.held_out)
+    parts = H[:, kept] * weights
+    faded = {(): parts.mean(axis=0).sum()}
+    means: defaultdict[Node, float] = defaultdict(float)  # a node fades to its mean, not to zero
+    for i in 1 + np.argsort(-parts[:, 1:].std(axis=0), kind="stable"):
+        fade = arm_nodes.fade_of(signals, node := fit.nodes[kept[i]], joint)
+        faded[(*node, fade)] = weights[i]
+        means[(fade,)] -= parts[:, i].mean()
+    faded |= means
+    return replace(fit, nodes=[*faded], n_base=1, weights=np.array([*faded.values()]))

@@ -14,7 +14,7 @@ from edgeelm.models.arm.signals import Signals
 
 # A term's likely size, as a share of its joint's spread of torque; a profile's, of its noise.
 _SIZES = {drives.OFFSET: 0.3, drives.SPRING: 0.1}
-_USUAL_SIZE, _PROFILE_SIZE, _SPARSE = 0.03, 3.0, 0.1
+_USUAL_SIZE, _PROFILE_SIZE, _SPARSE = 0.03, 3.0, 0.3
 
 
 class Regression:
