@@ -57,7 +57,7 @@ class Chain:
         require(self.transmission.shape == (n, n), "misshapen transmission")
         require(self.transmission.any(axis=1).all(), "a joint is driven by nothing")
         if self.inertia is not None:
-            shapes = [np.shape(self.inertia), np.shape(self.drives)]
+            shapes = [getattr(part, "shape", None) for part in (self.inertia, self.drives)]
             require(shapes == [(n, 10), (n, 3)], "misshapen masses")
         arrays = self.parent, self.prismatic, self.rotation, self.translation, self.gravity
         shapes = [(n,), (n,), (n, 3, 3), (n, 3), (3,), (4, 4)]

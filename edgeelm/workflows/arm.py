@@ -12,8 +12,8 @@ from edgeelm.errors import LogError, MissingSignalError
 from edgeelm.logs import JointLog, read_joints
 from edgeelm.logs.parts import signal_in_name
 from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm.conventions import departures
 from edgeelm.models.arm.external import felt_along
-from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.recording import Recording
 from edgeelm.models.motion.gravity import could_be_turns
 from edgeelm.models.motion.view import MOVED, spread
@@ -25,10 +25,6 @@ from edgeelm.workflows.notes import note
 from edgeelm.workflows.verdict import PARKED, Trial, Verdict, judge
 
 _IN_TURNS = {"q": "q.unit=rev", "qd": "qd.unit=rev/s", "qdd": "qdd.unit=rev/s^2"}
-_ADJUSTED = (
-    "The joints' zeros, directions or torque units are not as {}, so they were fitted too. "
-    "The model takes and gives values as the log has them."
-)
 
 
 def robot_for(names: Sequence[str], robot: str | None) -> tuple[Sequence[str], Chain | None]:
@@ -127,8 +123,7 @@ def learn(
     found = model.fit_runs(recordings(), progress).dynamics
     if doubted is not None:
         _check_radians(model, doubted, order, robot, paths[0])
-    if found.chain and Geometry(found.chain, found.gains).is_loose(robot_chain):
-        note([_ADJUSTED.format("the robot file has" if robot else "is usual")])
+    note(departures(found, robot_chain, model.joint_names))
     return model
 
 

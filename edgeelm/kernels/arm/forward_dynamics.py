@@ -49,7 +49,7 @@ class Simulation(Struct):
     inertia: Doubles  # with any payload
     sharpness: Doubles  # for each play, one over the speed that fills its state
     slots: Indices  # for each node, the entry of `sums` that it adds to
-    state: Doubles  # q, qd and tau
+    inputs: Doubles  # q, qd and tau
     joints: Doubles  # the chain's own q, qd and qdd
     frames: Doubles
     values: Doubles  # the network's
@@ -74,7 +74,7 @@ class Simulation(Struct):
         self.sharpness = aligned(1 / np.minimum(np.divide(PLAYS, _FILLING), SLIDING))
         sizes = {
             **dict.fromkeys(["gravity", "friction", "bias", "qdd"], n),
-            **dict.fromkeys(["state", "joints", "dissipates"], 3 * n),
+            **dict.fromkeys(["inputs", "joints", "dissipates"], 3 * n),
             **dict.fromkeys(["values", "slopes", "pulls"], n_values),
             **{"sums": 4 * n - 1, "mass": n * n, "factor": n * n},
             **{"spare": 3 * n * n, "derivatives": 3 * n * n, "frames": RECORD * (n + 1)},
@@ -129,10 +129,10 @@ def as_logged(sim: Simulation, matrix: Lanes, out: Lanes) -> None:
 
 @routine
 def place(sim: Simulation) -> None:
-    """Place the links at `state`, and fill `mass`, and `gravity` with the links' part."""
+    """Place the links at `inputs`, and fill `mass`, and `gravity` with the links' part."""
     chain, n, joints, frames = sim.dynamics.links, sim.n, vectors(sim.joints), vectors(sim.frames)
     mass, gravity = vectors(sim.mass), vectors(sim.gravity)
-    to_joints(chain, vectors(sim.state), joints)
+    to_joints(chain, vectors(sim.inputs), joints)
     for i in range(n):
         angle = joints[i] * (1.0 - chain.prismatic[i])
         place_link(chain, frames, i, joints[i], sine(angle + math.pi / 2), sine(angle))
@@ -149,7 +149,7 @@ def place(sim: Simulation) -> None:
 
 @routine
 def _fill_signals(sim: Simulation) -> None:
-    n, state, values = sim.n, vectors(sim.state), vectors(sim.values)
+    n, state, values = sim.n, vectors(sim.inputs), vectors(sim.values)
     n_axes = 3 * n - 2
     for j in range(n):
         values[1 + j] = state[j] - sim.dynamics.learner.network.centre[j]
@@ -192,12 +192,12 @@ def add_nodes(sim: Simulation, differentiate: bool) -> None:
 
 @routine
 def fill_bias(sim: Simulation, differentiate: bool) -> None:
-    """Everything but `qdd`, at `state`."""
+    """Everything but `qdd`, at `inputs`."""
     chain, n, joints, frames = sim.dynamics.links, sim.n, vectors(sim.joints), vectors(sim.frames)
     bias = vectors(sim.bias)
     place(sim)
     add_nodes(sim, differentiate)
-    to_joints(chain, shift(vectors(sim.state), n), shift(joints, n))
+    to_joints(chain, shift(vectors(sim.inputs), n), shift(joints, n))
     clear(sim, shift(joints, 2 * n), n)
     move_links(chain, frames, shift(joints, n), shift(joints, 2 * n))
     for j in range(n):
@@ -244,7 +244,7 @@ def accelerate(sim: Simulation) -> None:
     factorise(sim)
     for j in range(n):
         qdd[j] = (
-            vectors(sim.state)[2 * n + j] * (1.0 / sim.dynamics.rigid[j]) - vectors(sim.bias)[j]
+            vectors(sim.inputs)[2 * n + j] * (1.0 / sim.dynamics.rigid[j]) - vectors(sim.bias)[j]
         )
     solve(sim, qdd, 1)
 
@@ -265,7 +265,7 @@ def advance_state(sim: Simulation, dt: float) -> None:
     Friction that could reverse an axis within the step is taken implicitly, as damping at its
     secant slope. The axis then sticks, where an explicit step would chatter.
     """
-    n, state, values = sim.n, vectors(sim.state), vectors(sim.values)
+    n, state, values = sim.n, vectors(sim.inputs), vectors(sim.values)
     mass, inverse = vectors(sim.mass), vectors(sim.derivatives)
     for j in range(n):  # the secant needs a speed
         state[n + j] = state[n + j] + 1e-15 * (j + 1) * (

@@ -41,7 +41,9 @@ def evaluate_rows(sim: Simulation, quantity: int, states: np.ndarray, out: np.nd
     size = out.shape[1]
     for first in range(0, len(states), LANES):
         count = min(LANES, len(states) - first)
-        _to_lanes(shift(pointer(states), first * 3 * sim.n), 3 * sim.n, count, 3 * sim.n, sim.state)
+        _to_lanes(
+            shift(pointer(states), first * 3 * sim.n), 3 * sim.n, count, 3 * sim.n, sim.inputs
+        )
         if quantity >= ACCELERATION:
             fill_bias(sim, quantity == DERIVATIVES)
             accelerate(sim)
@@ -61,13 +63,13 @@ def roll_out(
 ) -> None:
     """From each row of q and qd in `starts`, apply (batch, steps, n) torques."""
     batch, steps, n = tau.shape
-    speeds, torques = shift(sim.state, n * LANES), shift(sim.state, 2 * n * LANES)
+    speeds, torques = shift(sim.inputs, n * LANES), shift(sim.inputs, 2 * n * LANES)
     for first in range(0, batch, LANES):
         count = min(LANES, batch - first)
-        _to_lanes(shift(pointer(starts), first * 2 * n), 2 * n, count, 2 * n, sim.state)
+        _to_lanes(shift(pointer(starts), first * 2 * n), 2 * n, count, 2 * n, sim.inputs)
         for step in range(steps):
             place = (first * steps + step) * n
             _to_lanes(shift(pointer(tau), place), steps * n, count, n, torques)
             advance_state(sim, dt)
-            _from_lanes(sim.state, n, count, steps * n, shift(pointer(q), place))
+            _from_lanes(sim.inputs, n, count, steps * n, shift(pointer(q), place))
             _from_lanes(speeds, n, count, steps * n, shift(pointer(qd), place))

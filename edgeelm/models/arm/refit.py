@@ -49,7 +49,7 @@ def _grow(job: RefitJob, progress: Callable[[float], object], pool: Executor) ->
 
     # A payload's parameters mean nothing on another chain.
     incumbent, search = (
-        known.chain and Geometry(known.chain, known.gains),
+        Geometry(known.chain, known.gains) if known.chain else None,
         refuted or not job.carrying,
     )
     geometry, weighs = choose_geometry(stored, torque, incumbent, job.robot, search)

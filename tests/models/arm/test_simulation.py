@@ -11,6 +11,7 @@ import pytest
 import edgeelm
 import edgeelm_sim as sim
 from edgeelm.errors import InputError
+from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.pseudo_inertia import is_consistent
 from edgeelm.robot.urdf_mjcf import read_chain
 
@@ -111,7 +112,7 @@ def test_derivatives_are_exact_with_grown_nodes_and_beyond_the_data(dtype, recor
     arm = edgeelm.ArmModel(2, urdf, dtype=dtype).fit(
         log.t, log.q, log.tau + extra + coupled, log.qd, log.qdd
     )
-    assert arm.dynamics.network.layers[-1].activation == "rbf"
+    assert min(len(block.nodes) for block in arm.dynamics.network.blocks) > 40
     q, qd, tau = rng.normal(0, 1, (3, 200, 2))
     qd[:50] *= 0.03
     expected = (
@@ -125,7 +126,7 @@ def test_derivatives_are_exact_with_grown_nodes_and_beyond_the_data(dtype, recor
 
 def test_forward_undoes_the_feed_forward_torque(learned):
     arm, log = learned
-    sliding = np.flatnonzero((np.abs(log.qd) > 0.06).all(axis=1))[::400]
+    sliding = np.flatnonzero((np.abs(log.qd @ Signals(6).axes) > 0.06).all(axis=1))[::200]
     assert len(sliding) > 10
     for q, qd in zip(log.q[sliding], log.qd[sliding], strict=True):
         tau = arm.predict(None, q, qd, qdd := 3 * np.sin(q * 9))[0]

@@ -10,27 +10,36 @@ from edgeelm.models.arm.signals import Signals
 _STEP, _LONGEST = 0.008, 0.12  # [s]
 _ROWS = 1000
 _WORTH = 0.04  # by which the log of a typical joint's squared error must fall
-_NEAR = 0.1  # rows further apart than this say nothing about the jerk between them [s]
+_SPAN = 0.1  # on each side of a row [s]
+
+
+def jerk_of(qdd: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Over a long span, as feedback ties the quick part of the acceleration to the torque's."""
+    later, earlier = (
+        np.column_stack([np.interp(times + side, times, x) for x in qdd.T])
+        for side in (_SPAN, -_SPAN)
+    )
+    dense = np.gradient(times) < 2 * _SPAN
+    return (later - earlier) / (2 * _SPAN) * dense[:, None]
 
 
 def advanced(signals: Signals, rows: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarray:
-    """The signals so much later, by Taylor series. The jerk comes from neighbouring rows."""
+    """The signals so much later, by Taylor series from the row that is nearest in time."""
     if not seconds:
         return rows
-    n, later = signals.n_joints, rows.copy()
-    q, qd, qdd = np.hsplit(rows[:, : 3 * n], 3)
-    span = times[2:] - times[:-2]
-    jerk = (qdd[2:] - qdd[:-2]) / np.maximum(span, abs(seconds))[:, None]
-    jerk = np.pad(jerk * (span < 2 * _NEAR)[:, None], ((1, 1), (0, 0)))
-    travel = seconds * (qd + seconds / 2 * qdd)
-    speeds = qd + seconds * (qdd + seconds / 2 * jerk)
-    later[:, : 3 * n] = np.hstack([q + travel, speeds, qdd + seconds * jerk])
+    n, own = signals.n_joints, np.arange(len(rows))
+    nearest = np.rint(np.interp(times + seconds, times, own)).astype(int)
+    later, left = rows[nearest], (times + seconds - times[nearest])[:, None]
+    q, qd, qdd = np.hsplit(later[:, : 3 * n], 3)
+    travel, speeds = left * (qd + left / 2 * qdd), qd + left * qdd
+    qdd = rows[:, 2 * n : 3 * n]
+    later[:, : 3 * n] = np.hstack([q + travel, speeds, qdd + seconds * jerk_of(qdd, times)])
     later[:, 3 * n : signals.hysteresis(0, 0)] = speeds @ signals.axes[:, n:]
-    turned = travel @ signals.axes
+    later[:, -n:], turned = rows[:, -n:], travel @ signals.axes
     for scale, play in enumerate(PLAYS):
         states = later[:, signals.hysteresis(scale, 0) : signals.hysteresis(scale + 1, 0)]
         # Going back, a state that has been full for a while stays so.
-        held = (np.abs(states) >= 1) & (seconds < 0)
+        held = (np.abs(states) >= 1) & (left < 0)
         states[...] = np.where(held, states, (states + turned / play).clip(-1, 1))
     return later
 

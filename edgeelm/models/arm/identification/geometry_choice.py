@@ -50,10 +50,12 @@ def _partitions(problem: RigidProblem, robot: Chain | None) -> Iterator[list[np.
         return
     yield [joints]
     jumps = np.zeros(len(joints))
-    for j in joints[2:-1]:
+    for j in range(2, len(joints) - 1):
         jumps[j] = carried[j : j + 2].max() / carried[j - 2 : j].max()
     cuts = [
-        j for j in joints if jumps[j] > _NEXT_ARM and jumps[j] == jumps[max(j - 2, 0) : j + 3].max()
+        j
+        for j in range(len(joints))
+        if jumps[j] > _NEXT_ARM and jumps[j] == jumps[max(j - 2, 0) : j + 3].max()
     ]
     halves = [len(joints) // 2] * (len(joints) % 2 == 0 and len(joints) > 7)
     for places in {tuple(cuts), tuple(halves)} - {()}:

@@ -30,7 +30,7 @@ class Proposer:
         # An upright joint's load is only rounding, which a steep gate would turn into torque.
         spread[loads:] = np.maximum(spread[loads:], 1e-3 * np.abs(rows[:, loads:]).max())
         self._spread = spread.tolist()
-        others = np.delete(signals.axes, joints, axis=0).any(axis=0)
+        others = np.count_nonzero(np.delete(signals.axes, joints, axis=0), axis=0)
         self._coupled = [axis for axis in signals.coupled_axes(joint) if not others[axis]]
 
     def simple(self) -> list[Node]:

@@ -165,7 +165,7 @@ def _faded(fit: JointFit, signals: Signals, rows: np.ndarray, joint: int) -> Joi
     H = arm_nodes.node_values(fit.nodes, signals, rows)
     kept, weights = imitation(H.T @ H, fit.weights, _KEPT, 1, len(H))
     parts = H[:, kept] * weights
-    faded = {(): parts.mean(axis=0).sum()}
+    faded: dict[Node, float] = {(): parts.mean(axis=0).sum()}
     means: defaultdict[Node, float] = defaultdict(float)  # a node fades to its mean, not to zero
     for i in 1 + np.argsort(-parts[:, 1:].std(axis=0), kind="stable"):
         fade = arm_nodes.fade_of(signals, node := fit.nodes[kept[i]], joint)
