@@ -92,6 +92,11 @@ class Chain:
         """`roots` for each of the log's columns."""
         return self.roots[np.abs(self.transmission).argmax(axis=0)]
 
+    @property
+    def order(self) -> np.ndarray:
+        """The log's columns, from the base outwards."""
+        return np.argsort((self.transmission != 0).argmax(axis=0), kind="stable")
+
     def part(self, links: np.ndarray) -> "Chain":
         """These links alone, which include all that carry them."""
         place = np.full(len(self.names) + 1, -1)

@@ -21,9 +21,7 @@ def _departures(dynamics: Dynamics, robot: Chain | None, names: np.ndarray) -> I
     if robot is None and chain.roots.any():
         arms = (", ".join(names[chain.arms == arm]) for arm in np.unique(chain.arms))
         yield f"The log holds separate arms: joints {'; and '.join(arms)}."
-    driven, order = chain.transmission != 0, []
-    for row in driven:
-        order += [column for column in np.flatnonzero(row) if column not in order]
+    driven, order = chain.transmission != 0, chain.order
     if (np.diff(order) < 0)[np.diff(chain.roots) == 0].any():
         yield f"The joints are out of order. From the base they are {', '.join(names[order])}."
     for pair in dict.fromkeys(" and ".join(names[row]) for row in driven if row.sum() > 1):

@@ -165,7 +165,7 @@ def test_a_files_masses_carry_a_log_of_one_slow_sine():
         errors.append(
             np.std(edgeelm.ArmModel(6, robot).fit(*motion(0.5)).predict(t_fast, q, qd) - tau)
         )
-    assert errors[0] < min(0.15 * tau.std(axis=0).mean(), errors[1])
+    assert errors[0] < min(0.1 * tau.std(), errors[1])
 
 
 def test_an_arm_of_an_earlier_release_becomes_physical_at_its_next_refit(request):

@@ -15,6 +15,7 @@ _SEARCHED_ROWS, _POLISHED_ROWS = 300, 1600
 RIGID_ENOUGH = 0.02  # share of some joint's variance that a chain may leave, to weigh payloads on
 # By how much a new geometry, and a loose one, must lower the log of the squared error.
 _NOVELTY, _LOOSENESS = 0.01, 0.3
+_ONE_ARM = 0.1  # share of most joints' variance that one chain through two arms would leave
 _NEXT_ARM = 3.0  # an arm's first joints carry this many times as much as another's last ones
 
 
@@ -64,12 +65,12 @@ def _partitions(problem: RigidProblem, robot: Chain | None) -> Iterator[list[np.
         yield [joints[::2], joints[1::2]]
 
 
-def _one_arm(problems: list[RigidProblem], robot: Chain | None) -> Geometry:
+def _one_arm(problems: list[RigidProblem], robot: Chain | None, known: Geometry | None) -> Geometry:
     """From the rows to search on, and more of them to judge on."""
     n = len(problems[0].carried)
     if n > MOST_SEARCHED_JOINTS:
         return Geometry(robot or Chain.stacked(n), np.ones(n))
-    geometry, left = _best(problems[1], list(geometries(problems[0], robot)), robot)
+    geometry, left = _best(problems[1], list(geometries(problems[0], robot, known)), robot)
     # A payload's torque shows every misplaced axis.
     inexact = robot is None and left.min() < RIGID_ENOUGH
     return polished(problems[1], geometry) if inexact else geometry
@@ -88,9 +89,18 @@ def choose_geometry(
         problems = _problem(rows, torque, _SEARCHED_ROWS), judged
         for arms in _partitions(judged, robot):
             parts = [
-                _one_arm([each.of_joints(arm) for each in problems], robot and robot.part(arm))
+                _one_arm(
+                    [each.of_joints(arm) for each in problems],
+                    robot and robot.part(arm),
+                    known if len(arms) == 1 else None,
+                )
                 for arm in arms
             ]
             found.append(Geometry.joined(parts, arms, robot))
+            if (
+                n <= MOST_SEARCHED_JOINTS
+                and np.median(_best(judged, found[-1:], robot)[1]) < _ONE_ARM
+            ):
+                break
     geometry, left = _best(judged, found or [Geometry(Chain.stacked(n), np.ones(n))], robot)
     return geometry, robot is not None or left.min() < RIGID_ENOUGH

@@ -140,7 +140,9 @@ def polished(problem: RigidProblem, inferred: Geometry) -> Geometry:
     return calibrate(problem, inferred, _free(len(inferred.gains), SHIFTS), 2)[1]
 
 
-def geometries(logged: RigidProblem, robot: Chain | None) -> Iterator[Geometry]:
+def geometries(
+    logged: RigidProblem, robot: Chain | None, known: Geometry | None
+) -> Iterator[Geometry]:
     """Ever looser explanations of the torques. Without a robot, serial chains."""
     n = len(logged.torque)
 
@@ -154,7 +156,7 @@ def geometries(logged: RigidProblem, robot: Chain | None) -> Iterator[Geometry]:
             reading, chain=_settle(problem, start, choices, _free(n, SHIFTS), effort, first).chain
         )
 
-    for reading in readings(logged, robot, infer):
+    for reading in readings(logged, robot, known, infer):
         problem, plain = reading.problem(logged), Geometry(reading.chain, np.ones(n))
         yield reading.as_logged(plain)
         if logged.varied and robot is not None:  # a file may lack an offset, or be another size's

@@ -46,7 +46,16 @@ class LogConvention:
 
     def explains(self, logged: RigidProblem) -> bool:
         heaviest = np.argsort(-logged.carried[self.order])[:2]
-        return bool(self.shares(logged)[heaviest].max() <= _EXPLAINED)
+        return bool(np.log(self.shares(logged)[heaviest]).mean() <= np.log(_EXPLAINED))
+
+    def like(self, known: Geometry) -> "LogConvention | None":
+        """This chain under the order and couplings that were found before, if there were any."""
+        T = known.chain.transmission
+        if np.array_equal(T, np.eye(len(T))):
+            return None
+        order = known.chain.order
+        chain = replace(self.chain, transmission=T[:, order])
+        return LogConvention(order, np.sign(known.gains[order]), chain)
 
     def swapped(self, a: int, b: int) -> "LogConvention":
         places = np.arange(len(self.order))
@@ -80,60 +89,84 @@ def _neighbours(reading: LogConvention) -> Iterator[LogConvention]:
     yield from _swaps(reading)
 
 
+def _better(
+    logged: RigidProblem, reading: LogConvention, other: LogConvention, margin: float = _CLEARLY
+) -> LogConvention:
+    """The other, if held-out rows find it clearly better."""
+    left, before = other.shares(logged), reading.shares(logged)
+    # Where no reading explains much, one of them is always a little better.
+    return (
+        other if np.log(before / left).sum() > margin * (1 if left.min() < 0.1 else 2) else reading
+    )
+
+
 def _descend(
     logged: RigidProblem,
     reading: LogConvention,
     others: Callable[[LogConvention], Iterable[LogConvention]],
+    margin: float = _CLEARLY,
 ) -> LogConvention:
-    """Take the best of the others, for as long as held-out rows find it clearly better."""
+    """Take the best of the others, for as long as it is better."""
     while True:
         best = min(others(reading), key=lambda other: other.cost(logged), default=reading)
-        left, before = best.shares(logged), reading.shares(logged)
-        # Where no reading explains much, one of them is always a little better.
-        if np.log(before / left).sum() < _CLEARLY * (1 if left.min() < 0.1 else 2):
+        if _better(logged, reading, best, margin) is reading:
             return reading
         reading = best
 
 
-def _by_size(logged: RigidProblem) -> np.ndarray:
+def _by_size(logged: RigidProblem) -> list[np.ndarray]:
     """Joints carry less and less towards the tool, but an upright first one feels no gravity."""
     order = np.argsort(-logged.carried, kind="stable")
-    first = np.where(logged.carried > 0.1 * logged.carried.max(), logged.static, 2).argmin()
-    return np.append(first, order[order != first])
+    firsts = np.argsort(np.where(logged.carried > 0.1 * logged.carried.max(), logged.static, 2))
+    return [np.append(first, order[order != first]) for first in firsts[:2]]
 
 
 def readings(
-    logged: RigidProblem, robot: Chain | None, infer: Callable[[LogConvention, int], LogConvention]
+    logged: RigidProblem,
+    robot: Chain | None,
+    known: Geometry | None,
+    infer: Callable[[LogConvention, int], LogConvention],
 ) -> list[LogConvention]:
     """The best reading, and the log's own too unless that one leaves no doubt.
 
     Without a robot, `infer` finds a reading's chain, searching from some joint outwards.
     """
     n = len(logged.torque)
+    stated = LogConvention(np.arange(n), np.ones(n), robot or Chain.stacked(n))
 
     def settled(reading: LogConvention) -> LogConvention:
-        if robot is None:
-            return infer(reading, 0)
-        return _descend(logged, reading, _swaps) if reading is not stated else reading
+        return reading if robot else infer(reading, 0)
 
-    def adjacent_swaps(reading: LogConvention) -> Iterator[LogConvention]:
-        return (infer(reading.swapped(j - 1, j), j - 1) for j in range(2, n))
+    def reordered(order: np.ndarray) -> LogConvention:
+        guess = replace(stated, order=order)
+        return _descend(logged, guess, _swaps, _CLEARLY / 4) if robot else infer(guess, 0)
 
-    stated = LogConvention(np.arange(n), np.ones(n), robot or Chain.stacked(n))
+    def guesses() -> Iterator[LogConvention]:
+        if np.ptp(logged.friction_signs):
+            yield settled(replace(stated, signs=logged.friction_signs))
+        if robot is None and n <= _MOST_WITH_SLIDES:
+            yield settled(replace(stated, chain=replace(stated.chain, prismatic=np.ones(n, bool))))
+        orders = _by_size(logged)
+        # The log's order is not doubted while its heaviest joints come first, after the base.
+        if robot is not None or not any((order[:2] == (0, 1)[:n]).all() for order in orders):
+            yield from map(reordered, orders)
+        if robot is None and n > 2:  # where nearly every parallelogram is
+            yield settled(stated.coupled(2, _BELTS[0]))
+
+    if (
+        known is not None
+        and (earlier := stated.like(known))
+        and (earlier := settled(earlier)).explains(logged)
+    ):
+        return [_descend(logged, earlier, _neighbours)]
     best = own = settled(stated)
     if not logged.varied:
         return [own]
-    if not best.explains(logged):
-        order, signs = _by_size(logged), logged.friction_signs
-        guesses = [replace(stated, order=order)] * bool((order != stated.order).any())
-        guesses += [replace(stated, signs=signs)] * bool(np.ptp(signs))
-        if robot is None and n > 2:  # where nearly every parallelogram is
-            guesses.append(stated.coupled(2, _BELTS[0]))
-        if robot is None and n <= _MOST_WITH_SLIDES:
-            guesses.append(replace(stated, chain=replace(stated.chain, prismatic=np.ones(n, bool))))
-        guesses = [settled(guess) for guess in guesses]
-        best = _descend(logged, best, lambda _: guesses)
-        if robot is None and (best.order != stated.order).any():
-            best = _descend(logged, best, adjacent_swaps)
+    for guess in () if own.explains(logged) else guesses():
+        best = _better(logged, best, guess)
+        if best.explains(logged):
+            break
+    for joint in range(2, n) if robot is None and (best.order != stated.order).any() else ():
+        best = _better(logged, best, infer(best.swapped(joint - 1, joint), joint - 1))
     best = _descend(logged, best, _neighbours)
     return [best] if best is own or best.explains(logged) else [best, own]

@@ -22,7 +22,7 @@ _MEMBERS = 2  # for each fold
 _SHARE = 0.4  # of the candidates, that one member may choose from
 _MOST = 50  # grown nodes in one member
 _KEPT = 48  # nodes of all the members, in the end
-_BASE_RIDGE, _GROWN_RIDGE = 1e-4, 1.5e-2  # relative to a node's own energy
+_BASE_RIDGE, _GROWN_RIDGE = 1e-4, 1e-2  # relative to a node's own energy
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from edgeelm.models.arm.signals import Signals
 
 # A term's likely size, as a share of its joint's spread of torque; a profile's, of its noise.
 _SIZES = {drives.OFFSET: 0.3, drives.SPRING: 0.1}
-_USUAL_SIZE, _PROFILE_SIZE, _SPARSE = 0.03, 3.0, 0.3
+_BRISK = 2.0  # the least acceleration at which a rotor takes its share [rad/s^2]
+_USUAL_SIZE, _PROFILE_SIZE, _SPARSE = 0.03, 3.0, 0.2
 
 
 class Regression:
@@ -47,7 +48,7 @@ class Regression:
             np.s_[signals.acceleration(0) : 3 * signals.n_joints],
         )
         self._values[:, rotors] = rows[:, qdd] @ self._shares[:, rotors]
-        self._sizes[rotors] = np.maximum(self._values[:, rotors].std(axis=0), 0.1)
+        self._sizes[rotors] = np.maximum(self._values[:, rotors].std(axis=0), _BRISK)
 
     def weigh(self, errors: np.ndarray) -> None:
         """Form each fold's products, trusting each joint and row as far as these errors allow."""
