@@ -120,7 +120,10 @@ def _with_nodes(
     for joint, fit in enumerate(pool.map(select, range(n))):
         progress(0.4 + 0.6 * (joint + 1) / n)
         load = nodes.load_node(signals, joint)
-        learned = [*nodes.friction_nodes(signals, joint), load, *fit.nodes[1 : 1 + _LEARNED]]
+        friction = nodes.friction_nodes(signals, joint)
+        # A faded copy of a friction node would only trade weight with the node itself.
+        grown = [node for node in fit.nodes if node[:-1] not in friction][:_LEARNED]
+        learned = [*friction, load, *grown]
         weights = dict.fromkeys(learned, 0.0) | own[joint]
         for node, weight in zip(fit.nodes, fit.weights, strict=True):
             weights[node] = weights.get(node, 0.0) + weight

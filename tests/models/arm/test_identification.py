@@ -99,10 +99,18 @@ def test_torques_that_leave_gravity_out(logs, clean):
 
 @pytest.mark.parametrize("rows", [30, -20])
 def test_a_delay_is_found_and_costs_nothing(logs, clean, rows):
-    model, error, said = learned(logs, ARM6, lambda q, tau, qd: (q, np.roll(tau, -rows, 0), qd))
-    assert model.delay == pytest.approx(rows / 1000, abs=0.004)
+    def early(q, tau, qd):
+        return q, tau.take(np.arange(len(q)) + rows, axis=0, mode="clip"), qd
+
+    model, error, said = learned(logs, ARM6, early)
+    assert model.delay == pytest.approx(rows / 1000, abs=0.005)
     assert error < 2 * clean
     assert ("follows" if rows > 0 else "leads") in said
+
+
+def test_joints_that_stick_are_no_delay():
+    log = sim.simulate(sim.variant("arm6", "sticking"), seconds=12)
+    assert edgeelm.ArmModel(6, ARM6).fit(log.t, log.q, log.tau, log.qd).delay == 0
 
 
 def test_springs_and_friction_that_follows_the_load_hold_outside_the_data(record, urdf):

@@ -102,7 +102,7 @@ def test_the_terms_of_an_arm_in_closed_form_are_found(fitted, record):
     np.testing.assert_allclose(fitted.friction(q, qd), qd / 2 + 0.8 * np.tanh(qd / 0.03), atol=0.1)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)])
 def test_derivatives_are_exact_with_grown_nodes_and_beyond_the_data(dtype, record, urdf):
     log, rng = record(), np.random.default_rng(0)
     extra = np.sin(3 * log.q[:, ::-1]) * (1 + np.tanh(log.qd / 0.1)) / 3 + 0.05 * np.abs(

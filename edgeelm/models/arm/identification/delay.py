@@ -7,9 +7,11 @@ from edgeelm.models.arm.identification.inertial_parameters import RigidProblem, 
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.signals import Signals
 
-_STEP, _LONGEST = 0.008, 0.12  # [s]
+_SHORTEST, _LONGEST, _NUDGE = 0.004, 0.15, 1e-4  # [s]
+_FACTORS = np.array([0.85, 1.0, 1.15])
+_SLIDING = 0.1  # [rad/s]
 _ROWS = 1000
-_WORTH = 0.04  # by which the log of a typical joint's squared error must fall
+_WORTH = 0.02  # by which the log of a typical joint's squared error must fall
 _SPAN = 0.1  # on each side of a row [s]
 
 
@@ -32,8 +34,8 @@ def advanced(signals: Signals, rows: np.ndarray, times: np.ndarray, seconds: flo
     later, left = rows[nearest], (times + seconds - times[nearest])[:, None]
     q, qd, qdd = np.hsplit(later[:, : 3 * n], 3)
     travel, speeds = left * (qd + left / 2 * qdd), qd + left * qdd
-    qdd = rows[:, 2 * n : 3 * n]
-    later[:, : 3 * n] = np.hstack([q + travel, speeds, qdd + seconds * jerk_of(qdd, times)])
+    jerk = jerk_of(rows[:, 2 * n : 3 * n], times)
+    later[:, : 3 * n] = np.hstack([q + travel, speeds, qdd + left * jerk])
     later[:, 3 * n : signals.hysteresis(0, 0)] = speeds @ signals.axes[:, n:]
     later[:, -n:], turned = rows[:, -n:], travel @ signals.axes
     for scale, play in enumerate(PLAYS):
@@ -44,23 +46,49 @@ def advanced(signals: Signals, rows: np.ndarray, times: np.ndarray, seconds: flo
     return later
 
 
+def _rigid_delay(
+    geometry: Geometry, rows: np.ndarray, torque: np.ndarray, jerk: np.ndarray
+) -> float:
+    """Least squares on the rate of the rigid-body torque, at joints that slide.
+
+    Friction's timing is no proof of a delay: a joint that sticks moves after its torque has risen.
+    """
+    n, problem = torque.shape[1], RigidProblem(Signals(torque.shape[1]), rows, torque)
+    regressor = problem.regressor(geometry.chain, geometry.gains)
+    columns = problem.without_friction(regressor)
+    problem.reweigh(problem.solve(columns)[1])
+    later = rows[:, : 3 * n] + _NUDGE * np.hstack([rows[:, n : 3 * n], jerk])
+    moved = (
+        geometry.chain.regressor(*np.hsplit(later, 3)).swapaxes(0, 1)
+        * geometry.gains[:, None, None]
+    )
+    rate = (moved - regressor) @ problem.solve(columns)[0] / _NUDGE
+    rate *= np.abs(rows[:, n : 2 * n].T) > _SLIDING
+    both = np.concatenate([columns, problem.without_friction(rate[:, :, None])], axis=2)
+    gram, moments = problem.normal_equations(both)
+    gram[-1, -1] += len(rows) * 1e-2 / _LONGEST**2
+    return float(np.linalg.solve(gram, moments)[-1])
+
+
 def find_delay(
     geometry: Geometry, rows: np.ndarray, torque: np.ndarray, times: np.ndarray
 ) -> float:
     """Seconds by which the motion follows the torque, or 0 if held-out rows gain little by it."""
-    signals, some = Signals(torque.shape[1]), slice(None, None, 1 + len(rows) // _ROWS)
+    signals, some = Signals(n := torque.shape[1]), slice(None, None, 1 + len(rows) // _ROWS)
+    jerk = jerk_of(rows[:, 2 * n : 3 * n], times)
+    guess = _rigid_delay(geometry, rows[some], torque[some], jerk[some])
+    if not _SHORTEST < abs(guess) < _LONGEST:
+        return 0.0
+    guess += _rigid_delay(
+        geometry, advanced(signals, rows, times, guess)[some], torque[some], jerk[some]
+    )
 
     def cost(delay: float) -> float:
         problem = RigidProblem(signals, advanced(signals, rows, times, delay)[some], torque[some])
         left = held_out_share(problem, geometry.chain, geometry.gains)
         return float(np.log(left * problem.sizes(problem.torque) ** 2).mean())
 
-    costs = {step: cost(step * _STEP) for step in (-1, 0, 1)}
-    while (best := min(costs, key=costs.__getitem__)) in (min(costs), max(costs)):
-        if abs(best) * _STEP >= _LONGEST:
-            return 0.0  # no delay, but something else that a shift in time happens to fit
-        costs[best + np.sign(best)] = cost((best + np.sign(best)) * _STEP)
-    before, least, after = (costs[best + side] for side in (-1, 0, 1))
-    if least > costs[0] - _WORTH:
-        return 0.0
-    return float(_STEP * (best + (before - after) / (2 * (before + after - 2 * least) + 1e-12)))
+    # The guess knows nothing of the rotors' inertia or of friction, which may want a little more.
+    costs = {delay: cost(delay) for delay in guess * _FACTORS}
+    best = min(costs, key=costs.__getitem__)
+    return float(best) if costs[best] < cost(0.0) - _WORTH else 0.0

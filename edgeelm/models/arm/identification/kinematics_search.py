@@ -141,7 +141,7 @@ def polished(problem: RigidProblem, inferred: Geometry) -> Geometry:
 
 
 def geometries(
-    logged: RigidProblem, robot: Chain | None, known: Geometry | None
+    logged: RigidProblem, robot: Chain | None, known: Geometry | None = None
 ) -> Iterator[Geometry]:
     """Ever looser explanations of the torques. Without a robot, serial chains."""
     n = len(logged.torque)
