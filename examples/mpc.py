@@ -22,7 +22,7 @@ class Planner:
         states = np.hstack(arm.rollout(q, qd, self.torques, STEP))
         before = np.vstack([np.append(q, qd), states[:-1]])
         by_q, by_qd, by_tau = arm.linearize(before[:, :n], before[:, n:], self.torques)
-        # Implicit in speed, since friction is stiff: qd' = qd + STEP qdd(q, qd'), q' = q + STEP qd'.
+        # Implicit in speed, as friction is stiff: qd' = qd + STEP qdd(q, qd'), q' = q + STEP qd'.
         damped = np.linalg.inv(eye - STEP * by_qd)
         speeds = np.concatenate([STEP * damped @ by_q, damped], axis=2)
         A = np.concatenate([np.eye(n, 2 * n) + STEP * speeds, speeds], axis=1)
