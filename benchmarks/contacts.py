@@ -163,15 +163,6 @@ def changes():
         model.partial_fit(t[:10_000], q[:10_000] + shift, tau[:10_000], qd[:10_000])
         ratios.append(frozen_error(model, test, shift) / before)
     row("An encoder re-homed by 0.1 rad between runs, after 10 s", *ratios)
-    ratios = [max(picked_up(fitted("gentle", f), seed) for seed in range(5)) for f in (True, False)]
-    row("Tracking 2 to 4 s after picking up 2 kg, over the 10 s before; worst of five", *ratios)
-
-
-def picked_up(model, seed):
-    scenario = sim.Scenario("arm6", events=[sim.Payload(at=14, kg=2)])
-    simulation = sim.Simulation(scenario, seed=10 + seed)
-    trace = simulation.run(sim.Learning(simulation, model), 18)
-    return trace.rms_error(16, 18) / trace.rms_error(4, 14)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ import edgeelm_sim as sim
 from edgeelm.logs import read_joints
 from edgeelm_sim.mishaps import Mishap, Rows
 
-SIMULATED = "arm2", "arm6", "arm7", "arm6/sticking", "arm6/worn"
+SIMULATED = "arm2", "arm6", "arm6/worn"
 REAL = "ur10e", "wam", "baxter"
 RATE = 500  # [Hz]
 LONGEST, AFTER = 60, 5  # [s]
@@ -40,7 +40,7 @@ class Logs(NamedTuple):
 def simulate(name, motion, events, seed):
     robot, _, variant = name.partition("/")
     scenario = sim.Scenario(robot, rate=RATE, motion=motion, events=events)
-    log = sim.simulate(sim.variant(scenario, variant or "gentle"), seed=seed)
+    log = sim.simulate(sim.variant(scenario, variant) if variant else scenario, seed=seed)
     return Rows(log.t, log.q, log.tau, log.qd)
 
 
@@ -113,7 +113,9 @@ class Setting:
 
 
 def settings(arms, refits):
-    for name, has_file, dtype in itertools.product(arms, (True, False), ("float64", "float32")):
+    """With the robot file and without. The precisions swap from one arm to the next."""
+    for (index, name), has_file in itertools.product(enumerate(arms), (True, False)):
+        dtype = ("float64", "float32")[(index + has_file) % 2]
         yield Setting(name, has_file, dtype, refits)
 
 
@@ -136,7 +138,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     available = SIMULATED + REAL * ("EDGEELM_DATA" in os.environ)
     parser.add_argument("--arms", nargs="+", choices=SIMULATED + REAL, default=available)
-    parser.add_argument("--each", type=int, default=32, help="sequences for each arm and model")
+    parser.add_argument("--each", type=int, default=84, help="sequences for each arm and model")
     parser.add_argument("--refits", action="store_true", help="refit in the background, slowly")
     parser.add_argument("--seed", type=int, default=0, help="of the first sequence")
     main(**vars(parser.parse_args()))

@@ -55,7 +55,7 @@ def test_parking_costs_neither_trust_nor_accuracy():
 
 
 def test_bad_sensors_leave_it_better_than_no_learner():
-    scenario = sim.variant(sim.load_scenario("faults"), "gentle")
+    scenario = sim.load_scenario("faults")
     simulation, learning = loop(scenario)
     errors = each_second(simulation, learning, 60)
     assert errors[30:].mean() < plain(scenario, 60)[30:].mean() / 3

@@ -31,6 +31,7 @@ _SUDDEN = 0.1  # the longest that a contact takes to stand out [s]
 _PEAK_MEMORY = 1.0  # short, as a force's level changes with the pose [s]
 _KEENEST = 0.4  # share of the threshold below which even a sensitivity flags nothing
 _TAIL_MARGIN, _MOST_MARGIN = 1.5, 3.0  # the threshold over free motion's peaks, and over its least
+_LEAST_MARGIN, _PROBATION = 0.6, 20.0  # and the lowest, which takes seconds of such motion
 _STRETCH, _TAIL_MEMORY = 0.5, 600.0  # [s]
 _JOLT = 0.04  # a contact this brief is taken for one of those peaks [s]
 _EXTERNAL_SMOOTHING = 0.02  # [s]
@@ -84,10 +85,20 @@ def _follow_tail(contact: ContactDetector, level: float, ignored: bool, dt: floa
     contact.highest, contact.stretch = max(contact.highest, level), contact.stretch + dt
     if ignored or contact.unsettled > 0.0:
         contact.highest = contact.highest_before = 0.0
+    else:
+        contact.watched = min(contact.watched + dt, _PROBATION)
     if contact.stretch >= _STRETCH:
         kept = contact.tail * (1.0 - _STRETCH / _TAIL_MEMORY)
         contact.tail, contact.highest_before = max(kept, contact.highest_before), contact.highest
         contact.highest = contact.stretch = 0.0
+
+
+@routine
+def _margin(contact: ContactDetector) -> float:
+    """What the threshold is multiplied by. It is lowered with more caution than it is raised."""
+    least = max(1.0 - contact.watched / _PROBATION, _LEAST_MARGIN)
+    lowered = min(max(2.0 * _TAIL_MARGIN * contact.tail, least), 1.0)
+    return min(max(_TAIL_MARGIN * contact.tail, lowered), _MOST_MARGIN)
 
 
 @routine
@@ -139,7 +150,7 @@ def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
     if not at_rest:
         young = supervisor.statistics.experience < EXPERIENCED
         _follow_tail(contact, excess, young or supervisor.alarmed != 0, dt)
-    margin = 1.0 if at_rest else min(max(_TAIL_MARGIN * contact.tail, 1.0), _MOST_MARGIN)
+    margin = 1.0 if at_rest else _margin(contact)
     factor = _sensitivity_factor(arm, whole / margin) / margin
     contact.lasted = min(contact.lasted + dt, 1e3)
     contact.unsettled = max(contact.unsettled - dt, 0.0)
@@ -155,10 +166,10 @@ def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
                 and contact.above < _JOLT
                 and supervisor.statistics.experience >= EXPERIENCED
             ):
-                contact.tail = max(contact.tail, min(contact.peak, margin))
+                contact.tail = max(contact.tail, min(contact.peak, _MOST_MARGIN / _TAIL_MARGIN))
             end_contact(contact, rest, False)
     elif factor * onset > 1.0 and (at_rest or _is_force(arm)):
         _begin(arm, row, at_rest)
     else:
-        update_bias(rest, dt)
+        update_bias(rest, supervisor.statistics.steady, dt)
     follow_external(arm, near if at_rest else 0.0, dt)

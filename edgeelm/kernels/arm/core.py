@@ -53,7 +53,7 @@ class ArmCore(Struct):
     wanted: Doubles  # and to `torque`
     residual: Doubles  # of the delayed sample, before it was learned
     kept: Doubles
-    travel: Doubles  # room for `advance`, and for the newest residual
+    travel: Doubles  # room for `advance`
     rows_seen: int
     unreadable: int
     learned: int  # since it was built

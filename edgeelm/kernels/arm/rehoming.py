@@ -190,10 +190,13 @@ def try_guess(
 
 
 @routine
-def is_proved(search: ZeroSearch) -> bool:
-    """Whether the guess is to be applied. A search that has nothing to explain ends."""
+def is_proved(search: ZeroSearch, laden: bool) -> bool:
+    """Whether the guess is to be applied. A search that has nothing to explain ends.
+
+    A drifting encoder can pass for a load, so a `laden` arm first gets time to put that down.
+    """
     n, error, guessed = search.n, search.error, search.guessed_error
-    if search.accepted or search.lasted < 3.0 * SMOOTHING[LONG]:
+    if search.accepted or search.lasted < (9.0 if laden else 3.0) * SMOOTHING[LONG]:
         return search.accepted != 0
     if search.seen:
         if guessed < 0.8 * error - 1.0 and guessed - n < 0.5 * max(error - n, n):

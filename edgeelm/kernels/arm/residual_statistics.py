@@ -81,7 +81,8 @@ class ResidualStatistics(Struct):
     def expect(self, variance: np.ndarray, lasting_variance: np.ndarray, excitation: float) -> None:
         """Start from the held-out errors of a fit to a log with this much excitation."""
         self.variance[...] = variance, variance, lasting_variance
-        self.experience = self.age = min(excitation, MOST_EXPERIENCE)
+        self.experience = min(excitation, MOST_EXPERIENCE)
+        self.age = min(excitation, 2.0 * EXPERIENCED)  # smoothing will prove to take much off
 
     def expect_torques(self, peak: np.ndarray) -> None:
         self.peak_torque[...], self.largest = peak, peak.max()

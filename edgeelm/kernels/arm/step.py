@@ -13,7 +13,7 @@ from edgeelm.kernels.arm.friction_hysteresis import advance
 from edgeelm.kernels.arm.inverse_dynamics import add_rigid_torque, fill_body_regressor
 from edgeelm.kernels.arm.payload_estimation import carried
 from edgeelm.kernels.arm.rehoming import note_jumps, start_search
-from edgeelm.kernels.arm.residual_statistics import allow_for_lag
+from edgeelm.kernels.arm.residual_statistics import RAW, THRESHOLD, allow_for_lag, median
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
 from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
 from edgeelm.kernels.arm.sample_buffer import excitation_increment, offer
@@ -117,14 +117,32 @@ def store_sample(arm: ArmCore, row: Doubles, excitation: float) -> None:
 
 
 @routine
+def _causing_torque(arm: ArmCore, j: int, own: float) -> float:
+    """The torque from a delay ago, which caused the motion of the row whose torque is `own`.
+
+    A spike is judged once, with its own row, since that is the row that would be stored.
+    """
+    window, gate, delay = arm.window, arm.outlier_gate, arm.dynamics.delay
+    cause, period = torque_ago(window, j, delay), window.period
+    if arm.supervisor.armed:
+        most = THRESHOLD[RAW] * np.sqrt(arm.supervisor.statistics.variance[j])
+        last, older = torque_ago(window, j, period), torque_ago(window, j, 2.0 * period)
+        if abs(own - median(own, last, older)) > most + 2.0 * abs(last - older):
+            return own
+        newer = torque_ago(window, j, delay - 2.0 * period)
+        steady = median(cause, newer, torque_ago(window, j, delay + 2.0 * period))
+        cause = steady if abs(cause - steady) > 0.5 * most else cause
+    return cause if gate.low[3 * arm.n + j] <= cause <= gate.high[3 * arm.n + j] else own
+
+
+@routine
 def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
     """Learn the row that `arm.delayed` has just followed."""
     n, learner, signals = arm.n, arm.dynamics.learner, arm.delayed.signals
     for j in range(n):
         measured = tau_of(row, n)[j]
-        if arm.dynamics.delay != 0.0:  # the torque that caused this motion, unless it was a glitch
-            cause, gate = torque_ago(arm.window, j, arm.dynamics.delay), arm.outlier_gate
-            measured = cause if gate.low[3 * n + j] <= cause <= gate.high[3 * n + j] else measured
+        if arm.dynamics.delay != 0.0:
+            measured = _causing_torque(arm, j, measured)
         arm.residual[j] = measured - arm.delayed.torque[j]
         signals[arm.n_signals + j] = arm.residual[j] + learner.fit[j]
     excitation = excitation_increment(arm.sample_buffer, row, n, dt)
@@ -161,23 +179,16 @@ def _check_signals(arm: ArmCore) -> None:
             )
 
 
-@routine(forceinline=True)
-def _feels_at_rest(arm: ArmCore) -> bool:
-    """Whether the newest residual counts. A rest's bias is averaged from half its settling on."""
-    contact = arm.supervisor.contact
-    resting = arm.supervisor.rest.still_for > 0.4 * SETTLING
-    return resting or (contact.touching != 0 and contact.from_rest != 0)
-
-
 @routine
 def _follow_rest(arm: ArmCore, dt: float) -> None:
     """A touch at rest needs no derivatives, so it is felt in the newest sample."""
     supervisor, restarted = arm.supervisor, arm.window.count == 1
-    for j in range(arm.n):
-        residual = tau_of(arm.sample, arm.n)[j] - arm.measured.torque[j]
-        arm.travel[j] = residual if _feels_at_rest(arm) else np.nan
     follow_pose(
-        supervisor.rest, arm.sample, arm.travel, dt, restarted or supervisor.fault > UNREADABLE
+        supervisor.rest,
+        arm.sample,
+        tau_of(arm.sample, arm.n),
+        dt,
+        restarted or supervisor.fault > UNREADABLE,
     )
 
 
@@ -217,7 +228,7 @@ def step(arm: ArmCore, online: bool) -> bool:
         learner = arm.dynamics.learner
         learner.turns = int(min(max(_LONGEST_TURN / dt, 1.0), arm.most_turns))
         learner.turn = arm.rows_seen % learner.turns
-    if online and not complete and (arm.answers or (supervised and _feels_at_rest(arm))):
+    if online and not complete and arm.answers:
         _follow(arm, measured, measured.row)
     else:
         _advance(arm, measured, measured.row)
@@ -225,7 +236,7 @@ def step(arm: ArmCore, online: bool) -> bool:
         allow_for_lag(arm.supervisor.statistics, window)
         if count == 0:
             report_fault(arm, UNREADABLE, dt)
-    if supervised and not complete:
+    if supervised:
         _follow_rest(arm, dt)
     for index in range(count):
         row = released(arm.outlier_gate, delayed.row, count, index)
@@ -236,8 +247,6 @@ def step(arm: ArmCore, online: bool) -> bool:
         _follow(arm, delayed, row)
         if complete:
             copy(measured.torque, delayed.torque, n)
-        if complete and supervised:
-            _follow_rest(arm, dt)
         _learn(arm, row, dt)
     _fade(arm, measured)
     if arm.payload.changes != changes:

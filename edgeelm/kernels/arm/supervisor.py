@@ -94,8 +94,8 @@ def _apply_verdict(arm: ArmCore, verdict: int) -> None:
     else:
         put_down(arm.payload)
     search = supervisor.zero_search
-    if search.remaining > 0.0 and not (search.accepted or search.seen):
-        start_search(search, False)
+    if search.remaining > 0.0 and not (search.accepted or search.returning):
+        start_search(search, search.seen != 0)
     share_payload(arm.undo, arm.payload)
     explain_away(arm)
 
@@ -161,7 +161,7 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
         variances[1],
         turns(dt) * dt,
     )
-    if not is_proved(search):
+    if not is_proved(search, arm.payload.active != 0):
         return
     for j in range(arm.n):
         arm.zero[j] += search.guess[j]

@@ -31,6 +31,7 @@ class ContactDetector(Struct):
     highest: float  # in the present stretch and the one before, which may yet prove a contact
     highest_before: float
     stretch: float
+    watched: float  # seconds behind `tail`
     above: float  # seconds for which this contact has been over the threshold
     count: int
     joint: int  # where and when the last contact began
@@ -40,7 +41,17 @@ class ContactDetector(Struct):
 
     saved = (
         *("sensitivity", "touching", "from_rest", "lasted", "quiet", "peak", "unsettled"),
-        *("tail", "highest", "highest_before", "stretch", "above", "count", "joint", "time"),
+        *(
+            "tail",
+            "highest",
+            "highest_before",
+            "stretch",
+            "watched",
+            "above",
+            "count",
+            "joint",
+            "time",
+        ),
     )
 
     def __init__(self, n: int) -> None:

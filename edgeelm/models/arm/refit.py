@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from edgeelm.kernels.arm.residual_statistics import SLIDING
 from edgeelm.models.arm import drives, nodes
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.identification.delay import advanced, find_delay
@@ -169,6 +170,9 @@ def ready(
     floor = 1e-8 * (torque**2).mean(axis=0) + 1e-18
     variance = (error**2).mean(axis=0) + floor
     packed.learner.squared_error[...] = variance * packed.learner.mass
-    lasting = np.maximum((error[1:] * error[:-1]).mean(axis=0), 0.05 * variance)
+    # The supervisor allows for static friction itself, so it starts from the errors while sliding.
+    sliding = 0.01 + (np.abs(learned[:, signals.n_joints : 2 * signals.n_joints]) > SLIDING)
+    variance = np.average(error**2, axis=0, weights=sliding) + floor
+    lasting = np.average(error[1:] * error[:-1], axis=0, weights=sliding[1:]).clip(0.05 * variance)
     typical = np.abs(torque).mean(axis=0).max()
     return Refit(dynamics, packed.state(), variance, lasting, typical)

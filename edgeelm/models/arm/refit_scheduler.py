@@ -196,6 +196,7 @@ class RefitScheduler:
         signals, torque, *_ = Signals(core.n).split_stored(rows)
         torque = np.abs(torque + signals[:, -core.n :])
         supervisor.statistics.expect_torques(np.quantile(torque, 0.999, axis=0))
+        supervisor.drift_variance[...] = 0.5 * refit.lasting_variance
         core.expect_loads(core.payload.trial.scale)
 
     def _adopt(self, growth: refit_process.Refit, packed: PackedDynamics, smoothly: bool) -> None:

@@ -14,7 +14,7 @@ from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.faulty_stretches import Stretch
 from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.refit_scheduler import RefitScheduler
-from edgeelm.models.arm.weighing import Weighing, weigh_online
+from edgeelm.models.arm.weighing import Weighing, weigh_online, why_not_kilograms
 from edgeelm.models.base import Model
 from edgeelm.robot.chain import Chain
 
@@ -60,8 +60,8 @@ class ArmStatus(Model):
     def weighing(self) -> Weighing:
         """The payload's mass with its uncertainty if that has been measured, or else why not."""
         chain = self._refit_scheduler.chain
-        if chain is None or self._why_no_newtons:
-            return Weighing(reason=self._why_no_newtons)
+        if chain is None or self._why_no_kilograms:
+            return Weighing(reason=self._why_no_kilograms)
         return weigh_online(self.core, chain, self._refit_scheduler.stated.gains)
 
     @property
@@ -123,6 +123,11 @@ class ArmStatus(Model):
             return None
         self._estimate_wrench()
         return self.core.supervisor.wrench.fit.estimate.astype(float)
+
+    @property
+    def _why_no_kilograms(self) -> str | None:
+        robot, dynamics = self._refit_scheduler.robot, self._refit_scheduler.stated
+        return self._why_no_newtons or (robot and why_not_kilograms(dynamics, robot))
 
     @property
     def _why_no_newtons(self) -> str | None:

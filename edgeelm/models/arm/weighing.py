@@ -15,6 +15,8 @@ from edgeelm.robot.chain import Chain
 _BLOCKS = 8  # of the jackknife: few, as a model's errors last for seconds
 _USEFUL = 0.25  # the largest uncertainty, as a share of the mass or of a typical load
 _EXPLAINED = 25.0  # squared error that a mass may leave, over the model's usual one
+_TORQUE_SCALE = 0.05  # how well a torque constant is known, and what load adds to friction
+_LIGHTEST = 1.0  # first moment over length cubed; a UR10e has about 5 [kg/m^2]
 _TOO_LITTLE = "the motion shows too little of it; move the arm through more poses"
 _NO_MASS = "no mass on the tool explains how the torques have changed"
 
@@ -33,7 +35,26 @@ class Weighing(NamedTuple):
         return {"payload_kg": self.kg, "payload_uncertainty_kg": self.uncertainty}
 
 
+def why_not_kilograms(dynamics: Dynamics, robot: Chain) -> str | None:
+    """Torques that are all in one unstated unit show as an arm too light for its length."""
+    chain = dynamics.chain
+    if chain is None or robot.inertia is not None or not dynamics.physical:
+        return None
+    lengths, links = np.zeros(len(chain.names)), dynamics.inertia.reshape(-1, 10)
+    for link, parent in enumerate(chain.parent):
+        if parent >= 0:
+            lengths[link] = lengths[parent] + np.linalg.norm(chain.translation[link])
+    moment = links[:, 0] @ lengths + np.linalg.norm(links[:, 1:4], axis=1).sum()
+    if moment >= _LIGHTEST * lengths.max() ** 3:
+        return None
+    return (
+        f"these torques make an arm of {links[:, 0].sum():.2g} kg, too light for its length, so "
+        "they are hardly in Nm; give tau.gain in --columns, or a robot file with masses"
+    )
+
+
 def _if_useful(kg: float, uncertainty: float, typical: float) -> Weighing:
+    uncertainty = np.hypot(uncertainty, _TORQUE_SCALE * kg)
     if uncertainty < _USEFUL * max(abs(kg), typical):
         return Weighing(float(kg), float(uncertainty))
     return Weighing(reason=_TOO_LITTLE)

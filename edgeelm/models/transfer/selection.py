@@ -116,7 +116,7 @@ def transfer(
 
 def _weigh(model: ArmModel, continued: ArmModel, runs: Sequence[Any]) -> Weighing:
     """By all the rows at once, or as `continued` streamed them if the load changed on the way."""
-    if reason := model._why_no_newtons:
+    if reason := model._why_no_kilograms:
         return Weighing(reason=reason)
     blank = model._blank()
     for run in runs:

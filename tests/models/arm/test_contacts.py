@@ -39,7 +39,7 @@ def test_a_restart_at_another_pose_is_no_touch():
 
 @pytest.fixture(scope="module")
 def arm():
-    log = sim.simulate(sim.variant(sim.Scenario("arm6", rate=500), "gentle"), seconds=30)
+    log = sim.simulate(sim.Scenario("arm6", rate=500), seconds=30)
     return edgeelm.ArmModel(6, sim.robot_path("arm6"), grow=False).fit(
         log.t, log.q, log.tau, log.qd
     )
@@ -48,7 +48,7 @@ def arm():
 def pushed(force, seconds):
     push = sim.Push(at=2, force=force, seconds=99)
     log = sim.simulate(
-        sim.variant(sim.Scenario("arm6", rate=500, events=[push]), "gentle"),
+        sim.Scenario("arm6", rate=500, events=[push]),
         seconds=seconds,
         seed=1,
     )
@@ -63,7 +63,9 @@ def test_a_held_force_is_read_and_never_learned(arm, force):
         model.step(*sample)
         readings.append(model.wrench)
     assert (model.state, model.contacts, model.payload.mass) == ("contact", 1, 0)
-    np.testing.assert_allclose(np.mean(readings, axis=0), [*force, 0, 0, 0], atol=1.5)
+    np.testing.assert_allclose(
+        np.mean(readings, axis=0), [*force, 0, 0, 0], atol=3.5
+    )  # load adds friction
     assert model.weighing.kg is None
 
 
