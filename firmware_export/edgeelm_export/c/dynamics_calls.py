@@ -40,7 +40,7 @@ def _stage(board: Any, q: Given) -> None:
     """Take a pose at rest. The payload is added, and made a possible body."""
     arm, sim, n = board.arm, board.simulation, board.arm.n
     for j in range(n):
-        sim.state[j], sim.state[n + j] = q[j] - arm.zero[j], 0.0
+        sim.inputs[j], sim.inputs[n + j] = q[j] - arm.zero[j], 0.0
     for link in range(arm.payload.links):
         place = 10 * (arm.dynamics.tool - link)
         body, bare = shift(sim.inertia, place), shift(arm.dynamics.inertia, place)
@@ -69,7 +69,7 @@ def gravity(board: Any, q: Given, out: Doubles) -> None:
 def friction(board: Any, q: Given, qd: Given, out: Doubles) -> None:
     """The torque that friction takes."""
     _stage(board, q)
-    copy(shift(board.simulation.state, board.arm.n), qd, board.arm.n)
+    copy(shift(board.simulation.inputs, board.arm.n), qd, board.arm.n)
     kernels.fill_bias(board.simulation, False)
     copy(out, board.simulation.friction, board.arm.n)
 
@@ -77,8 +77,8 @@ def friction(board: Any, q: Given, qd: Given, out: Doubles) -> None:
 def forward(board: Any, q: Given, qd: Given, tau: Given, qdd: Doubles) -> None:
     """Forward dynamics: the acceleration that a torque gives."""
     _stage(board, q)
-    copy(shift(board.simulation.state, board.arm.n), qd, board.arm.n)
-    copy(shift(board.simulation.state, 2 * board.arm.n), tau, board.arm.n)
+    copy(shift(board.simulation.inputs, board.arm.n), qd, board.arm.n)
+    copy(shift(board.simulation.inputs, 2 * board.arm.n), tau, board.arm.n)
     kernels.fill_bias(board.simulation, False)
     kernels.accelerate(board.simulation)
     copy(qdd, board.simulation.qdd, board.arm.n)
