@@ -61,6 +61,7 @@ def export(
 ) -> None:
     """Write a model for a board, or an arm's twin for a simulator."""
     from edgeelm.models.base import load
+    from edgeelm.models.servo import ServoModel
     from edgeelm_export import UNCHECKED, budget, export, twin
     from edgeelm_export.advice import advice
     from edgeelm_export.c import folder as c_folder
@@ -78,6 +79,11 @@ def export(
         return _export_twin(whole, output, to, robot, as_json)
     if robot is not None:
         raise InputError("--robot needs --to mjcf or --to urdf.")
+    if isinstance(whole, ServoModel):
+        if ram or instructions:
+            raise InputError("A model of position servos is exported whole. Leave the budget out.")
+        difference = export(whole, output, to, name=name, **target)
+        return terminal.show({"largest_difference": difference, "folder": str(output)}, as_json)
     with terminal.progress("Exporting"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "There is no C compiler")  # it is among the notes
         model = budget.shrink(whole, ram_bytes=ram_bytes, instructions=instructions, **target)

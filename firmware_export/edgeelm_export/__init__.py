@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeelm.errors import ExportError
+from edgeelm.models.servo import ServoModel
 from edgeelm_export import onnx_folder
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import TOLERANCES
@@ -17,6 +18,7 @@ from edgeelm_export.c.build import Build, Target
 from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.folder import write
 from edgeelm_export.learned import adopt
+from edgeelm_export.servo.folder import export_servos
 from edgeelm_export.twin import export_twin
 from edgeelm_export.vectors import Vectors
 
@@ -72,6 +74,8 @@ def export(
             "Only a C or Arduino export takes a name, a board, double, a rate or adds_gravity. "
             "Leave it out."
         )
+    if isinstance(model, ServoModel):
+        return export_servos(model, folder, to, target)
     plan = Blueprint.of(model)
     build, vectors = Build(plan, target), Vectors.of(plan)
     if board is not None and not Footprint(build).fits(avr.find(board)):

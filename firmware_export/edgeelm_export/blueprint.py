@@ -18,6 +18,7 @@ from edgeelm.models.arm import ArmModel
 from edgeelm.models.base import Signal
 from edgeelm.models.narx.model import NARX
 from edgeelm.models.online.model import OnlineModel
+from edgeelm.models.servo import ServoModel
 from edgeelm.network.description import Network
 from edgeelm.robot.chain import Chain
 
@@ -45,6 +46,8 @@ class Blueprint:
 
     @classmethod
     def of(cls, model: Any) -> "Blueprint":
+        if isinstance(model, ServoModel):
+            raise ExportError("A model of position servos has no budget, adopt or convert.")
         if not isinstance(model, ArmModel | NARX | OnlineModel):
             raise ExportError(f"Expected an edgeelm model, not a {type(model).__name__}.")
         inputs, outputs, memory = model.inputs, model.outputs, model.memory or math.inf

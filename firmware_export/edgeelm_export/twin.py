@@ -15,7 +15,7 @@ from edgeelm.robot.chain import Chain
 from edgeelm.robot.twin.document import twin_document
 from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm_export.folder import write
-from edgeelm_export.servo_twin import Actuators, with_actuators, with_servos
+from edgeelm_export.servo.twin import Actuators, with_actuators, with_servos
 
 FILES = {"mjcf": "robot.xml", "urdf": "robot.urdf"}
 _POOR = 0.8  # share of a torque's variance, below which a joint is named

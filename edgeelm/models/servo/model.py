@@ -139,7 +139,7 @@ class ServoModel(ServoStatus):
         scale, zero = self.core.joints[0].scale, self.core.joints[0].zero
         runs, result = Runs(t, scale * q + zero), np.full(q.shape, np.nan)
         torque = self.arm.predict_run(Recording(self.n_joints, runs.t, runs.q, None))
-        acting = runs.q + torque / self._each("stiffness") + play_along(self.core, runs)
+        acting = runs.q + torque / self.each("stiffness") + play_along(self.core, runs)
         result[runs.rows] = (runs.later(acting, self.core.delay) - zero) / scale
         return result
 

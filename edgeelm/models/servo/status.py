@@ -27,19 +27,20 @@ class ServoStatus(Model):
     held_out_share: np.ndarray | None
     excerpt: np.ndarray | None
 
-    def _each(self, field: str) -> np.ndarray:
+    def each(self, field: str) -> np.ndarray:
+        """A field of every `ServoJoint`."""
         return np.array([getattr(joint, field) for joint in self.core.joints])
 
     @property
     def trust(self) -> np.ndarray:
         """The share of the correction now applied on each joint, from 0 to 1."""
-        return self._each("share")
+        return self.each("share")
 
     @property
     def limit(self) -> np.ndarray:
         """The largest correction that each joint can get now."""
-        given = self._each("limit")
-        return np.where(given > 0, given, HEADROOM * self._each("peak")) / self._each("scale")
+        given = self.each("limit")
+        return np.where(given > 0, given, HEADROOM * self.each("peak")) / self.each("scale")
 
     @property
     def delay(self) -> float:
@@ -52,7 +53,7 @@ class ServoStatus(Model):
         robot = self.arm._refit_scheduler.robot
         if robot is None or robot.inertia is None:
             return None
-        return self._each("stiffness") / np.abs(self.arm.dynamics.gains)
+        return self.each("stiffness") / np.abs(self.arm.dynamics.gains)
 
     @property
     def contact(self) -> Contact | None:

@@ -144,3 +144,12 @@ def test_the_twin_replays_new_setpoints_in_stock_mujoco(bench, fitted, tmp_path)
             mujoco.mj_step(twin, data)
     assert twin.actuator_gainprm[1:, 0] == pytest.approx(17.8, rel=0.2)
     assert (rms((replayed - q)[20:]) < 0.15 * rms(target_q - q)).all()
+
+
+@pytest.mark.parametrize("to", ["onnx", pytest.param("c", marks=pytest.mark.slow)])
+def test_an_export_gives_the_model_s_setpoints(fitted, tmp_path, to):
+    from edgeelm_export import export
+
+    assert fitted.core.joints[1].backlash.crossing > 0
+    assert export(fitted, tmp_path, to) < 1e-3
+    assert (tmp_path / f"model.{to}").exists()

@@ -102,7 +102,7 @@ def with_servos(model: ServoModel, twin: Twin) -> tuple[Twin, Actuators]:
 
 
 def _fitted(model: ServoModel, twin: Twin) -> tuple[Twin, Actuators]:
-    stiffness = np.abs(twin.joints.torque(np.diag(model._each("stiffness")))).sum(axis=0)
+    stiffness = np.abs(twin.joints.torque(np.diag(model.each("stiffness")))).sum(axis=0)
     delay = np.full(
         len(stiffness), max(model.delay + model.arm.delay - model.arm.core.window.period / 2, 0)
     )

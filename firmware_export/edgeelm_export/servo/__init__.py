@@ -1,0 +1,1 @@
+"""A `ServoModel` as C, as ONNX, and as a twin."""
