@@ -15,7 +15,7 @@ from edgeelm.errors import DeviceError
 from edgeelm.logs import read_setpoints
 from edgeelm.workflows.calibration import Plan, calibrate
 from edgeelm_sim import drives
-from edgeelm_sim.servos import ServoArm
+from edgeelm_sim.servos import ServoArm, Servos
 
 START = [0.3, -0.4, 0.5, -0.2, 0.1]  # as on the `bus`
 
@@ -152,3 +152,10 @@ def test_a_torque_arm_plugs_in():
     outcome = calibrate(device, Plan(device, "arm2", seconds=20))
     assert isinstance(outcome.model, edgeelm.ArmModel)
     assert (outcome.after < outcome.before / 5).all()
+
+
+@pytest.mark.slow
+def test_a_soft_slow_arm_that_starts_on_its_stops_feels_no_contact():
+    arm = ServoArm("arm5", Servos(stiffness=7.7, delay=0.06), start=[0, -1.68, 1.58, 0.5, 0])
+    outcome = calibrate(arm, Plan(arm, "arm5", seconds=20))
+    assert (outcome.after < outcome.before / 10).all()

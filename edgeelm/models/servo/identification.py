@@ -18,6 +18,7 @@ _SMOOTHING, _CALM = 0.04, 0.07  # standard deviations of the two low-pass filter
 _ALIKE = 1.5  # servos whose stiffnesses seem within this factor are taken for one type
 _OFFSETS = -0.002, 0.03  # that a gear can have [rad]; beyond them, something else was fitted
 _WORTH = 0.95  # the share of the error's variance that backlash must get under
+_TOO_ROUGH = 0.005  # play cannot be told from a misfit that leaves this much [rad]
 _RIDGE = 0.003, 0.1  # on the offset and the crossing
 # Of a `Backlash`: its shares of the joint's inertia, damping and dry friction, and its impulse.
 _SHARES = (0.0, 0.08, 0.3), (0.0, 0.02), (0.0, 0.1, 0.2, 0.4, 0.7), (1e-6, 1e-5, 4e-5, 1.5e-4)
@@ -146,7 +147,7 @@ def find_backlash(sample: Sample, errors: np.ndarray, joint: int, load: np.ndarr
     left -= basis @ (basis.T @ left)
     sizes = np.r_[weights[:3].clip(0), 1.0]
     rows, side = np.column_stack([load, *sample.calm[1:, :, joint]]), np.empty(len(load))
-    least, found = _WORTH * (left @ left), Backlash(impulse=1.0)
+    least, found = min(_WORTH * (left @ left), len(left) * _TOO_ROUGH**2), Backlash(impulse=1.0)
     for shares in itertools.product(*_SHARES):
         gear = Backlash(**dict(zip(Backlash.saved, shares * sizes, strict=False)))
         sides_along(gear, rows, sample.period, side)
@@ -156,6 +157,6 @@ def find_backlash(sample: Sample, errors: np.ndarray, joint: int, load: np.ndarr
         # The ridge keeps a side that never changes in this log from taking a large weight.
         gains = np.linalg.solve(play.T @ play + len(play) * np.diag(_RIDGE), play.T @ left)
         squares = left @ left - gains @ play.T @ left
-        if squares < least and _OFFSETS[0] < gains[0] < _OFFSETS[1]:
+        if squares < least and _OFFSETS[0] < gains[0] < _OFFSETS[1] and gains[1] > 0:
             least, found, (gear.offset, gear.crossing) = squares, gear, gains
     return found

@@ -19,7 +19,6 @@ _SHIFTS = (45, -45, 90, -90, 180)  # [deg]
 _REFUTED, _PROVED = 1.5, 1.15  # by which another arm's error, multiplied over joints, differs
 _FIX = "Compare it with the picture, and correct --calibration, --signs or --zeros"
 _SLIDING = 0.03  # [rad/s]
-_OFF_STOPS = 0.1  # [rad]
 
 
 class Finding(NamedTuple):
@@ -35,11 +34,7 @@ def check_conventions(
     """`effort` is the setpoint error or the torque, and `least` (n,) its finest real detail."""
     arm, some = clearance.arm, slice(None, None, 1 + len(q) // _ROWS)
     q, effort, (_, qd, qdd) = q[some], effort[some], desired[:, some]
-    # An arm that lies on something does not sag.
-    free = (clearance.gaps(q) >= np.minimum(clearance.needed, clearance.needed / 4)).all(
-        axis=(1, 2)
-    )
-    free &= ((q > arm.travel[0] + _OFF_STOPS) & (q < arm.travel[1] - _OFF_STOPS)).all(axis=1)
+    free = clearance.stands_free(q)  # an arm that lies on something does not sag
     if free.sum() < _FEWEST_ROWS or arm.has_made_up_masses:
         return Finding([])
     q, effort, qd, qdd, bodies = q[free], effort[free], qd[free], qdd[free], RigidBodies(arm.links)

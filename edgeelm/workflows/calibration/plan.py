@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from edgeelm.devices import Device, Reading
 from edgeelm.errors import DeviceError, InputError
@@ -22,10 +23,14 @@ _SHARES = 0.35, 0.3, 0.35  # of the time to learn: the optimised loop, wandering
 
 
 class Stage(NamedTuple):
-    """`motion` is (3, ticks, n): q, qd and qdd, from rest to rest."""
+    """`motion` is (3, ticks, n): q, qd and qdd, from rest to rest.
+
+    `leaning` marks the ticks on which the arm may lie on something, as it does when it is parked.
+    """
 
     name: str
     motion: np.ndarray
+    leaning: np.ndarray
 
 
 def first_reading(device: Device) -> Reading:
@@ -84,7 +89,9 @@ class Plan:
         )
 
         def inside(name: str, *parts: moves.Move) -> Stage:
-            return self._stage(name, free_space.clear_paths(clearance, parts, bounds.home))
+            planned = free_space.clear_paths(clearance, parts, bounds.home)
+            t, motion = free_space.sample(planned, self.period)
+            return Stage(name, motion, np.zeros(len(t), bool))
 
         slow = replace(bounds, speed=bounds.speed / 3, acceleration=bounds.acceleration / 5)
         loop, wander, stops = (share * seconds for share in _SHARES)
@@ -116,7 +123,11 @@ class Plan:
         return room
 
     def _stage(self, name: str, planned: list[moves.Move]) -> Stage:
-        return Stage(name, free_space.sample(planned, self.period)[1])
+        """A stage that begins or ends at the starting pose, or near it."""
+        motion, stride = free_space.sample(planned, self.period)[1], int(0.1 / self.period)
+        leaning = ~self.clearance.stands_free(motion[0, ::stride])
+        leaning = maximum_filter1d(leaning, 7)  # the arm trails its path
+        return Stage(name, motion, leaning.repeat(stride)[: motion.shape[1]])
 
     def _nudges(self, towards: np.ndarray) -> list[Stage]:
         """Each joint out and back, the way that it is to go if that is clear."""

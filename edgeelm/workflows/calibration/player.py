@@ -75,7 +75,9 @@ class Player:
             if (row := self._record(reading, command)) is not None:
                 rows.append(row)
                 ticks.append(tick)
-            if trouble := self._trouble(None if row is None else reading, command, desired):
+            if trouble := self._trouble(
+                None if row is None else reading, command, desired, stage.leaning[tick]
+            ):
                 raise DeviceError(f"Stopped during {stage.name}, as {trouble}.")
             if progress is not None:
                 progress(1)
@@ -104,7 +106,9 @@ class Player:
             return f"{name} is at {heat:.0f} C. Support the arm, switch it off and let it cool"
         return reading.fault
 
-    def _trouble(self, reading: Reading | None, command: Command, desired: np.ndarray) -> str:
+    def _trouble(
+        self, reading: Reading | None, command: Command, desired: np.ndarray, leaning: bool
+    ) -> str:
         """Why to stop, if there is a reason. One odd reading is none."""
         period = self._device.period
         self._recent.append(desired[0])
@@ -114,7 +118,7 @@ class Player:
             return "the arm stopped answering. Check its cable and power" if lost else ""
         self._reading, q = reading, np.asarray(reading.q)
         signal = np.asarray(reading.tau) if self.takes_torque else command.q - q
-        excess = self._contact.excess(command.q, desired, signal)
+        excess = self._contact.excess(command.q, desired, signal, leaning)
         ends = self._recent[0], self._recent[len(self._recent) // 2], desired[0]
         error = np.maximum(np.min(ends, axis=0) - q, q - np.max(ends, axis=0))
         trouble = ""

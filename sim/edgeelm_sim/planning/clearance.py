@@ -13,6 +13,7 @@ from edgeelm_sim.links import link_spec
 from edgeelm_sim.planning.shapes import length, read_shapes
 
 _MARGIN = 0.04  # over the length of the arm
+_OFF_STOPS = 0.15  # [rad]
 _POSES = 200  # that show how far apart two parts can get
 
 
@@ -150,6 +151,12 @@ class Clearance:
         stops = np.linspace(0, travelled[-1], int(2 * travelled[-1] / self.margin) + 2)
         poses = np.column_stack([np.interp(stops, travelled, joint) for joint in q.T])
         return self.are_clear(poses, needed)
+
+    def stands_free(self, poses: np.ndarray) -> np.ndarray:
+        """For each pose, whether the arm surely leans on nothing, and on none of its end stops."""
+        apart = (self.gaps(poses) >= np.minimum(self.needed, self.needed / 2)).all(axis=(1, 2))
+        lowest, highest = self.arm.travel
+        return apart & (np.minimum(poses - lowest, highest - poses) > _OFF_STOPS).all(axis=1)
 
     def worst(self, pose: np.ndarray) -> tuple[float, str]:
         """By how much the nearest two parts are too near [m], and which they are."""
