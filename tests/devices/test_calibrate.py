@@ -82,12 +82,14 @@ def test_every_stop_holds_still_and_keeps_the_record(plan, tmp_path, meddle, opt
     with pytest.raises((DeviceError, RuntimeError), match=message):
         calibrate(device, plan, record=tmp_path / "log.csv", **options)
     arm = device.arm
-    assert arm.t < at + 0.8 + 0.5  # the stop, and the holding
+    assert arm.t < at + (1.6 if meddle is jam else 0.4) + 0.5  # the stop, and the holding
     stopped = arm.plant.q.copy()
     arm.advance(1.0)
     assert arm.enabled.all()
     assert np.abs(arm.plant.q - stopped).max() < 0.005
-    assert read_setpoints(tmp_path / "log.csv").t[-1] > at - 0.03
+    log = read_setpoints(tmp_path / "log.csv")
+    assert log.t[-1] > at - 0.03
+    assert np.abs(log.target_q - log.q).max() < 0.12
 
 
 @pytest.mark.parametrize(

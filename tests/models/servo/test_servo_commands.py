@@ -71,6 +71,7 @@ def test_setpoints_come_back_in_a_dataset_s_own_units(tmp_path, log):
     assert (written.to_numpy() - target_q[:, :2]).std() < 0.15 * (q - target_q).std()
 
 
+@pytest.mark.slow
 def test_a_log_with_setpoints_and_no_effort_teaches_servos(tmp_path, log):
     t, q, target_q = (column[:800] for column in log)
     train, bare, model = tmp_path / "log.csv", tmp_path / "bare.csv", tmp_path / "servo.elm"

@@ -128,6 +128,7 @@ def test_logs_that_teach_nothing_are_refused(log):
             ServoModel(3).fit(*arguments)
 
 
+@pytest.mark.slow
 def test_the_twin_replays_new_setpoints_in_stock_mujoco(bench, fitted, tmp_path):
     import mujoco
 
