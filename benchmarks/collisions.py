@@ -52,7 +52,8 @@ class Checker:
                 shapes.addCollisionPair(pin.CollisionPair(a, b))
         self.shape_data = shapes.createData()
         # As MoveIt does, pass over shapes that the vendor has overlapping in most poses.
-        poses = [pin.randomConfiguration(model, *self.limits()) for _ in range(20)]
+        pin.seed(0)
+        poses = [pin.randomConfiguration(model, *self.limits()) for _ in range(60)]
         for pair in np.flatnonzero(np.mean([self.hits(q) for q in poses], axis=0) > 0.5):
             self.shape_data.deactivateCollisionPair(int(pair))
 

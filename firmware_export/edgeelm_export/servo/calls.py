@@ -79,4 +79,4 @@ def learn(board: ServoBoard, dt: float, q: Given, target_q: Given) -> bool:
     return arm.learned > before
 
 
-CALLS = {"setpoint": setpoint, "learn": learn}
+CALLS: dict[str, Any] = {"setpoint": setpoint, "learn": learn}

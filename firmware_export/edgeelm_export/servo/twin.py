@@ -98,7 +98,7 @@ def with_servos(model: ServoModel, twin: Twin) -> tuple[Twin, Actuators]:
     if model.excerpt is not None and robot is not None and robot.inertia is not None:
         twins.append(twin._replace(chain=replace(twin.chain, inertia=robot.inertia)))
     fits = [_fitted(model, twin) for twin in twins]
-    return min(fits, key=lambda fit: np.sum(fit[1].replay_error)) if fits[1:] else fits[0]
+    return min(fits, key=lambda fit: np.asarray(fit[1].replay_error).sum()) if fits[1:] else fits[0]
 
 
 def _fitted(model: ServoModel, twin: Twin) -> tuple[Twin, Actuators]:
