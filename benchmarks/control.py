@@ -85,7 +85,9 @@ def tracking(only: Sequence[str]) -> None:
     for name, start, own_model in plants():
         if only and name not in only:
             continue
-        rivals = [score(start, build) for build in sim.tuned_rivals(log_of(start)).values()]
+        tried = [(rival, score(start, build)) for rival, build in sim.tuned_rivals(log_of(start))]
+        by_rival = itertools.groupby(tried, lambda pair: pair[0])
+        rivals = [np.min([errors for _, errors in group], axis=0) for _, group in by_rival]
         own = score(start, own_model)
         ours = [score(start, partial(sim.Learning, integral=i)) for i in (0.0, INTEGRAL)]
         over_best = np.min(ours, axis=0) / np.min(rivals, axis=0)
@@ -102,7 +104,7 @@ def tuning(_: Sequence[str]) -> None:
         (
             "Slotine-Li",
             partial(sim.SlotineLi, friction_speed=0.002),
-            {"rate": (10, 20, 30), "integral": (0.0, 0.25, 0.5)},
+            {"rate": (7, 10, 14, 20), "integral": (0.0, 0.25, 0.5)},
         ),
         ("edgeelm", sim.Learning, {"integral": (0.25, 0.5, 1.0)}),
     ]

@@ -37,9 +37,10 @@ def _run(progress: Callable[[float], None]) -> tuple[Any, Any, dict[str, str]]:
     simulation, logged = sim.Simulation("demo"), sim.Simulation("demo")
     load = next(event for event in simulation.scenario.events if isinstance(event, sim.Payload))
     push = next(event for event in simulation.scenario.events if isinstance(event, sim.Push))
-    builders = sim.tuned_rivals(logged.run(sim.ComputedTorque(logged), load.at - _COMPARED))
+    log = logged.run(sim.ComputedTorque(logged), load.at - _COMPARED)
+    names, builders = zip(*sim.tuned_rivals(log), strict=True)
     twins = [sim.Simulation("demo") for _ in builders]
-    rivals = [(twin, build(twin)) for twin, build in zip(twins, builders.values(), strict=True)]
+    rivals = [(twin, build(twin)) for twin, build in zip(twins, builders, strict=True)]
     learning, plant = sim.Learning(simulation, integral=_INTEGRAL), simulation.plant
     model: Any = learning.model
     frames, flagged = [], []
@@ -71,10 +72,10 @@ def _run(progress: Callable[[float], None]) -> tuple[Any, Any, dict[str, str]]:
         best = int(theirs.argmin())
         results[name] = (
             f"{ours:.2f} mrad RMS, {ours / theirs[best]:.2f}x the error of the best rival "
-            f"({list(builders)[best]})"
+            f"({names[best]})"
         )
     best = int((rival_errors[before] ** 2).sum(axis=0).argmin())
-    story = Story(list(builders)[best], t, skeleton, errors, rival_errors[:, best], *rest)
+    story = Story(names[best], t, skeleton, errors, rival_errors[:, best], *rest)
     weighed = story.weighed_kg[np.searchsorted(story.t, load.at + 2)]
     delays = [1e3 * (t - push.at) for t in flagged if 0 <= t - push.at < push.seconds]
     results |= {

@@ -75,7 +75,7 @@ class SlotineLi(GravityPD):
 
     Args:
         rate: Roughly how fast parameter errors decay at a bandwidth of 4 Hz [1/s]. It follows the
-            bandwidth's square. At 16 the loop can ring.
+            bandwidth's square. From about 15 the loop can ring.
         friction_speed: The sign of the desired speed is smoothed over this much [rad/s].
     """
 
@@ -116,15 +116,17 @@ class SlotineLi(GravityPD):
         return regressor @ self.parameters
 
 
-def tuned_rivals(log: Trace) -> dict[str, Callable[[Simulation], GravityPD]]:
-    """Each rival with and without an integrator, at the best settings found for it on `arm6`.
+def tuned_rivals(log: Trace) -> list[tuple[str, Callable[[Simulation], GravityPD]]]:
+    """The rivals by name, with and without an integrator. `log` is what least squares fits.
 
-    `benchmarks/control.py --parts tuning` shows the search. `log` is what least squares fits.
+    `benchmarks/control.py --parts tuning` shows the search for these settings. Slotine-Li is best
+    just short of the rate at which it rings, which depends on the plant, so it comes at three.
     """
-    return {
-        "PID and gravity": partial(GravityPD, integral=0.5),
-        "least squares": partial(LeastSquares, log=log),
-        "least squares, PID": partial(LeastSquares, log=log, integral=0.5),
-        "Slotine-Li": partial(SlotineLi, rate=20.0, friction_speed=0.002),
-        "Slotine-Li, PID": partial(SlotineLi, rate=20.0, friction_speed=0.002, integral=0.25),
-    }
+    adaptive = [partial(SlotineLi, rate=rate, friction_speed=0.002) for rate in (10, 14, 20)]
+    return [
+        ("PID and gravity", partial(GravityPD, integral=0.5)),
+        ("least squares", partial(LeastSquares, log=log)),
+        ("least squares, PID", partial(LeastSquares, log=log, integral=0.5)),
+        *(("Slotine-Li", build) for build in adaptive),
+        *(("Slotine-Li, PID", partial(build, integral=0.25)) for build in adaptive),
+    ]
