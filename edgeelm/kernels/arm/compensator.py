@@ -138,7 +138,8 @@ def _take_sample(blend: Blend, arm: ArmCore, dt: float) -> None:
         follow(joint.trim.measured, qd, qdd_of(delayed, n)[j], network, qd * dt)
         felt = tau - firmware.gravity - joint.prior
         needed = joint.correction + blend.given[n + j] if blend.has_feedback else felt
-        if state == CONTACT:
+        # While a new load or network fades in, the offer lags behind what the model knows.
+        if state == CONTACT or arm.desired.offset[j] ** 2 > 0.01 * trust.usual_prior_error > 0.0:
             yield_to_contact(trust, error, joint.correction, joint.offered, dt)
             continue
         if not np.isfinite(needed - joint.offered):
