@@ -75,7 +75,7 @@ class SlotineLi(GravityPD):
 
     Args:
         rate: Roughly how fast parameter errors decay at a bandwidth of 4 Hz [1/s]. It follows the
-            bandwidth's square. From about 15 the loop can ring.
+            bandwidth's square. From about 10 the loop can ring.
         friction_speed: The sign of the desired speed is smoothed over this much [rad/s].
     """
 
@@ -120,9 +120,9 @@ def tuned_rivals(log: Trace) -> list[tuple[str, Callable[[Simulation], GravityPD
     """The rivals by name, with and without an integrator. `log` is what least squares fits.
 
     `benchmarks/control.py --parts tuning` shows the search for these settings. Slotine-Li is best
-    just short of the rate at which it rings, which depends on the plant, so it comes at three.
+    just short of the rate at which it rings, which depends on the plant, so it comes at four.
     """
-    adaptive = [partial(SlotineLi, rate=rate, friction_speed=0.002) for rate in (10, 14, 20)]
+    adaptive = [partial(SlotineLi, rate=rate, friction_speed=0.002) for rate in (7, 10, 14, 20)]
     return [
         ("PID and gravity", partial(GravityPD, integral=0.5)),
         ("least squares", partial(LeastSquares, log=log)),
