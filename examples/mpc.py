@@ -5,8 +5,8 @@ import numpy as np
 import edgeelm
 import edgeelm_sim as sim
 
-STEP, HORIZON = 0.01, 25  # the plan looks a quarter of a second ahead
-POSITION, SPEED, ACCELERATION = 1.0, 1e-4, 1e-8  # the costs of squared errors
+STEP, HORIZON = 0.005, 15  # seconds, and steps that the plan looks ahead
+POSITION, SPEED, ACCELERATION = 1.0, 1e-4, 1e-7  # the costs of squared errors
 
 
 class Planner:
@@ -69,5 +69,4 @@ def track(arm, seconds=3.0):
 if __name__ == "__main__":
     log, robot = sim.simulate("arm6", seconds=20), sim.robot_path("arm6")
     identified = edgeelm.ArmModel(6, robot).fit(log.t, log.q, log.tau, log.qd)
-    print(f"on the robot file: {track(edgeelm.ArmModel(6, robot)):.2f} mrad")
-    print(f"on the identified arm: {track(identified):.2f} mrad")
+    print(f"RMS tracking error: {track(identified):.2f} mrad")

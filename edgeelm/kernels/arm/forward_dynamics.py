@@ -37,17 +37,18 @@ from edgeelm.kernels.runtime.simd import (
 from edgeelm.kernels.runtime.structs import Doubles, Indices, Struct, aligned, zeros
 
 LANES = VECTOR_BYTES // 8
-_FILLING = 0.3  # a hysteresis state is what this long at the present speed would leave [s]
+# One over the speed that fills each hysteresis state: by 0.3 s of travel, or by plain sliding.
+SHARPNESS = 1 / np.minimum(np.divide(PLAYS, 0.3), SLIDING)
 
 
 class Simulation(Struct):
     """Room to compute in. Every array after `slots` holds vectors; matrices are by rows."""
 
     n: int
-    n_values: int
     dynamics: PackedDynamics
     inertia: Doubles  # with any payload
-    sharpness: Doubles  # for each play, one over the speed that fills its state
+    sharpness: Doubles
+    pulled: Indices  # which values have a pull
     slots: Indices  # for each node, the entry of `sums` that it adds to
     inputs: Doubles  # q, qd and tau
     joints: Doubles  # the chain's own q, qd and qdd
@@ -69,9 +70,10 @@ class Simulation(Struct):
     def __init__(self, dynamics: PackedDynamics, inertia: np.ndarray, slots: np.ndarray) -> None:
         n, last = dynamics.links.size, dynamics.learner.network.layers[-1]
         n_values = last.offset + last.size
-        super().__init__(dynamics.dtype, n=n, n_values=n_values, dynamics=dynamics)
+        super().__init__(dynamics.dtype, n=n, dynamics=dynamics)
         self.inertia, self.slots = aligned(inertia), aligned(slots, np.int32)
-        self.sharpness = aligned(1 / np.minimum(np.divide(PLAYS, _FILLING), SLIDING))
+        self.sharpness = aligned(SHARPNESS)
+        self.pulled = zeros(n_values, np.int32)
         sizes = {
             **dict.fromkeys(["gravity", "friction", "bias", "qdd"], n),
             **dict.fromkeys(["inputs", "joints", "dissipates"], 3 * n),

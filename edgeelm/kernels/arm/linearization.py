@@ -16,7 +16,7 @@ from edgeelm.kernels.arm.newton_euler import (
     fill_gravity_stiffness,
     move_links,
 )
-from edgeelm.kernels.network.lanes_pass import pull_back
+from edgeelm.kernels.network.lanes_pass import add_pull, pull_back
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import (
     is_positive,
@@ -30,9 +30,9 @@ def _pull_nodes(sim: Simulation, joint: int) -> None:
     """Fill `pulls` with the derivatives of one joint's nodes by the network's inputs."""
     n, network, slots = sim.n, sim.dynamics.learner.network, sim.slots
     values, pulls = vectors(sim.values), vectors(sim.pulls)
-    clear(sim, pulls, sim.n_values)
+    clear(sim, pulls, 1 + network.n_inputs)
     for j in range(joint + 1):
-        block = network.blocks[j]
+        block, per_gain = network.blocks[j], 1.0 / sim.dynamics.rigid[j]
         # A coupled axis's friction is in the block of its first joint.
         for i in range(block.size if j >= joint - 1 else 0):
             share, kept = 1.0 if j == joint else 0.0, values[0]
@@ -42,13 +42,15 @@ def _pull_nodes(sim: Simulation, joint: int) -> None:
                 kept = vectors(sim.dissipates)[slots[i] - n]
                 share = share if j == joint else axis_joints(n, slots[i] - n)[2]
             if share != 0.0:
-                weight = kept * (share * block.weights[i] / sim.dynamics.rigid[j])
+                weight = kept * (share * block.weights[i] * per_gain)
                 a, b, c = block.nodes[3 * i], block.nodes[3 * i + 1], block.nodes[3 * i + 2]
-                pulls[a] = pulls[a] + weight * values[b] * values[c]
-                pulls[b] = pulls[b] + weight * values[a] * values[c]
-                pulls[c] = pulls[c] + weight * values[a] * values[b]
+                add_pull(pulls, sim.pulled, a, weight * values[b] * values[c])
+                if b:
+                    add_pull(pulls, sim.pulled, b, weight * values[a] * values[c])
+                if c:
+                    add_pull(pulls, sim.pulled, c, weight * values[a] * values[b])
         slots = shift(slots, block.size)
-    pull_back(network, values, vectors(sim.slopes), pulls)
+    pull_back(network, vectors(sim.slopes), pulls, sim.pulled)
 
 
 @routine

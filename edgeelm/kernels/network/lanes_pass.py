@@ -1,21 +1,23 @@
 """A network's units for a whole vector of samples at once, and derivatives back through them.
 
 `forward_pass` spreads one sample's units over the lanes; here each lane is a sample of its own.
+It serves an arm's network, which has no RBF units.
 """
 
 import math
 
-from edgeelm.kernels.network.activations import RBF, RELU, SIGMOID, SINE, TANH, activate, sine
+from edgeelm.kernels.network.activations import RELU, SIGMOID, SINE, TANH, activate, sine
 from edgeelm.kernels.network.forward_pass import PackedLayer, PackedNetwork
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import Lanes, Vector, is_positive, lanes, shift
+from edgeelm.kernels.runtime.structs import Indices
 
 
 @routine(forceinline=True)
 def _column(layer: PackedLayer, unit: int) -> int:
     """Where a dense unit's first weight lies. Its others follow at steps of one tile."""
-    tile, rows = 4 * lanes(layer.weights), layer.fan_in + (layer.activation == RBF)
-    return (unit & -tile) * rows + (unit & (tile - 1))
+    tile = 4 * lanes(layer.weights)
+    return (unit & -tile) * layer.fan_in + (unit & (tile - 1))
 
 
 @routine(forceinline=True)
@@ -28,7 +30,7 @@ def _slope(activation: int, x: Vector, y: Vector) -> Vector:
         return y - y * y
     if activation == RELU:
         return is_positive(x)
-    return y if activation == RBF else 0.0 * y + 1.0
+    return 0.0 * y + 1.0
 
 
 @routine
@@ -48,27 +50,31 @@ def fill_units(network: PackedNetwork, values: Lanes, slopes: Lanes, differentia
                 x = values[0] * layer.bias[unit]
                 for k in range(layer.fan_in):
                     x = x + column[k * tile] * inputs[k]
-                for k in range(layer.fan_in if activation == RBF else 0):
-                    x = x + column[layer.fan_in * tile] * inputs[k] * inputs[k]
             y = values[layer.offset + unit] = activate(activation, x)
             if differentiate:
                 slopes[layer.offset + unit] = _slope(activation, x, y)
 
 
+@routine(forceinline=True)
+def add_pull(pulls: Lanes, pulled: Indices, value: int, pull: Vector) -> None:
+    pulls[value], pulled[value] = pulls[value] + pull, 1
+
+
 @routine
-def pull_back(network: PackedNetwork, values: Lanes, slopes: Lanes, pulls: Lanes) -> None:
-    """Backpropagation: given a sum's derivative by each value, add the units' to the inputs'."""
+def pull_back(network: PackedNetwork, slopes: Lanes, pulls: Lanes, pulled: Indices) -> None:
+    """Backpropagation: move a sum's derivatives by the `pulled` units on to the inputs."""
     for index in range(network.n_layers - 1, -1, -1):
         layer = network.layers[index]
         weights, tile, first = layer.weights, 4 * lanes(layer.weights), layer.sources[0]
         for unit in range(layer.size):
-            pull = pulls[layer.offset + unit] * slopes[layer.offset + unit]
-            if layer.fan_in == 0:
-                source = layer.sources[unit]
-                pulls[source] = pulls[source] + weights[unit] * pull
+            value = layer.offset + unit
+            if not pulled[value]:
                 continue
+            pull = pulls[value] * slopes[value]
+            pulls[value], pulled[value] = 0.0 * slopes[0], 0
+            if layer.fan_in == 0:
+                add_pull(pulls, pulled, layer.sources[unit], weights[unit] * pull)
             column = shift(weights, _column(layer, unit))
-            bend = 2.0 * column[layer.fan_in * tile] if layer.activation == RBF else 0.0
             for k in range(layer.fan_in):
-                weight = column[k * tile] + bend * values[first + k]
-                pulls[first + k] = pulls[first + k] + weight * pull
+                if column[k * tile] != 0.0:
+                    add_pull(pulls, pulled, first + k, column[k * tile] * pull)

@@ -119,7 +119,9 @@ class ArmSimulation(ArmStatus):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Three (n, n) matrices: the exact derivatives of `forward` by q, by qd and by tau."""
         stacked = self._evaluate(kernels.DERIVATIVES, q, qd, tau)
-        return stacked[..., 0, :, :], stacked[..., 1, :, :], stacked[..., 2, :, :]
+        if stacked.ndim > 3:
+            stacked = np.moveaxis(stacked, -3, 0)
+        return stacked[0], stacked[1], stacked[2]
 
     def rollout(
         self, q: ArrayLike, qd: ArrayLike, tau: ArrayLike, dt: float

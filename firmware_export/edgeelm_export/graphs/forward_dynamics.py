@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgeelm.kernels.arm.friction_hysteresis import PLAYS, SLIDING
+from edgeelm.kernels.arm.forward_dynamics import SHARPNESS
 from edgeelm.models.arm.packing import node_slots
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.pseudo_inertia import made_consistent
@@ -36,9 +36,9 @@ def step(plan: Blueprint) -> Graph:
     qd = (abs(qd) > 0).choose(qd, 1e-9 * np.arange(1, n + 1))  # the secant needs a speed
     links, speeds = Links(dynamics.chain, q), qd @ axes
     weight = links.torque(inertia, links.lifted)
-    sliding = (speeds * (1 / SLIDING)).clip(1)
+    sliding = (qd @ np.kron(SHARPNESS, axes)).clip(1)
     coupled = [speeds[n:]] * (n > 1)
-    signals = join([q, qd, q * 0, *coupled, *[sliding] * len(PLAYS), weight * dynamics.rigid])
+    signals = join([q, qd, q * 0, *coupled, sliding, weight * dynamics.rigid])
 
     network = dynamics.network
     weights = np.concatenate(

@@ -1,6 +1,7 @@
 """`mass_matrix` to `rollout`, against Pinocchio, MuJoCo, a closed form and finite differences."""
 
 import copy
+import runpy
 from dataclasses import replace
 
 import mujoco
@@ -194,3 +195,11 @@ def test_a_prior_takes_the_place_of_the_files_masses():
     np.testing.assert_array_equal(arm.step(0, still, still, prior=[1, 2]), [1, 2])
     with pytest.raises(InputError, match="prior"):
         arm.mass_matrix(still)
+
+
+@pytest.mark.slow
+def test_the_mpc_example_tracks(request):
+    example = runpy.run_path(str(request.config.rootpath / "examples/mpc.py"))
+    log = sim.simulate("arm6", seconds=20)
+    arm = edgeelm.ArmModel(6, sim.robot_path("arm6")).fit(log.t, log.q, log.tau, log.qd)
+    assert example["track"](arm, seconds=2) < 1  # mrad
