@@ -1,4 +1,4 @@
-"""Draw the plots of docs/benchmarks/ from its tables, and from the output of soak.py."""
+"""Draw the plots of docs/benchmarks/ from its tables."""
 
 import re
 from pathlib import Path
@@ -71,30 +71,6 @@ def step():
     save(figure, "step")
 
 
-def soak():
-    hours, tracking, *frozen, _, memory, worker = np.loadtxt(
-        Path(__file__).with_name("soak.csv"), delimiter=",", skiprows=1, unpack=True
-    )
-    figure = Figure((9, 2.7), layout="constrained")
-    axes = figure.subplots(1, 3)
-    axes[0].plot(hours, tracking, color=OURS)
-    for errors, label, colour in zip(
-        frozen, ("float64", "float32", "C"), (OURS, *OTHERS[1:]), strict=False
-    ):
-        axes[1].plot(hours, errors, ":" if label == "C" else "-", color=colour, label=label)
-    axes[2].plot(hours, memory, color=OURS, label="the soak")
-    axes[2].plot(hours, worker, color=OTHERS[1], label="growth")
-    titles = "tracking error [mrad]", "frozen torque error [Nm]", "memory [MB]"
-    for ax, title in zip(axes, titles, strict=True):
-        ax.set(
-            title=title, xlabel="hour", xticks=[1, 6, 12, 18, 24], ylim=(0, 1.15 * ax.get_ylim()[1])
-        )
-    for ax in axes[1:]:
-        ax.legend(frameon=False, loc="best")
-    save(figure, "soak")
-
-
 if __name__ == "__main__":
     accuracy()
     step()
-    soak()
