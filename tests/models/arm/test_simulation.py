@@ -14,7 +14,7 @@ import edgeelm_sim as sim
 from edgeelm.errors import InputError
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.pseudo_inertia import is_consistent
-from edgeelm.robot.urdf_mjcf import read_chain
+from edgeelm.robot.urdf_mjcf import open_robot, read_chain
 
 
 def random_tree(folder, seed, n=6):
@@ -83,7 +83,7 @@ def test_before_any_motion_it_is_the_files_arm(seed, coupled, tmp_path):
 
 def test_a_rollout_is_mujocos(tmp_path):
     path, names = random_tree(tmp_path, 1)
-    model, rng = mujoco.MjModel.from_xml_path(str(path)), np.random.default_rng(0)
+    model, rng = open_robot(path, masses=True).model, np.random.default_rng(0)
     data, tau = mujoco.MjData(model), rng.normal(0, 2, (100, 6))
     data.qpos[:], data.qvel[:] = start = rng.normal(0, 0.5, (2, 6))
     q, qd = edgeelm.ArmModel(6, path, joint_names=names).rollout(*start, tau, model.opt.timestep)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import edgeelm
+from edgeelm.models.file import archive
 from edgeelm.streams import Stream
 
 SAVED = Path(__file__).parent / "saved"
@@ -24,7 +25,7 @@ def go_on(model):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", range(1, archive.VERSION + 1))
 def test_a_saved_model_goes_on_as_it_did(version, kind):
     folder = SAVED / f"v{version}"
     model, expected = (

@@ -91,4 +91,4 @@ def find_delay(
     # The guess knows nothing of the rotors' inertia or of friction, which may want a little more.
     costs = {delay: cost(delay) for delay in guess * _FACTORS}
     best = min(costs, key=costs.__getitem__)
-    return float(best) if costs[best] < cost(0.0) - _WORTH else 0.0
+    return float(best) if abs(best) < _LONGEST and costs[best] < cost(0.0) - _WORTH else 0.0

@@ -117,7 +117,7 @@ def _descend(
 def _by_size(logged: RigidProblem) -> list[np.ndarray]:
     """Joints carry less and less towards the tool, but an upright first one feels no gravity."""
     order = np.argsort(-logged.carried, kind="stable")
-    firsts = np.argsort(np.where(logged.carried > 0.1 * logged.carried.max(), logged.static, 2))
+    firsts = np.argsort(np.where(logged.carried > 0.02 * logged.carried.max(), logged.static, 2))
     return [np.append(first, order[order != first]) for first in firsts[:2]]
 
 

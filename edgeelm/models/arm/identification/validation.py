@@ -29,7 +29,7 @@ def folds_by_pose(q: np.ndarray) -> np.ndarray:
 
 def is_worse(costs: np.ndarray, than: np.ndarray, share: float) -> bool:
     """Whether the folds' costs rise by this share, and by 1.5 standard errors or five times it."""
-    rise, least = costs - than, share * than.mean()
+    rise, least = costs - than, share * abs(than.mean())
     return bool(rise.mean() > np.clip(1.5 * rise.std(ddof=1) / FOLDS**0.5, least, 5 * least))
 
 
