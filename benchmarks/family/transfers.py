@@ -6,7 +6,7 @@ import numpy as np
 import sets
 
 import edgeelm
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.scores import nmse
 from edgeelm.models.transfer import transfer
 from edgeelm_sim import Physics, Scenario, robot_path, simulate
@@ -14,7 +14,7 @@ from edgeelm_sim.settings import Drift
 
 
 def recording(log):
-    return Recording(log.q.shape[1], log.t, log.q, log.tau, log.qd)
+    return CheckedLog(log.q.shape[1], log.t, log.q, log.tau, log.qd)
 
 
 def errors(old, new, test, *others):
@@ -47,7 +47,7 @@ def simulated(robot, with_file):
 def ur10e(part):
     t, motion, tau = sets.arm(part)
     q, qd, qdd = np.hsplit(motion, 3)
-    return Recording(6, t, q, tau, qd, qdd)
+    return CheckedLog(6, t, q, tau, qd, qdd)
 
 
 def unloaded_ur10e():

@@ -17,7 +17,7 @@ from edgeelm.errors import InputError
 from edgeelm.estimators import graphs
 from edgeelm.estimators import ridge as solver
 from edgeelm.estimators.calibration import calibrate
-from edgeelm.estimators.rows import Rows, TableEstimator, one_hot, standardised
+from edgeelm.estimators.rows import TableEstimator, WeightedRows, one_hot, standardised
 from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm.models import checks
 from edgeelm.models.online import table_scaling
@@ -59,7 +59,7 @@ class NetworkEstimator(TableEstimator):
     random_state: Any
     _output_names: list[str] | None
 
-    def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+    def _hidden(self, rows: WeightedRows, scaled: Any, rng: np.random.Generator) -> Hidden:
         """Layers for these rows. `scaled` maps raw inputs to those that the layers read."""
         raise NotImplementedError
 
@@ -67,29 +67,29 @@ class NetworkEstimator(TableEstimator):
         """Checked inputs, and targets as columns of numbers."""
         raise NotImplementedError
 
-    def _calibrate(self, held_out: np.ndarray, rows: Rows) -> None:
+    def _calibrate(self, held_out: np.ndarray, rows: WeightedRows) -> None:
         """Only classifiers have a use for predictions of rows that were left out."""
 
     def _rows(
         self, X: ArrayLike, y: ArrayLike, weights: Any, reset: bool = True, classes: Any = None
-    ) -> Rows:
+    ) -> WeightedRows:
         X, T = self._read(X, y, reset, classes)
         if weights is None:
-            return Rows(X, T, np.ones(len(X)))
+            return WeightedRows(X, T, np.ones(len(X)))
         weights = checks.floats("sample_weight", weights).astype(float)
         weights = np.full(len(X), weights) if weights.ndim == 0 else weights
         if weights.shape != (len(X),) or not 0 <= weights.min() <= weights.max() <= LARGEST:
             raise InputError(f"sample_weight must hold {len(X)} finite numbers, none negative")
         if not weights.any():
             raise InputError("every sample_weight is zero; give some rows a weight above zero")
-        return Rows(X, T, weights).take(weights > 0)
+        return WeightedRows(X, T, weights).take(weights > 0)
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh on these rows."""
         self._learn(self._rows(X, y, None))
         return self
 
-    def _learn(self, rows: Rows) -> None:
+    def _learn(self, rows: WeightedRows) -> None:
         ridge = None if self.ridge is None else checks.positive("ridge", self.ridge)
         rng = generator(self.random_state)
         centre, scale, self._bounds = standardised(rows)
@@ -124,7 +124,7 @@ class NetworkEstimator(TableEstimator):
                 break
         self._solve()
 
-    def _tune(self, judged: Rows, ridge: float | None) -> None:
+    def _tune(self, judged: WeightedRows, ridge: float | None) -> None:
         if ridge is None or isinstance(self, NetworkClassifier):
             H = self.network_.nodes_at(judged.X, self._sums.dtype)
             left_out = solver.LeaveOneOut(self._sums, H, judged.T, judged.weights)
@@ -217,7 +217,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             raise InputError(f"classes must stay {self.classes_.tolist()}; call fit to start anew")
         return X, one_hot(labels, self.classes_)
 
-    def _calibrate(self, held_out: np.ndarray, rows: Rows) -> None:
+    def _calibrate(self, held_out: np.ndarray, rows: WeightedRows) -> None:
         self.calibration_ = calibrate(held_out, rows.T, rows.weights)
 
     def _graph(self) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from edgeelm.estimators import nodes
 from edgeelm.estimators.base import generator
 from edgeelm.estimators.elm import ELMRegressor
-from edgeelm.estimators.rows import Rows, TableEstimator, one_hot, standardised
+from edgeelm.estimators.rows import TableEstimator, WeightedRows, one_hot, standardised
 from edgeelm.estimators.subnetwork import METHODS, SubnetworkRegressor
 from edgeelm.models import checks
 
@@ -66,7 +66,7 @@ class SubnetworkEncoder(_Encoder):
             X = self._inputs(X, reset=True)
         else:
             X, y = self._examples(X, y, multi_output=True)
-        self.centre_, self.scale_, _ = standardised(Rows(X, X, np.ones(len(X))))
+        self.centre_, self.scale_, _ = standardised(WeightedRows(X, X, np.ones(len(X))))
         Z, width = (X - self.centre_) * self.scale_, self._width()
         T = Z if y is None else _targets(y)
         self.nodes_: Any

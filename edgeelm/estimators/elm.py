@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from edgeelm.estimators.base import Hidden, NetworkClassifier, NetworkEstimator, NetworkRegressor
-from edgeelm.estimators.rows import Rows
+from edgeelm.estimators.rows import WeightedRows
 from edgeelm.estimators.streaming import Streaming
 from edgeelm.models import checks
 from edgeelm.models.belm import pullback
@@ -36,7 +36,7 @@ class _ELM(Streaming):
         self._learn(self._rows(X, y, sample_weight))
         return self
 
-    def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+    def _hidden(self, rows: WeightedRows, scaled: Any, rng: np.random.Generator) -> Hidden:
         size = checks.count("n_hidden", self.n_hidden, checks.MAX_FEATURES)
         activation = checks.choice("activation", self.activation, random_units.ACTIVATIONS)
         layer = random_units.random_layer(activation, rows.X.shape[1], size, rng)
@@ -45,7 +45,7 @@ class _ELM(Streaming):
         return Hidden((layer,))
 
 
-def _emphasis(rows: Rows, bounds: np.ndarray) -> np.ndarray:
+def _emphasis(rows: WeightedRows, bounds: np.ndarray) -> np.ndarray:
     """Each input's gain, so that all of a category's one-hot columns weigh about as one input."""
     flags = np.ones(rows.X.shape[1], bool)
     for X in rows.X[:16], rows.X:  # a few rows rule out most columns
@@ -88,7 +88,7 @@ class _BELM(NetworkEstimator):
         self.max_hidden, self.activation, self.method = max_hidden, activation, method
         self.ridge, self.random_state = ridge, random_state
 
-    def _grow(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+    def _grow(self, rows: WeightedRows, scaled: Any, rng: np.random.Generator) -> Hidden:
         settings: dict[str, Any] = {
             "max_hidden": checks.count("max_hidden", self.max_hidden, MAX_HIDDEN),
             "activation": checks.choice("activation", self.activation, pullback.ACTIVATIONS),
@@ -118,7 +118,7 @@ class BELMRegressor(NetworkRegressor, _BELM):
 class BELMClassifier(NetworkClassifier, _BELM):
     """`BELMRegressor` on one-hot classes, with the same arguments and calibrated probabilities."""
 
-    def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+    def _hidden(self, rows: WeightedRows, scaled: Any, rng: np.random.Generator) -> Hidden:
         # Grown nodes fit their own rows too well for those to say how sure the model may be.
         unseen, seen = np.split(rng.permutation(len(rows.X)), [min(len(rows.X) // 7, 2048)])
         layers = self._grow(rows.take(seen), scaled, rng).layers

@@ -8,7 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from edgeelm.errors import InputError
 from edgeelm.estimators.base import generator
-from edgeelm.estimators.rows import Rows, TableEstimator, standardised
+from edgeelm.estimators.rows import TableEstimator, WeightedRows, standardised
 from edgeelm.kernels.runtime.compiler import kernel
 from edgeelm.models import checks
 from edgeelm.models.online import table_scaling
@@ -21,7 +21,7 @@ _PIECE = 24  # rows decoded for one update
 class StructuredPerceptron(ClassifierMixin, TableEstimator):
     """Labels whole runs by Viterbi decoding: scores from random nodes, plus label-to-label scores.
 
-    Rows must be in time order and at one rate. Each label depends on later rows too.
+    WeightedRows must be in time order and at one rate. Each label depends on later rows too.
 
     Args:
         n_hidden: Random nodes.
@@ -43,7 +43,7 @@ class StructuredPerceptron(ClassifierMixin, TableEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         n_classes, rng = len(self.classes_), generator(self.random_state)
         checks.count("the number of classes", n_classes, 256)
-        centre, scale, _ = standardised(Rows(X, labels, np.ones(len(X))))
+        centre, scale, _ = standardised(WeightedRows(X, labels, np.ones(len(X))))
         size = checks.count("n_hidden", self.n_hidden, checks.MAX_FEATURES)
         block = Block.over(np.arange(1 + X.shape[1] + size), n_classes, 1.0)
         layer = random_layer("tanh", X.shape[1], size, rng)

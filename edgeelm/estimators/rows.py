@@ -16,17 +16,17 @@ _FORMAT = {"accept_sparse": "csr", "dtype": np.float64}
 _MIXER = 0x9E3779B97F4A7C15  # odd, so that its powers hash a row
 
 
-class Rows(NamedTuple):
+class WeightedRows(NamedTuple):
     """Inputs, numeric targets and positive weights."""
 
     X: np.ndarray
     T: np.ndarray
     weights: np.ndarray
 
-    def take(self, which: Any) -> "Rows":
-        return Rows(self.X[which], self.T[which], self.weights[which])
+    def take(self, which: Any) -> "WeightedRows":
+        return WeightedRows(self.X[which], self.T[which], self.weights[which])
 
-    def merged(self) -> "Rows":
+    def merged(self) -> "WeightedRows":
         """Equal rows as one, so that a row that is left out leaves no copy behind."""
         bits = np.ascontiguousarray(np.hstack([self.X, self.T])).view(np.uint64)
         keys = (bits ^ bits >> 32) @ np.cumprod(np.full(bits.shape[1], _MIXER, np.uint64))
@@ -38,7 +38,7 @@ class Rows(NamedTuple):
         starts = np.delete(np.arange(len(order)), repeats)
         weights = np.add.reduceat(self.weights[order], starts)
         firsts = order[starts]
-        return Rows(self.X[firsts], self.T[firsts], weights).take(firsts.argsort())
+        return WeightedRows(self.X[firsts], self.T[firsts], weights).take(firsts.argsort())
 
 
 class TableEstimator(BaseEstimator):
@@ -75,7 +75,7 @@ def _dense(X: Any) -> np.ndarray:
     return X
 
 
-def standardised(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def standardised(rows: WeightedRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each input's centre and scale, and the lowest and highest inputs."""
     columns = np.asfortranarray(rows.X)  # reduces several times faster
     bounds = np.array([columns.min(axis=0), columns.max(axis=0)])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from edgeelm.errors import InputError
 from edgeelm.estimators.base import NetworkClassifier, NetworkEstimator
 from edgeelm.estimators.ridge import NormalEquations
-from edgeelm.estimators.rows import Rows
+from edgeelm.estimators.rows import WeightedRows
 
 Self = TypeVar("Self", bound="Streaming")
 
@@ -19,13 +19,13 @@ _STRAY_SHARE = 0.02  # of rows outside the scaling, beyond which it is redone
 class Reservoir:
     """An even random sample of a stream: all of it, until that would be too many rows."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._parts: list[Rows] = []
+    def __init__(self, rows: WeightedRows) -> None:
+        self._parts: list[WeightedRows] = []
         self._rng = np.random.default_rng(0)
         self.seen, self.share, self.strays, self.tuned_at = 0, 1.0, 0, len(rows.X)
         self.add(rows)
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: WeightedRows) -> None:
         self.seen += len(rows.X)
         if (chosen := self._rng.random(len(rows.X)) < self.share).any():
             self._parts.append(rows.take(chosen))
@@ -33,10 +33,10 @@ class Reservoir:
             kept, self.share = self.rows(), self.share / 2
             self._parts = [kept.take(self._rng.random(len(kept.X)) < 0.5)]
 
-    def rows(self) -> Rows:
-        return Rows(*map(np.concatenate, zip(*self._parts, strict=True)))
+    def rows(self) -> WeightedRows:
+        return WeightedRows(*map(np.concatenate, zip(*self._parts, strict=True)))
 
-    def standing_for_all(self) -> Rows:
+    def standing_for_all(self) -> WeightedRows:
         """The rows, weighing together as much as the whole stream."""
         rows = self.rows()
         return rows._replace(weights=rows.weights / self.share)
@@ -47,7 +47,7 @@ class Streaming(NetworkEstimator):
 
     _reservoir: Reservoir | None = None
 
-    def _learn(self, rows: Rows) -> None:
+    def _learn(self, rows: WeightedRows) -> None:
         self._reservoir = None
         super()._learn(rows.merged())
 
@@ -71,7 +71,7 @@ class Streaming(NetworkEstimator):
             self._learn_more(rows)
         return self
 
-    def _learn_more(self, rows: Rows) -> None:
+    def _learn_more(self, rows: WeightedRows) -> None:
         reservoir, network = self._reservoir, self.network_
         if reservoir is None:
             return self._absorb(rows, None)
@@ -86,7 +86,7 @@ class Streaming(NetworkEstimator):
         reservoir.add(rows)
         return self._absorb(rows, reservoir if doubled else None)
 
-    def _rescale(self, rows: Rows, reservoir: Reservoir) -> None:
+    def _rescale(self, rows: WeightedRows, reservoir: Reservoir) -> None:
         """Choose the scaling and nodes again, and carry over what the earlier rows taught."""
         sampled = reservoir.seen + len(rows.X) > _MOST_KEPT
         past = self._stand_ins(reservoir.standing_for_all()) if sampled else None
@@ -97,18 +97,18 @@ class Streaming(NetworkEstimator):
             self._sums = self._sums_of(past)
             self._absorb(rows, reservoir)
 
-    def _stand_ins(self, sample: Rows) -> Rows | None:
+    def _stand_ins(self, sample: WeightedRows) -> WeightedRows | None:
         """The sample, with its targets moved so that a fit to it is the fit to the whole stream."""
         own = self._sums_of(sample).solve(self.ridge_)
         change = self.network_.blocks[0].weights - own
         return sample._replace(T=sample.T + self.network_.nodes_at(sample.X) @ change.T)
 
-    def _sums_of(self, rows: Rows) -> NormalEquations:
+    def _sums_of(self, rows: WeightedRows) -> NormalEquations:
         sums = NormalEquations(len(self._sums.gram), self._sums.offset)
         sums.add(self.network_, *rows)
         return sums
 
-    def _absorb(self, rows: Rows, retune_on: Reservoir | None) -> None:
+    def _absorb(self, rows: WeightedRows, retune_on: Reservoir | None) -> None:
         self._sums.dtype = np.float64  # a long stream must not pile up rounding
         self._sums.add(self.network_, *rows)
         if retune_on is not None:

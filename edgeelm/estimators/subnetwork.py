@@ -14,7 +14,7 @@ from edgeelm.estimators.base import (
     generator,
 )
 from edgeelm.estimators.ridge import NormalEquations
-from edgeelm.estimators.rows import Rows, standardised
+from edgeelm.estimators.rows import WeightedRows, standardised
 from edgeelm.estimators.streaming import Reservoir, Streaming
 from edgeelm.models import checks
 from edgeelm.models.online import table_scaling
@@ -31,7 +31,7 @@ class _Subnetworks(NetworkEstimator):
     width: int
     method: str
 
-    def _learn(self, rows: Rows) -> None:
+    def _learn(self, rows: WeightedRows) -> None:
         checks.count("width", self.width, _MOST_NEURONS)
         checks.count("n_nodes", self.n_nodes, _MOST_NEURONS // self.width)
         self._published: nodes.PublishedNodes | None = None
@@ -67,7 +67,9 @@ class _Subnetworks(NetworkEstimator):
         self.network_ = Network(centre, scale, table_scaling.LIMIT, (*below, layer), (block,))
 
 
-def _growing_rows(rows: Rows, rng: np.random.Generator) -> tuple[Rows, np.ndarray | None]:
+def _growing_rows(
+    rows: WeightedRows, rng: np.random.Generator
+) -> tuple[WeightedRows, np.ndarray | None]:
     """Rows to choose neurons on, and the others, on which to choose the ridge and calibrate."""
     spared = max(len(rows.X) // 7, len(rows.X) - _GROWING_ROWS)
     unseen, seen = np.split(rng.permutation(len(rows.X)), [spared])
@@ -87,20 +89,20 @@ class _Subnetwork(_Subnetworks, Streaming):
         self.n_nodes, self.width, self.method = n_nodes, width, method
         self.ridge, self.random_state = ridge, random_state
 
-    def _learn(self, rows: Rows) -> None:
+    def _learn(self, rows: WeightedRows) -> None:
         self._reservoir = None
         super()._learn(rows)
 
-    def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+    def _hidden(self, rows: WeightedRows, scaled: Any, rng: np.random.Generator) -> Hidden:
         some, unseen = _growing_rows(rows, rng)
         layer = nodes.selected_nodes(scaled(some.X), some.T, self.n_nodes, self.width, rng)
         return Hidden((layer,), unseen)
 
-    def _stand_ins(self, sample: Rows) -> Rows | None:
+    def _stand_ins(self, sample: WeightedRows) -> WeightedRows | None:
         # The published rule solves no output weights, so it has no sums to carry over.
         return None if self._published else super()._stand_ins(sample)
 
-    def _absorb(self, rows: Rows, retune_on: Reservoir | None) -> None:
+    def _absorb(self, rows: WeightedRows, retune_on: Reservoir | None) -> None:
         if self._published is None:
             return super()._absorb(rows, retune_on)
         centre, scale, limit = self.network_.centre, self.network_.scale, self.network_.limit
@@ -171,7 +173,7 @@ class _Hierarchical(_Subnetworks):
         W = np.hstack(blocks)
         return Layer(activation, 1 + np.arange(self.n_features_in_), W[1:], W[0])
 
-    def _hidden(self, rows: Rows, scaled: Any, rng: np.random.Generator) -> Hidden:
+    def _hidden(self, rows: WeightedRows, scaled: Any, rng: np.random.Generator) -> Hidden:
         some, unseen = _growing_rows(rows, rng)
         Z, parts = scaled(some.X), []
         for view in self._columns():

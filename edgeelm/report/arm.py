@@ -10,7 +10,7 @@ from edgeelm.kernels.arm.friction_hysteresis import PLAYS
 from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.estimates import estimate_parameters
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.stored_rows import as_learned
 from edgeelm.models.online.rls import RLS
@@ -68,7 +68,7 @@ def _friction(model: ArmModel) -> Section:
     return Section("Friction", [text, figures.picture(figure, "Friction against speed")])
 
 
-def _refit(model: ArmModel, logs: Sequence[Recording], rows: int) -> ArmModel:
+def _refit(model: ArmModel, logs: Sequence[CheckedLog], rows: int) -> ArmModel:
     """A model of the same settings on the first rows only."""
     starts = np.cumsum([0, *map(len, logs)]).tolist()
     first = [log[: rows - start] for log, start in zip(logs, starts, strict=False) if start < rows]
@@ -78,8 +78,8 @@ def _refit(model: ArmModel, logs: Sequence[Recording], rows: int) -> ArmModel:
 def write_arm_report(
     path: str | os.PathLike[str],
     model: ArmModel,
-    logs: Sequence[Recording],
-    test: Recording | None,
+    logs: Sequence[CheckedLog],
+    test: CheckedLog | None,
     continued: bool,
     verdict: str,
     usable: bool,

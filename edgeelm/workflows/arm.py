@@ -14,7 +14,7 @@ from edgeelm.logs.parts import signal_in_name
 from edgeelm.models.arm import ArmModel
 from edgeelm.models.arm.conventions import departures
 from edgeelm.models.arm.external import felt_along
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.motion.gravity import could_be_turns
 from edgeelm.models.motion.view import MOVED, spread
 from edgeelm.models.transfer import Transfer, transfer
@@ -91,10 +91,10 @@ def _prior(model: ArmModel, log: JointLog, path: Path) -> np.ndarray | None:
     return log.prior if model.uses_prior else None
 
 
-def _recording(log: JointLog, order: Any = slice(None)) -> Recording:
+def _recording(log: JointLog, order: Any = slice(None)) -> CheckedLog:
     signals = log.q, log.tau, log.qd, log.qdd, log.prior
     q, tau, qd, qdd, prior = (x if x is None else x[:, order] for x in signals)
-    return Recording(len(log.joint_names), log.t, q, tau, qd, qdd, prior, log.repeats)  # type: ignore[arg-type]
+    return CheckedLog(len(log.joint_names), log.t, q, tau, qd, qdd, prior, log.repeats)  # type: ignore[arg-type]
 
 
 def learn(
@@ -116,7 +116,7 @@ def learn(
     units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
     model.label(model.inputs, [(outputs[i], own) for i, own in zip(order, units, strict=True)])
 
-    def recordings() -> Iterator[Recording]:  # one log in memory at a time
+    def recordings() -> Iterator[CheckedLog]:  # one log in memory at a time
         yield _recording(waiting.pop(), slice(None) if order == sorted(order) else order)
         yield from (_recording(log) for _, log in logs)
 
@@ -152,7 +152,7 @@ def learn_more(
     return transfer(model, _recordings(model, paths, columns), progress)
 
 
-def _recordings(model: ArmModel, paths: Sequence[Path], columns: str | None) -> list[Recording]:
+def _recordings(model: ArmModel, paths: Sequence[Path], columns: str | None) -> list[CheckedLog]:
     logs = _logs(paths, columns, lambda: model)
     return [_recording(replace(log, prior=_prior(model, log, path))) for path, log in logs]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.firmware_gravity import (
-    Firmware,
+    FirmwareGravity,
     expect_feedback,
     expect_gravity,
     learn_gravity,
@@ -56,7 +56,7 @@ class Blend(Struct):
     adds_gravity: bool
     has_feedback: bool
     guided: bool  # whether `torque` was last left by hand-guiding
-    firmware: Firmware
+    firmware: FirmwareGravity
     given: Doubles  # the caller's prior, their feedback, and the seconds since their last call
     age: float  # of the model's last good sample
     samples: int
@@ -86,7 +86,7 @@ class Blend(Struct):
             JointBlend(limit=most, rate=fastest, trust=Trust(), trim=Trim())
             for most, fastest in zip(limit, rate, strict=True)
         ]
-        self.firmware, self.given = Firmware(arm.n), zeros(2 * arm.n + 1)
+        self.firmware, self.given = FirmwareGravity(arm.n), zeros(2 * arm.n + 1)
         self.samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
         self.excitation, self.undos = arm.supervisor.excitation, arm.supervisor.undos
         self.deviation, self.torque = zeros((2, arm.n))

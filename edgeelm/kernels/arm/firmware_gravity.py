@@ -48,7 +48,7 @@ class JointFirmware(Struct):
         self.terms, self.smoothed = zeros((2, len(prior)))
 
 
-class Firmware(Struct):
+class FirmwareGravity(Struct):
     """An arm's."""
 
     joints: list[JointFirmware]
@@ -61,7 +61,7 @@ class Firmware(Struct):
 
 
 @routine
-def expect_gravity(firmware: Firmware, arm: ArmCore, q: Doubles) -> None:
+def expect_gravity(firmware: FirmwareGravity, arm: ArmCore, q: Doubles) -> None:
     """Work out each joint's `gravity`."""
     n = arm.n
     for j in range(n):

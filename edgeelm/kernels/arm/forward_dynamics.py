@@ -41,7 +41,7 @@ LANES = VECTOR_BYTES // 8
 SHARPNESS = 1 / np.minimum(np.divide(PLAYS, 0.3), SLIDING)
 
 
-class Simulation(Struct):
+class ForwardDynamics(Struct):
     """Room to compute in. Every array after `slots` holds vectors; matrices are by rows."""
 
     n: int
@@ -89,7 +89,7 @@ class Simulation(Struct):
 
 
 @routine(forceinline=True)
-def clear(sim: Simulation, values: Lanes, count: int) -> None:
+def clear(sim: ForwardDynamics, values: Lanes, count: int) -> None:
     zero = 0.0 * vectors(sim.values)[0]
     for i in range(count):
         values[i] = zero
@@ -112,7 +112,7 @@ def speed_of(n: int, axis: int) -> int:
 
 
 @routine
-def as_logged(sim: Simulation, matrix: Lanes, out: Lanes) -> None:
+def as_logged(sim: ForwardDynamics, matrix: Lanes, out: Lanes) -> None:
     """out = T' matrix T. They may be the same."""
     chain, n, half = sim.dynamics.links, sim.n, vectors(sim.spare)
     if not chain.coupled:
@@ -130,7 +130,7 @@ def as_logged(sim: Simulation, matrix: Lanes, out: Lanes) -> None:
 
 
 @routine
-def place(sim: Simulation) -> None:
+def place(sim: ForwardDynamics) -> None:
     """Place the links at `inputs`, and fill `mass`, and `gravity` with the links' part."""
     chain, n, joints, frames = sim.dynamics.links, sim.n, vectors(sim.joints), vectors(sim.frames)
     mass, gravity = vectors(sim.mass), vectors(sim.gravity)
@@ -150,7 +150,7 @@ def place(sim: Simulation) -> None:
 
 
 @routine
-def _fill_signals(sim: Simulation) -> None:
+def _fill_signals(sim: ForwardDynamics) -> None:
     n, state, values = sim.n, vectors(sim.inputs), vectors(sim.values)
     n_axes = 3 * n - 2
     for j in range(n):
@@ -167,7 +167,7 @@ def _fill_signals(sim: Simulation) -> None:
 
 
 @routine
-def add_nodes(sim: Simulation, differentiate: bool) -> None:
+def add_nodes(sim: ForwardDynamics, differentiate: bool) -> None:
     """After `place`: complete `gravity`, and fill `friction`."""
     n, dynamics, network = sim.n, sim.dynamics, sim.dynamics.learner.network
     values, sums, slots = vectors(sim.values), vectors(sim.sums), sim.slots
@@ -193,7 +193,7 @@ def add_nodes(sim: Simulation, differentiate: bool) -> None:
 
 
 @routine
-def fill_bias(sim: Simulation, differentiate: bool) -> None:
+def fill_bias(sim: ForwardDynamics, differentiate: bool) -> None:
     """Everything but `qdd`, at `inputs`."""
     chain, n, joints, frames = sim.dynamics.links, sim.n, vectors(sim.joints), vectors(sim.frames)
     bias = vectors(sim.bias)
@@ -209,7 +209,7 @@ def fill_bias(sim: Simulation, differentiate: bool) -> None:
 
 
 @routine
-def factorise(sim: Simulation) -> None:
+def factorise(sim: ForwardDynamics) -> None:
     """`mass` = L D L', with L below the diagonal of `factor`, L D above it, and 1 / D on it."""
     n, mass, factor = sim.n, vectors(sim.mass), vectors(sim.factor)
     for i in range(n):
@@ -224,7 +224,7 @@ def factorise(sim: Simulation) -> None:
 
 
 @routine
-def solve(sim: Simulation, x: Lanes, stride: int) -> None:
+def solve(sim: ForwardDynamics, x: Lanes, stride: int) -> None:
     """Replace a column, whose entries lie `stride` apart, by inv(mass) times it."""
     n, factor = sim.n, vectors(sim.factor)
     for i in range(n):
@@ -240,7 +240,7 @@ def solve(sim: Simulation, x: Lanes, stride: int) -> None:
 
 
 @routine
-def accelerate(sim: Simulation) -> None:
+def accelerate(sim: ForwardDynamics) -> None:
     """Fill `qdd`, after `fill_bias`."""
     n, qdd = sim.n, vectors(sim.qdd)
     factorise(sim)
@@ -252,7 +252,7 @@ def accelerate(sim: Simulation) -> None:
 
 
 @routine
-def invert(sim: Simulation, out: Lanes) -> None:
+def invert(sim: ForwardDynamics, out: Lanes) -> None:
     n = sim.n
     clear(sim, out, n * n)
     for j in range(n):
@@ -261,7 +261,7 @@ def invert(sim: Simulation, out: Lanes) -> None:
 
 
 @routine
-def advance_state(sim: Simulation, dt: float) -> None:
+def advance_state(sim: ForwardDynamics, dt: float) -> None:
     """One step of semi-implicit Euler.
 
     Friction that could reverse an axis within the step is taken implicitly, as damping at its

@@ -1,7 +1,7 @@
 """The exact derivatives of forward dynamics, for a vector of states at once."""
 
 from edgeelm.kernels.arm.forward_dynamics import (
-    Simulation,
+    ForwardDynamics,
     as_logged,
     axis_joints,
     clear,
@@ -26,7 +26,7 @@ from edgeelm.kernels.runtime.simd import (
 
 
 @routine
-def _pull_nodes(sim: Simulation, joint: int) -> None:
+def _pull_nodes(sim: ForwardDynamics, joint: int) -> None:
     """Fill `pulls` with the derivatives of one joint's nodes by the network's inputs."""
     n, network, slots = sim.n, sim.dynamics.learner.network, sim.slots
     values, pulls = vectors(sim.values), vectors(sim.pulls)
@@ -54,7 +54,7 @@ def _pull_nodes(sim: Simulation, joint: int) -> None:
 
 
 @routine
-def differentiate(sim: Simulation) -> None:
+def differentiate(sim: ForwardDynamics) -> None:
     """Fill `derivatives`, as -inv(M) times those of inverse dynamics at the present `qdd`."""
     chain, n, joints, frames = sim.dynamics.links, sim.n, vectors(sim.joints), vectors(sim.frames)
     by_q, pulls, n_axes = vectors(sim.derivatives), vectors(sim.pulls), 3 * sim.n - 2

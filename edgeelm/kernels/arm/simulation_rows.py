@@ -4,7 +4,7 @@ import numpy as np
 
 from edgeelm.kernels.arm.forward_dynamics import (
     LANES,
-    Simulation,
+    ForwardDynamics,
     accelerate,
     add_nodes,
     advance_state,
@@ -36,7 +36,7 @@ def _from_lanes(source: Doubles, size: int, count: int, stride: int, rows: Doubl
 
 
 @kernel(nogil=True)
-def evaluate_rows(sim: Simulation, quantity: int, states: np.ndarray, out: np.ndarray) -> None:
+def evaluate_rows(sim: ForwardDynamics, quantity: int, states: np.ndarray, out: np.ndarray) -> None:
     """One quantity for each row of q, qd and tau."""
     size = out.shape[1]
     for first in range(0, len(states), LANES):
@@ -59,7 +59,12 @@ def evaluate_rows(sim: Simulation, quantity: int, states: np.ndarray, out: np.nd
 
 @kernel(nogil=True)
 def roll_out(
-    sim: Simulation, starts: np.ndarray, tau: np.ndarray, dt: float, q: np.ndarray, qd: np.ndarray
+    sim: ForwardDynamics,
+    starts: np.ndarray,
+    tau: np.ndarray,
+    dt: float,
+    q: np.ndarray,
+    qd: np.ndarray,
 ) -> None:
     """From each row of q and qd in `starts`, apply (batch, steps, n) torques."""
     batch, steps, n = tau.shape

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.models.arm.model import ArmModel
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 
 _WRENCH = [f"external_{part}_{axis}" for part in ("force", "moment") for axis in "xyz"]
 
@@ -35,7 +35,7 @@ class External:
         out[...] = supervisor.wrench.fit.estimate if self._is_wrench else supervisor.external
 
 
-def felt_along(model: ArmModel, log: Recording, kind: str) -> tuple[list[str], np.ndarray]:
+def felt_along(model: ArmModel, log: CheckedLog, kind: str) -> tuple[list[str], np.ndarray]:
     """Names and columns of what a frozen copy feels at each row, and of whether it is a contact."""
     model = copy.deepcopy(model).freeze()
     external, core = External(model, kind), model.core

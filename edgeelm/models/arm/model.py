@@ -20,7 +20,7 @@ from edgeelm.models.arm.dynamics import MOST_SEARCHED_JOINTS, Dynamics
 from edgeelm.models.arm.faulty_stretches import Timeline, describe
 from edgeelm.models.arm.input_buffers import InputBuffers
 from edgeelm.models.arm.packing import pack
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.refit_scheduler import RefitScheduler
 from edgeelm.models.arm.simulation import ArmSimulation
 from edgeelm.models.base import Signal
@@ -168,9 +168,9 @@ class ArmModel(ArmSimulation):
         Missing derivatives come from a window centred on each row. `t` may be None if none are
         missing.
         """
-        return self.predict_run(Recording(self.n_joints, t, q, None, qd, qdd, prior).screened())
+        return self.predict_run(CheckedLog(self.n_joints, t, q, None, qd, qdd, prior).screened())
 
-    def predict_run(self, log: Recording) -> np.ndarray:
+    def predict_run(self, log: CheckedLog) -> np.ndarray:
         """`predict` on a checked log, whose torques are not read."""
         self._input_buffers.check_prior(log.given[2])
         track = Track(self.n_joints, self.core.n_signals)
@@ -195,11 +195,11 @@ class ArmModel(ArmSimulation):
         Stretches that the rest of the log contradicts are left out, with a warning, and listed in
         `left_out`. `progress` is called with the share done.
         """
-        log = Recording(self.n_joints, t, q, tau, qd, qdd, prior)
+        log = CheckedLog(self.n_joints, t, q, tau, qd, qdd, prior)
         return self.fit_runs([log.screened()], progress)
 
     def fit_runs(
-        self, logs: Iterable[Recording], progress: Progress = None, *, all_rows: bool = False
+        self, logs: Iterable[CheckedLog], progress: Progress = None, *, all_rows: bool = False
     ) -> "ArmModel":
         """`fit` on several logs, taken one at a time. `all_rows` keeps what looks like a fault."""
         fresh = self._blank()  # a refused log, or Ctrl-C, leaves this model as it was
@@ -231,7 +231,7 @@ class ArmModel(ArmSimulation):
         """`step` through rows at compiled speed. `out` receives what each step would return."""
         if self.frozen:
             raise InputError("this model is frozen; call unfreeze() before partial_fit()")
-        log = Recording(self.n_joints, t, q, tau, qd, qdd, prior)
+        log = CheckedLog(self.n_joints, t, q, tau, qd, qdd, prior)
         if not self.samples:
             log.check_time()
         if out is not None:
@@ -241,7 +241,7 @@ class ArmModel(ArmSimulation):
 
     def _feed(
         self,
-        log: Recording,
+        log: CheckedLog,
         online: bool,
         progress: Progress,
         out: np.ndarray | None = None,

@@ -50,7 +50,7 @@ def check_seconds(t: np.ndarray, must_derive: bool, online: bool = True) -> None
         )
 
 
-class Recording:
+class CheckedLog:
     """Checked columns. `given` says whether qd, qdd and a prior are among them.
 
     `repeats` marks rows with no positions of their own, which are predicted as the row before.
@@ -84,14 +84,14 @@ class Recording:
     def __len__(self) -> int:
         return len(self._t)
 
-    def __getitem__(self, rows: slice) -> "Recording":
+    def __getitem__(self, rows: slice) -> "CheckedLog":
         part = copy.copy(self)
         part._t, part._columns = self._t[rows], [c if c is None else c[rows] for c in self._columns]
         part._repeats = None if self._repeats is None else self._repeats[rows]
         return part
 
     @np.errstate(all="ignore")
-    def screened(self) -> "Recording":
+    def screened(self) -> "CheckedLog":
         """A user's arrays, checked and repaired as a log's are. Repairs are logged as warnings."""
         q, qd, qdd, tau, prior = self._columns
         self.check_time(online=False)
@@ -105,7 +105,7 @@ class Recording:
         for text in repairs.notes.values():
             logging.getLogger("edgeelm").warning(text)
         t, q, qd, qdd, tau = motion
-        return Recording(self._n, t, q, tau, qd, qdd, prior, repairs.repeats)
+        return CheckedLog(self._n, t, q, tau, qd, qdd, prior, repairs.repeats)
 
     def check_time(self, online: bool = True) -> None:
         check_seconds(self._t, not all(self.given[:2]), online)

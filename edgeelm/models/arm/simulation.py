@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm import simulation_rows as kernels
-from edgeelm.kernels.arm.forward_dynamics import LANES, Simulation
+from edgeelm.kernels.arm.forward_dynamics import LANES, ForwardDynamics
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
 from edgeelm.models.arm.packing import node_slots
@@ -46,8 +46,8 @@ class _Evaluator:
             for quantity, out in enumerate(self.outputs)
         ]
 
-    def workspace(self, inertia: np.ndarray) -> Simulation:
-        return Simulation(self.packed, inertia.ravel(), self._slots)
+    def workspace(self, inertia: np.ndarray) -> ForwardDynamics:
+        return ForwardDynamics(self.packed, inertia.ravel(), self._slots)
 
     def carry(self, payload: Any) -> None:
         if (carried := payload.applied.tobytes() if payload.active else b"") != self._carried:
@@ -156,7 +156,7 @@ class ArmSimulation(ArmStatus):
         starts = _rows(start, batch, (2 * n,))
         torques, (positions, speeds) = _rows(tau, batch, shape), np.empty((2, count, *shape))
 
-        def run(simulation: Simulation, some: slice) -> None:
+        def run(simulation: ForwardDynamics, some: slice) -> None:
             kernels.roll_out(
                 simulation, starts[some], torques[some], dt, positions[some], speeds[some]
             )

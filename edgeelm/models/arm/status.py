@@ -19,7 +19,7 @@ from edgeelm.models.base import Model
 from edgeelm.robot.chain import Chain
 
 
-class Payload(NamedTuple):
+class CarriedLoad(NamedTuple):
     """Mass added to the last link [kg], and its centre in that link's frame [m]."""
 
     mass: float
@@ -45,16 +45,16 @@ class ArmStatus(Model):
     _estimate_wrench: Callable[[], None]
 
     @property
-    def payload(self) -> Payload | None:
+    def payload(self) -> CarriedLoad | None:
         """What has been added to the tool; None without a robot file, or torques in amperes."""
         chain = self._refit_scheduler.chain
         if chain is None or self._why_no_newtons:
             return None
         mass, *moment = self.core.payload.applied[:4].tolist()
         if mass == 0:
-            return Payload(0.0, np.zeros(3))
+            return CarriedLoad(0.0, np.zeros(3))
         centre = np.linalg.solve(chain.tool_frame, [*np.divide(moment, mass), 1.0])
-        return Payload(mass, centre[:3])
+        return CarriedLoad(mass, centre[:3])
 
     @property
     def weighing(self) -> Weighing:

@@ -25,7 +25,7 @@ _KINDS = ("line", "refined line", "mechanical", "network")  # simplest first
 
 
 @dataclass(frozen=True)
-class Trial:
+class LagTrial:
     """A way to model the plant, with the held-out mean squared error that it reached."""
 
     frame: PlantScaling
@@ -71,13 +71,13 @@ def identify(
 
 def _choose(
     search: "_Search", frame: PlantScaling, options: list[int], progress: Callable[[float], None]
-) -> tuple[Trial, dict[int, float]]:
+) -> tuple[LagTrial, dict[int, float]]:
     """The best trial, and the least error at each number of lags. Lines narrow the search."""
     frames = [replace(frame, lags=n, integrating=flag) for n in options for flag in (True, False)]
     lines = [trial for frame in frames for trial in search.lines(frame)]
     line = _simplest(lines).frame
     tried = [n for n in options if n <= _ALWAYS_TRIED or n == line.lags]
-    trials: list[Trial] = []
+    trials: list[LagTrial] = []
     for done, n in enumerate(options):
         progress((1 + done) / (1 + len(options)))
         # Lags are also added for as long as the last ones helped.
@@ -96,7 +96,7 @@ def _choose(
     return best, curve
 
 
-def _simplest(trials: list[Trial]) -> Trial:
+def _simplest(trials: list[LagTrial]) -> LagTrial:
     least = min(trial.error for trial in trials)
     tied = [trial for trial in trials if trial.error <= _TIE * least + _EXACT]
     return min(
@@ -135,15 +135,15 @@ class _Search:
         late = self._data(frame, self._late, 1, 2 * LONGEST)
         return self._data(frame, self._early, size, most), late
 
-    def lines(self, frame: PlantScaling) -> list[Trial]:
+    def lines(self, frame: PlantScaling) -> list[LagTrial]:
         """Linear models, refined and not: with many lags, refining can overfit."""
         early, late = self._split(frame, size := self._size(frame, 0))
         found = {"line": one_step(early)}
         if frame.lags <= _ALWAYS_TRIED:
             found["refined line"] = train(early, found["line"], late, _searching(size))
-        return [Trial(frame, k, late.error(w), early.error(w), (w,)) for k, w in found.items()]
+        return [LagTrial(frame, k, late.error(w), early.error(w), (w,)) for k, w in found.items()]
 
-    def mechanical(self, frame: PlantScaling) -> list[Trial]:
+    def mechanical(self, frame: PlantScaling) -> list[LagTrial]:
         """A line with springs and friction, if the frame has room for any and they are few."""
         hidden = training.mechanical_units(frame, self._width(frame))
         size = frame.n_outputs * sum(hidden.shape)
@@ -151,9 +151,11 @@ class _Search:
             return []
         early, late = self._split(frame, size, 3 * LONGEST)
         weights = train(early, one_step(early, hidden, 1e-9 * len(early.Z)), late, HORIZONS, True)
-        return [Trial(frame, "mechanical", late.error(weights), early.error(weights), (weights,))]
+        return [
+            LagTrial(frame, "mechanical", late.error(weights), early.error(weights), (weights,))
+        ]
 
-    def network(self, frame: PlantScaling) -> Trial:
+    def network(self, frame: PlantScaling) -> LagTrial:
         """A small committee of networks."""
         early, late = self._split(frame, size := self._size(frame, self._units(frame)))
         members = tuple(
@@ -161,7 +163,7 @@ class _Search:
             for index in range(_committee_size(early, size, 4))
         )
         mean = average(early, members)
-        return Trial(frame, "network", late.error(mean), early.error(mean), members)
+        return LagTrial(frame, "network", late.error(mean), early.error(mean), members)
 
     def _units(self, frame: PlantScaling) -> int:
         return min(4 + frame.n_outputs * (2 if len(self._early) < 2000 else 8), _MOST_UNITS)
@@ -172,7 +174,7 @@ class _Search:
         start = one_step(data) if index % 2 else training.grown(data, units, rng)
         return training.filled(start, units, rng)
 
-    def finish(self, trial: Trial, progress: Callable[[float], None]) -> Weights:
+    def finish(self, trial: LagTrial, progress: Callable[[float], None]) -> Weights:
         """Fit the trial's way to all the rows."""
         frame, first, fixed = trial.frame, trial.members[0], trial.kind == "mechanical"
         size = first.output.size if fixed else first.size

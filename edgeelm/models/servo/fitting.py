@@ -9,9 +9,14 @@ from edgeelm.kernels.servo import step as kernels
 from edgeelm.kernels.servo.core import ServoCore
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.model import ArmModel, Progress
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
-from edgeelm.models.servo.identification import Sample, find_backlash, find_delay, find_stiffness
+from edgeelm.models.servo.identification import (
+    ServoSample,
+    find_backlash,
+    find_delay,
+    find_stiffness,
+)
 from edgeelm.models.servo.runs import Runs
 
 _ROUNDS = 3  # of fitting the arm, each on what the last one's backlash leaves
@@ -41,7 +46,7 @@ def fit_servos(
             break
         torque = stiffness * (errors - play_along(core, runs))
         # An error that repeats from row to row is a servo at rest, and no stuck sensor.
-        log = Recording(arm.n_joints, runs.t, runs.q, torque)
+        log = CheckedLog(arm.n_joints, runs.t, runs.q, torque)
         core.arm = arm.fit_runs([log], all_rows=True).core
         if progress is not None:
             progress((done + 1) / _ROUNDS)
@@ -57,8 +62,8 @@ def fit_servos(
     return core, arm, np.sqrt(np.minimum(left / raw_square, 1e6))
 
 
-def _checked_sample(runs: Runs) -> Sample:
-    if len(runs.rows) < FEWEST_ROWS or len(sample := Sample(runs)) < FEWEST_ROWS:
+def _checked_sample(runs: Runs) -> ServoSample:
+    if len(runs.rows) < FEWEST_ROWS or len(sample := ServoSample(runs)) < FEWEST_ROWS:
         raise InputError(
             f"there is too little to learn from: {len(runs.rows)} rows with a time and positions. "
             "Record at least a few seconds of unbroken motion, with its setpoints."
@@ -86,7 +91,9 @@ def _link_torque(dynamics: Dynamics, motion: np.ndarray) -> np.ndarray:
     return (dynamics.chain.regressor(q, qd, qdd) - gravity) @ dynamics.inertia * dynamics.rigid
 
 
-def _find_play(core: ServoCore, sample: Sample, dynamics: Dynamics, stiffness: np.ndarray) -> bool:
+def _find_play(
+    core: ServoCore, sample: ServoSample, dynamics: Dynamics, stiffness: np.ndarray
+) -> bool:
     """Set each joint's backlash. Returns whether any has one, or had."""
     if not dynamics.physical:
         return False

@@ -24,7 +24,7 @@ _RIDGE = 0.003, 0.1  # on the offset and the crossing
 _SHARES = (0.0, 0.08, 0.3), (0.0, 0.02), (0.0, 0.1, 0.2, 0.4, 0.7), (1e-6, 1e-5, 4e-5, 1.5e-4)
 
 
-class Sample:
+class ServoSample:
     """Rows of a log to regress on, with positions and setpoints low-passed alike.
 
     Attributes:
@@ -80,7 +80,7 @@ def _lagged(values: np.ndarray, lag: float, period: float) -> np.ndarray:
     return lfilter([1 - kept], [1, -kept], values, axis=0)
 
 
-def find_delay(sample: Sample) -> float:
+def find_delay(sample: ServoSample) -> float:
     """The delay that leaves the least error, and no servo with a negative inertia or damping.
 
     Too long a delay is nearly made up for by those two, so their signs bound it. What is left
@@ -105,7 +105,7 @@ def find_delay(sample: Sample) -> float:
     return float(min(np.unique((coarse + _DELAY_STEP * np.arange(-3, 4)).clip(0)), key=cost))
 
 
-def find_stiffness(sample: Sample, delay: float, torque: np.ndarray) -> np.ndarray | None:
+def find_stiffness(sample: ServoSample, delay: float, torque: np.ndarray) -> np.ndarray | None:
     """(n,) in Nm/rad, from the sag under the links' `torque` (rows, n); None if none shows.
 
     A joint that carries too little to tell is given the stiffness of the one that tells best.
@@ -129,7 +129,9 @@ def find_stiffness(sample: Sample, delay: float, torque: np.ndarray) -> np.ndarr
     return 1 / np.where(own_type, compliance, best)
 
 
-def find_backlash(sample: Sample, errors: np.ndarray, joint: int, load: np.ndarray) -> Backlash:
+def find_backlash(
+    sample: ServoSample, errors: np.ndarray, joint: int, load: np.ndarray
+) -> Backlash:
     """The gear that best explains a joint's `errors`, or one with no play.
 
     `load` is the links' torque over the stiffness, along `sample.calm`.

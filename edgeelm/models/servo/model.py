@@ -15,7 +15,7 @@ from edgeelm.kernels.servo.core import ServoCore
 from edgeelm.models import checks
 from edgeelm.models.arm.input_buffers import stage, stage_time
 from edgeelm.models.arm.model import ArmModel, Progress
-from edgeelm.models.arm.recording import Recording, check_seconds
+from edgeelm.models.arm.recording import CheckedLog, check_seconds
 from edgeelm.models.base import Signal, rebuild
 from edgeelm.models.servo import units
 from edgeelm.models.servo.fitting import fit_servos, play_along
@@ -138,7 +138,7 @@ class ServoModel(ServoStatus):
         t, q, _ = self._checked(t, q, None)
         scale, zero = self.core.joints[0].scale, self.core.joints[0].zero
         runs, result = Runs(t, scale * q + zero), np.full(q.shape, np.nan)
-        torque = self.arm.predict_run(Recording(self.n_joints, runs.t, runs.q, None))
+        torque = self.arm.predict_run(CheckedLog(self.n_joints, runs.t, runs.q, None))
         acting = runs.q + torque / self.each("stiffness") + play_along(self.core, runs)
         result[runs.rows] = (runs.later(acting, self.core.delay) - zero) / scale
         return result

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeelm.kernels.arm.friction_hysteresis import LEAP
 from edgeelm.kernels.arm.savitzky_golay import Window
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.motion.stamps import usual_step
 
 _STRETCH, _STRETCHES, _FINEST = 8.0, 4, 0.005  # an excerpt: [s], how many, and its rows [s]
@@ -64,5 +64,5 @@ class Runs:
     def motion(self, learned: Window) -> np.ndarray:
         """(rows, 3 n) q, qd and qdd, smoothed as `learned` does."""
         n = self.q.shape[1]
-        pieces = Recording(n, self.t, self.q, None).completed(learned)
+        pieces = CheckedLog(n, self.t, self.q, None).completed(learned)
         return np.vstack([np.empty((0, 3 * n)), *(rows[:, : 3 * n] for _, rows in pieces)])

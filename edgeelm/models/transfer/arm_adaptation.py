@@ -19,7 +19,7 @@ from edgeelm.models.arm.identification.physical_fit import likely_links, link_re
 from edgeelm.models.arm.identification.validation import FOLDS
 from edgeelm.models.arm.model import ArmModel
 from edgeelm.models.arm.nodes import friction_nodes
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.refit import ready
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
 from edgeelm.models.arm.signals import Signals
@@ -31,7 +31,7 @@ _MOST_ROWS = 2000
 
 
 def adapt_arm(
-    model: ArmModel, logs: Sequence[Recording], watcher: ArmModel, keep_grown: bool
+    model: ArmModel, logs: Sequence[CheckedLog], watcher: ArmModel, keep_grown: bool
 ) -> ArmModel:
     """A copy of the model, fitted to the logs of a changed arm.
 

@@ -32,7 +32,7 @@ def _places(model: Any, channels: Sequence[str], names: Sequence[str], needed: b
     return [] if None in places else places
 
 
-class Plant:
+class ServedPlant:
     """Replies with the prediction for a sample's inputs."""
 
     def __init__(self, model: Any, first: Sample, learning: bool) -> None:
@@ -50,7 +50,7 @@ class Plant:
         """`answer` has done so."""
 
 
-class Arm:
+class ServedArm:
     """Replies with feed-forward for the sample's target, or else with its predicted torque."""
 
     def __init__(self, model: Any, first: Sample, learning: bool) -> None:
@@ -156,7 +156,7 @@ class Server:
         for wire in self._wires:
             for sample in wire.feed(data):
                 if sample.names != self.names:
-                    kind = Arm if self._model.kind == "arm" else Plant
+                    kind = ServedArm if self._model.kind == "arm" else ServedPlant
                     self.names, self._wires = sample.names, [wire]
                     self._handler = kind(self._model, sample, self._learning)
                 reply = self._handler.answer(sample)

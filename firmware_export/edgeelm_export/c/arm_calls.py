@@ -9,7 +9,7 @@ from numpy.linalg import eigvalsh
 from edgeelm.kernels.arm import compensator, hand_guiding, step
 from edgeelm.kernels.arm.compensator import Blend
 from edgeelm.kernels.arm.core import ArmCore
-from edgeelm.kernels.arm.forward_dynamics import Simulation
+from edgeelm.kernels.arm.forward_dynamics import ForwardDynamics
 from edgeelm.kernels.arm.hand_guiding import Guide
 from edgeelm.kernels.arm.inverse_dynamics import add_rigid_torque
 from edgeelm.kernels.arm.rows import prior_of, qd_of, qdd_of, row_size, tau_of
@@ -78,7 +78,7 @@ class ArmBoard(Struct):
     arm: ArmCore
     blend: Blend
     guide: Guide
-    simulation: Simulation
+    simulation: ForwardDynamics
     least_spread: Doubles  # for each link, what `made_consistent` leaves of it
     spread: Doubles
 
@@ -106,7 +106,7 @@ class ArmBoard(Struct):
         self.blend, self.guide = parts._blend, parts._guide
         if arm.dynamics.physical and not self.uses_prior and "dynamics" not in self._without:
             slots = node_slots(model.dynamics.network)
-            self.simulation = Simulation(arm.dynamics, arm.dynamics.inertia, slots)
+            self.simulation = ForwardDynamics(arm.dynamics, arm.dynamics.inertia, slots)
             J = pseudo_inertia(arm.dynamics.inertia.reshape(n, 10))
             central = J[:, :3, :3] - J[:, :3, 3:] * J[:, 3:, :3] / J[:, 3:, 3:]
             self.least_spread, self.spread = aligned(1e-3 * eigvalsh(central)[:, 0]), zeros(18)

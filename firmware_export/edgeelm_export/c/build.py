@@ -18,7 +18,7 @@ from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.c import avr
 from edgeelm_export.c.arm_calls import ArmBoard
 from edgeelm_export.c.plant_calls import PlantBoard
-from edgeelm_export.translator.layout import Layout, c_struct
+from edgeelm_export.translator.layout import StateLayout, c_struct
 from edgeelm_export.translator.program import Program
 
 _USUAL_RATE = 1000.0  # a window has room for a loop this fast, or for the log's if faster [Hz]
@@ -158,7 +158,7 @@ class Build:
         """The C state as a ctypes Structure."""
         if self._like is None:
             return c_struct(self.program.members, avr)
-        known, layout = self._like.program, Layout(self.board, self.target.real, self.learned)
+        known, layout = self._like.program, StateLayout(self.board, self.target.real, self.learned)
         own = {path: struct for struct, path in layout.paths.items()}
         places = [need[1] for need in known.needs if need[0] == "state"]
         needs = {("state", (own[known.layout.paths[struct]], field)) for struct, field in places}

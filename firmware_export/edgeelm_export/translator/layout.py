@@ -42,7 +42,7 @@ def declared(struct: Any, field: str) -> Any:
     raise Refusal(f"`{field}` is no field of a kind that boards have")
 
 
-class Layout:
+class StateLayout:
     """The Structs under `root`. `homes` moves arrays to other places in the state."""
 
     def __init__(self, root: Struct, real: str, homes: Mapping[Place, Path]) -> None:
@@ -188,7 +188,7 @@ class Layout:
 
 
 def c_members(tree: Mapping[str, Any], remarks: Mapping[str, str] | None = None) -> str:
-    """`Layout.members` as the inside of a C struct."""
+    """`StateLayout.members` as the inside of a C struct."""
     lines = []
     for name, member in tree.items():
         if isinstance(member, dict):
@@ -200,7 +200,7 @@ def c_members(tree: Mapping[str, Any], remarks: Mapping[str, str] | None = None)
 
 
 def c_struct(tree: Mapping[str, Any], avr: bool = False) -> Any:
-    """`Layout.members` as a ctypes Structure: as a 32-bit or 64-bit processor has it, or an AVR."""
+    """`StateLayout.members` as a ctypes Structure: as a 32-bit or 64-bit processor has it, or an AVR."""
     names = {"int": "int16" if avr else "int32", "double": "float" if avr else "double"}
     fields = []
     for name, member in tree.items():

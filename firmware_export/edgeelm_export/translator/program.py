@@ -22,7 +22,7 @@ from edgeelm_export.translator import code as c
 from edgeelm_export.translator.calls import Calls
 from edgeelm_export.translator.code import Code, Handle, Need, Place, Pointer, Refusal, widest
 from edgeelm_export.translator.function import Function, Untranslatable
-from edgeelm_export.translator.layout import Layout, Path, snake_case
+from edgeelm_export.translator.layout import Path, StateLayout, snake_case
 
 Given = Annotated[np.ndarray, "an input of the caller's, which is not written"]
 _CALLER = frozenset([None])
@@ -70,7 +70,7 @@ class Program:
             (kind, need[1]): True for need in self.needs for kind in ("read", "written")
         }
         try:
-            self.layout = Layout(root, real, homes or {})
+            self.layout = StateLayout(root, real, homes or {})
             self.entries = {name: self._enter(root, function) for name, function in entries.items()}
             while self._stale:
                 self._translate(next(iter(self._stale)))

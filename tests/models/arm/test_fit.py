@@ -7,7 +7,7 @@ import pytest
 
 import edgeelm
 from edgeelm.errors import InputError
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.scores import nmse
 
 
@@ -41,7 +41,7 @@ def test_nodes_are_grown_for_what_no_rigid_body_does(record):
         return 3 * np.tanh(8 * (log.q[:, ::-1] + 0.2)) * np.tanh(log.qd / 0.03)
 
     logs, test = [record(seed=seed) for seed in range(4)], record(seed=5)
-    runs = [Recording(2, log.t, log.q, log.tau + extra(log), log.qd, log.qdd) for log in logs]
+    runs = [CheckedLog(2, log.t, log.q, log.tau + extra(log), log.qd, log.qdd) for log in logs]
     model = edgeelm.ArmModel(2).fit_runs(runs)
     errors = model.predict(test.t, test.q, test.qd, test.qdd) - test.clean - extra(test)
     assert errors.std() < 0.2 * extra(test).std()

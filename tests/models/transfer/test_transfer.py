@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import edgeelm
 import edgeelm_sim as sim
 from edgeelm.cli import app
-from edgeelm.models.arm.recording import Recording
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.scores import held_out_outputs, nmse
 from edgeelm.models.transfer import transfer
 from edgeelm.models.transfer.selection import CASES
@@ -76,7 +76,7 @@ def test_a_narx_follows_a_changed_plant():
 
 
 def recording(log):
-    return Recording(log.q.shape[1], log.t, log.q, log.tau, log.qd)
+    return CheckedLog(log.q.shape[1], log.t, log.q, log.tau, log.qd)
 
 
 @pytest.mark.slow
