@@ -57,6 +57,8 @@ def take_all(arm: ArmCore) -> None:
     undo.taken, undo.since_recent, undo.since_successor, undo.vote = True, 0.0, 0.0, 0.0
     for j in range(arm.n):
         undo.drift[j] = undo.bias[j] = 0.0
+        # The error of the model that was trusted before would start another trial.
+        undo.smoothed[arm.supervisor.statistics.stride + j] = undo.smoothed[j]
 
 
 @routine

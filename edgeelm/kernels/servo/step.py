@@ -143,8 +143,11 @@ def step(servo: ServoCore) -> bool:
         if abs(error) + abs(raw) < 1e9:
             servo.explained[j] = (servo.past[j] - error - joint.zero) / joint.scale
         moving = abs(qd_of(arm.delayed.row, n)[j]) > SLIDING
-        if sound and moving and abs(raw) < 1e3 and (state == LEARNING or state == ADAPTING):  # noqa: SIM109
-            _score(joint, raw, arm.residual[j] / joint.stiffness, dt)
+        left = arm.residual[j] / joint.stiffness
+        # No push leaves a joint right on its setpoint for long, so that counts in any state.
+        counts = state == LEARNING or state == ADAPTING or abs(raw) < 0.2 * abs(left)  # noqa: SIM109
+        if sound and moving and abs(raw) < 1e3 and counts:
+            _score(joint, raw, left, dt)
     return due
 
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from edgeelm.kernels.arm.residual_statistics import SLIDING
 from edgeelm.models.arm.dynamics import Dynamics
-from edgeelm.models.arm.identification.delay import advanced
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.time_shift import advanced
 
 _REACH = 0.15  # errors are averaged over this long each way [s]
 _FITTED_ROWS, _ROUNDS = 1200, 6

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from edgeelm.kernels.arm.residual_statistics import SLIDING
 from edgeelm.models.arm import drives, nodes
 from edgeelm.models.arm.dynamics import Dynamics
-from edgeelm.models.arm.identification.delay import advanced, find_delay
+from edgeelm.models.arm.identification.delay import find_delay
 from edgeelm.models.arm.identification.gear_ripple import ripple_nodes
 from edgeelm.models.arm.identification.geometry_choice import choose_geometry
 from edgeelm.models.arm.identification.kinematic_calibration import Geometry
@@ -20,6 +20,7 @@ from edgeelm.models.arm.packing import pack
 from edgeelm.models.arm.refit_process import Refit, RefitJob
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.stored_rows import less_payload, payload_is_real, without_strays
+from edgeelm.models.arm.time_shift import advanced
 from edgeelm.models.online.information_form import Evidence
 
 _LEARNED = 12  # grown nodes of each joint whose weights go on learning online

@@ -4,9 +4,9 @@ import numpy as np
 
 from edgeelm.kernels.arm.sample_buffer import SampleBuffer
 from edgeelm.models.arm.dynamics import Dynamics
-from edgeelm.models.arm.identification.delay import advanced
 from edgeelm.models.arm.identification.inertial_parameters import RigidProblem
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.time_shift import advanced
 from edgeelm.robot.chain import Chain
 
 

@@ -8,8 +8,8 @@ from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.payload_estimation import PER_KG
 from edgeelm.kernels.arm.residual_statistics import EXPERIENCED, LONG, RAW
 from edgeelm.models.arm.dynamics import Dynamics
-from edgeelm.models.arm.identification.delay import advanced
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.time_shift import advanced
 from edgeelm.robot.chain import Chain
 
 _BLOCKS = 8  # of the jackknife: few, as a model's errors last for seconds

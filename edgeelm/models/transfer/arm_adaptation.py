@@ -13,7 +13,6 @@ from edgeelm.errors import InputError
 from edgeelm.kernels.arm.payload_estimation import PayloadFilter
 from edgeelm.kernels.arm.sample_buffer import CAPACITY
 from edgeelm.models.arm.dynamics import Dynamics
-from edgeelm.models.arm.identification.delay import advanced
 from edgeelm.models.arm.identification.log_det_newton import Prior, minimise, solve
 from edgeelm.models.arm.identification.physical_fit import likely_links, link_regressors
 from edgeelm.models.arm.identification.validation import FOLDS
@@ -24,6 +23,7 @@ from edgeelm.models.arm.refit import ready
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.stored_rows import less_payload, without_strays
+from edgeelm.models.arm.time_shift import advanced
 from edgeelm.network.description import Block
 
 _RIDGES = 10.0 ** np.arange(-5, 3)  # strengths of the prior

@@ -200,7 +200,7 @@ def c_members(tree: Mapping[str, Any], remarks: Mapping[str, str] | None = None)
 
 
 def c_struct(tree: Mapping[str, Any], avr: bool = False) -> Any:
-    """`StateLayout.members` as a ctypes Structure: as a 32-bit or 64-bit processor has it, or an AVR."""
+    """`StateLayout.members` as a ctypes Structure, for a 32-bit or 64-bit processor or an AVR."""
     names = {"int": "int16" if avr else "int32", "double": "float" if avr else "double"}
     fields = []
     for name, member in tree.items():
