@@ -17,6 +17,8 @@ from edgeelm.workflows.calibration import Plan, calibrate
 from edgeelm_sim import drives
 from edgeelm_sim.servos import ServoArm, Servos
 
+pytestmark = pytest.mark.slow
+
 START = [0.3, -0.4, 0.5, -0.2, 0.1]  # as on the `bus`
 
 
@@ -114,7 +116,6 @@ def test_an_arm_that_was_moved_after_the_preview_is_left_alone(plan):
     assert not device.enabled.any()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["feetech"], indirect=True)
 def test_nothing_moves_until_the_user_agrees(bus, tmp_path):
     command = ["calibrate", f"feetech:{bus.path}", "--robot", "arm5", "-o", str(tmp_path / "a.elm")]
@@ -134,7 +135,6 @@ def test_a_bus_is_a_stream_s_source(protocol, bus, tmp_path):
     assert not bus.arm.enabled.any()
 
 
-@pytest.mark.slow
 def test_a_calibration_over_a_flawed_bus(plan, bus, connect, tmp_path):
     device = connect(rate=10)
     device.period, bus.flaws.lost, bus.flaws.damaged = 0.02, 0.001, 0.001
@@ -146,7 +146,6 @@ def test_a_calibration_over_a_flawed_bus(plan, bus, connect, tmp_path):
     assert (edgeelm.load(tmp_path / "servo.elm").trust == 1).all()
 
 
-@pytest.mark.slow
 def test_a_torque_arm_plugs_in():
     device = runpy.run_path(str(Path(__file__).parents[2] / "examples/torque_arm.py"))[
         "open_device"
@@ -156,7 +155,6 @@ def test_a_torque_arm_plugs_in():
     assert (outcome.after < outcome.before / 5).all()
 
 
-@pytest.mark.slow
 def test_a_soft_slow_arm_that_starts_on_its_stops_feels_no_contact():
     arm = ServoArm("arm5", Servos(stiffness=7.7, delay=0.06), start=[0, -1.68, 1.58, 0.5, 0])
     outcome = calibrate(arm, Plan(arm, "arm5", seconds=20))

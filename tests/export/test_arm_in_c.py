@@ -12,6 +12,8 @@ import pytest
 from edgeelm.kernels.arm.supervisor_state import STATES
 from edgeelm_sim.mishaps import Mishap, Rows
 
+pytestmark = pytest.mark.slow
+
 LOOPS = runpy.run_path(str(Path(__file__).with_name("arm_loop.py")))
 LOAD = np.array([1.5, 0.2, -0.1, 0.3, 0.15, 0.01, 0.15, -0.02, 0.02, 0.1])
 
@@ -55,7 +57,6 @@ def test_double_c_is_numba(seed, zoo, model, double):
         np.testing.assert_allclose(c, python, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["-O2", "-Ofast"])
 def test_float_c_has_the_same_events(flags, zoo, model, tmp_path):
     loop = LOOPS["CLoop"](model, tmp_path, flags)
@@ -128,7 +129,6 @@ target_link_libraries(robot edgeelm::model)
 """
 
 
-@pytest.mark.slow
 def test_a_cmake_project_runs_the_torque_loop_under_ofast(double, tmp_path, need):
     need("cmake", "g++")
     (tmp_path / "export").symlink_to(double.folder)

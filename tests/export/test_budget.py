@@ -11,6 +11,8 @@ from edgeelm.errors import ExportError, InputError
 from edgeelm_export import cost, export, shrink
 from edgeelm_export.blueprint import Blueprint
 
+pytestmark = pytest.mark.slow
+
 
 def ram_bytes(model):
     return cost(model)["ram_bytes"]
@@ -32,7 +34,7 @@ def test_a_model_that_fits_is_kept(zoo):
     assert fit_ram(model, ram_bytes(model)) is model
 
 
-@pytest.mark.parametrize("name", ["tanh", "belm", pytest.param("narx", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["tanh", "belm", "narx"])
 def test_fewer_learned_weights_change_no_prediction(name, zoo, tmp_path):
     case = zoo(name)
     budget, (X, Y) = int(0.8 * ram_bytes(case.model)), case.rows(np.random.default_rng(4), 200)
@@ -58,7 +60,6 @@ def test_the_weights_that_still_learn_follow_batch_ridge():
     )
 
 
-@pytest.mark.slow
 def test_an_arm_loses_nodes_gracefully_down_to_the_stated_least(zoo, tmp_path):
     case = zoo("arm")
     with pytest.raises(ExportError, match=r"at least \d+ bytes") as refusal:

@@ -16,6 +16,8 @@ from edgeelm_export.board.serve import Server
 from edgeelm_export.c.build import Build, Target
 from edgeelm_export.vectors import board_twin
 
+pytestmark = pytest.mark.slow
+
 GIVEN = pytest.mark.parametrize("given", [False, True], ids=["q", "qd"])
 
 

@@ -158,7 +158,7 @@ def test_the_served_arm_is_learned_answered_and_shown(command, plug, tmp_path, w
     arguments = "stream", port, "-o", "m.elm", "--robot", "arm2", "--reply", "--json"
     process = command(*arguments, stderr=terminal, env={**os.environ, "TERM": "xterm"})
     shown = b""
-    while not re.search(rb"[\d,]+ samples .* lost.*\n(.*\n)?payload .* contacts(?s:.*)RMS", shown):
+    while not re.search(rb"[\d,]+ samples .* lost.*\n(.*\n)?\w+ .*\d+ contacts(?s:.*)RMS", shown):
         shown += screen.receive(b"\n")
     result = result_of(process)
     os.close(terminal)

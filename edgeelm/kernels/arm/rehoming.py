@@ -137,7 +137,8 @@ def _rigid_torque(search: ZeroSearch, dynamics: PackedDynamics, row: int) -> Dou
     torque = shift(search.torques, row * search.stride)
     for j in range(search.n):
         torque[j] = 0.0
-    add_rigid_torque(dynamics, search.motion, torque)
+    if dynamics.has_chain:
+        add_rigid_torque(dynamics, search.motion, torque)
     for j in range(search.n):
         torque[j] += dynamics.beside_load[j]
     return torque

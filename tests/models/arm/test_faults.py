@@ -11,6 +11,8 @@ from edgeelm.logs import write_joints
 from edgeelm.streams import Stream
 from edgeelm_sim.mishaps import KINDS, Mishap, Rows
 
+pytestmark = pytest.mark.slow
+
 RATE = 200
 
 

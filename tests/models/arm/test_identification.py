@@ -10,6 +10,8 @@ from edgeelm.models.arm.conventions import departures
 from edgeelm.models.scores import nmse
 from edgeelm.robot.pseudo_inertia import is_consistent
 
+pytestmark = pytest.mark.slow
+
 ARM6 = sim.robot_path("arm6")
 PARALLELOGRAM = np.eye(6) - np.diag([0, 1, 0, 0, 0], -1)
 DIFFERENTIAL = np.block(
@@ -50,8 +52,8 @@ def clean(logs):
     [
         (ARM6, [2, 1, 0, 3, 4, 5]),
         (ARM6, [4, 0, 5, 2, 1, 3]),
-        pytest.param(None, [2, 1, 0, 3, 4, 5], marks=pytest.mark.slow),
-        pytest.param(None, [5, 4, 3, 2, 1, 0], marks=pytest.mark.slow),
+        (None, [2, 1, 0, 3, 4, 5]),
+        (None, [5, 4, 3, 2, 1, 0]),
     ],
 )
 def test_a_wrong_joint_order_is_found_and_named(logs, clean, robot, order):
@@ -60,7 +62,7 @@ def test_a_wrong_joint_order_is_found_and_named(logs, clean, robot, order):
     assert ", ".join(map(str, np.argsort(order) + 1)) in said
 
 
-@pytest.mark.parametrize("robot", [ARM6, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("robot", [ARM6, None])
 @pytest.mark.parametrize(
     ("signs", "words"), [(-1, "every joint"), ([1, 1, -1, 1, 1, 1], "joint 3")]
 )
@@ -79,7 +81,7 @@ def test_a_reversed_torque_is_found_and_the_arm_stays_physical(logs, clean, robo
     [
         (ARM6, PARALLELOGRAM, "2 and 3"),
         (ARM6, DIFFERENTIAL, "5 and 6"),
-        pytest.param(None, PARALLELOGRAM, "2 and 3", marks=pytest.mark.slow),
+        (None, PARALLELOGRAM, "2 and 3"),
     ],
     ids=["parallelogram", "differential", "parallelogram without a file"],
 )
@@ -127,7 +129,6 @@ def test_springs_and_friction_that_follows_the_load_hold_outside_the_data(record
     assert np.sqrt((errors**2).mean()) < 0.1
 
 
-@pytest.mark.slow
 def test_two_arms_in_one_log_learn_as_well_as_each_alone(logs):
     others = [sim.simulate(sim.variant("arm7", "gentle"), seconds=15, seed=seed) for seed in (2, 3)]
     alone = [learned(each, None, lambda *signals: signals)[1] for each in (logs, others)]
@@ -183,7 +184,6 @@ def test_an_arm_of_an_earlier_release_becomes_physical_at_its_next_refit(request
     assert (np.linalg.eigvalsh(model.grow().mass_matrix([0, 0])) > 0).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("arm", ["panda", "baxter", "tx40", "dvrk_mtm"])
 def test_a_real_arm_is_physical_after_streaming(data, arm):
     log, test = (read_joints(data / arm / f"{part}.csv.gz") for part in ("train", "test"))
