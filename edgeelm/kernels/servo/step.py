@@ -145,7 +145,8 @@ def step(servo: ServoCore) -> bool:
         moving = abs(qd_of(arm.delayed.row, n)[j]) > SLIDING
         left = arm.residual[j] / joint.stiffness
         # No push leaves a joint right on its setpoint for long, so that counts in any state.
-        counts = state == LEARNING or state == ADAPTING or abs(raw) < 0.2 * abs(left)  # noqa: SIM109
+        unneeded = abs(raw) < 0.2 * abs(left)
+        counts = state == LEARNING or state == ADAPTING or unneeded
         if sound and moving and abs(raw) < 1e3 and counts:
             _score(joint, raw, left, dt)
     return due

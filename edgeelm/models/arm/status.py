@@ -127,7 +127,7 @@ class ArmStatus(Model):
     @property
     def _why_no_kilograms(self) -> str | None:
         robot, dynamics = self._refit_scheduler.robot, self._refit_scheduler.stated
-        return self._why_no_newtons or (robot and why_not_kilograms(dynamics, robot))
+        return self._why_no_newtons or (why_not_kilograms(dynamics, robot) if robot else None)
 
     @property
     def _why_no_newtons(self) -> str | None:
