@@ -146,7 +146,8 @@ def step(servo: ServoCore) -> bool:
         left = arm.residual[j] / joint.stiffness
         # No push leaves a joint right on its setpoint for long, so that counts in any state.
         unneeded = abs(raw) < 0.2 * abs(left)
-        counts = state == LEARNING or state == ADAPTING or unneeded
+        counts = state == LEARNING or unneeded
+        counts |= state == ADAPTING
         if sound and moving and abs(raw) < 1e3 and counts:
             _score(joint, raw, left, dt)
     return due
