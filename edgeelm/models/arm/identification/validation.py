@@ -5,11 +5,6 @@ import numpy as np
 FOLDS = 5
 
 
-def folds_by_time(n_rows: int) -> np.ndarray:
-    """Each row's fold. Neighbouring rows are near copies, so folds take whole stretches."""
-    return np.arange(n_rows) * (3 * FOLDS) // n_rows % FOLDS
-
-
 def regions_by_pose(q: np.ndarray) -> list[np.ndarray]:
     """The rows in each of 16 regions of the workspace."""
     regions = [np.arange(len(q))]
