@@ -82,19 +82,20 @@ def _logs(
         yield path, held.pop()  # so that only one is in memory at a time
 
 
-def _prior(model: ArmModel, log: JointLog, path: Path) -> np.ndarray | None:
+def _recording(log: JointLog, order: Any = slice(None)) -> CheckedLog:
+    signals = log.q, log.tau, log.qd, log.qdd, log.prior
+    q, tau, qd, qdd, prior = (x if x is None else x[:, order] for x in signals)
+    return CheckedLog(len(log.joint_names), log.t, q, tau, qd, qdd, prior, log.repeats)  # type: ignore[arg-type]
+
+
+def _recording_for(model: ArmModel, log: JointLog, path: Path) -> CheckedLog:
+    """With the prior torque if the model uses one, and otherwise without."""
     if model.uses_prior and log.prior is None:
         raise LogError(
             f"The model learned what is left over a prior torque, and {path} has none. "
             "Add columns prior1.., or name them with prior= in --columns."
         )
-    return log.prior if model.uses_prior else None
-
-
-def _recording(log: JointLog, order: Any = slice(None)) -> CheckedLog:
-    signals = log.q, log.tau, log.qd, log.qdd, log.prior
-    q, tau, qd, qdd, prior = (x if x is None else x[:, order] for x in signals)
-    return CheckedLog(len(log.joint_names), log.t, q, tau, qd, qdd, prior, log.repeats)  # type: ignore[arg-type]
+    return _recording(log if model.uses_prior else replace(log, prior=None))
 
 
 def learn(
@@ -154,7 +155,7 @@ def learn_more(
 
 def _recordings(model: ArmModel, paths: Sequence[Path], columns: str | None) -> list[CheckedLog]:
     logs = _logs(paths, columns, lambda: model)
-    return [_recording(replace(log, prior=_prior(model, log, path))) for path, log in logs]
+    return [_recording_for(model, log, path) for path, log in logs]
 
 
 def predict(model: ArmModel, path: Path, columns: str | None) -> np.ndarray:
@@ -167,7 +168,7 @@ def predict_external(
 ) -> tuple[list[str], np.ndarray]:
     """`predict`, then further named columns: what the log's own torques show the arm to feel."""
     log = _read([path], columns, model)
-    names, felt = felt_along(model, _recording(replace(log, prior=_prior(model, log, path))), kind)
+    names, felt = felt_along(model, _recording_for(model, log, path), kind)
     return names, np.hstack([_predict(model, log, path), felt])
 
 
@@ -196,7 +197,7 @@ def verdict(
 
 
 def _predict(model: ArmModel, log: JointLog, path: Path) -> np.ndarray:
-    return model.predict_run(_recording(replace(log, tau=None, prior=_prior(model, log, path))))
+    return model.predict_run(_recording_for(model, replace(log, tau=None), path))
 
 
 def report(

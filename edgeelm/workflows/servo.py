@@ -14,7 +14,7 @@ from edgeelm.logs.setpoints import TARGET, SetpointLog, read_setpoints
 from edgeelm.models.servo import ServoModel, units
 from edgeelm.workflows.arm import robot_for
 from edgeelm.workflows.notes import note
-from edgeelm.workflows.verdict import Verdict, graded
+from edgeelm.workflows.verdict import UNSCORED, Verdict, graded
 
 Run = tuple[np.ndarray, np.ndarray, np.ndarray]  # t, q and target_q
 _BETWEEN_LOGS = 10.0  # [s], so that no stretch of motion is taken to span two
@@ -154,7 +154,7 @@ def verdict(model: ServoModel, tested: float | None) -> Verdict:
     if share is None and model.held_out_share is not None:
         share, where = float(np.sqrt((model.held_out_share**2).mean())), "held-out motion"
     if share is None or np.isnan(share):
-        return Verdict("No motion could be held out. Score the model with --test.")
+        return UNSCORED
     cause = (
         "too little motion, or an arm that touched things; `edgeelm calibrate` records a good log"
     )

@@ -25,6 +25,9 @@ class Verdict(NamedTuple):
     failed: bool = False
 
 
+UNSCORED = Verdict("No motion could be held out. Score the model with --test.")
+
+
 class Trial(NamedTuple):
     """A test log, and the frozen model's torques for it."""
 
@@ -49,7 +52,7 @@ def judge(
         errors = ((predicted - measured) ** 2).mean(axis=0) / measured.var(axis=0)
         errors, where = np.where(np.ptp(measured, axis=0) > 0, errors, np.nan), "the test log"
     if errors is None:
-        return Verdict("No motion could be held out. Score the model with --test.")
+        return UNSCORED
     if not np.isfinite(errors).any():
         reason = next(_causes_in_training(learned()))
         return Verdict(f"Warning: nothing could be scored. Likeliest cause: {reason}.", False)

@@ -8,14 +8,18 @@ from edgeelm.models.arm.signals import Signals
 _SPAN = 0.1  # on each side of a row [s]
 
 
-def jerk_of(qdd: np.ndarray, times: np.ndarray) -> np.ndarray:
+def smooth_jerk(qdd: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Over a long span, as feedback ties the quick part of the acceleration to the torque's."""
     later, earlier = (
         np.column_stack([np.interp(times + side, times, x) for x in qdd.T])
         for side in (_SPAN, -_SPAN)
     )
-    dense = np.gradient(times) < 2 * _SPAN
-    return (later - earlier) / (2 * _SPAN) * dense[:, None]
+    return (later - earlier) / (2 * _SPAN)
+
+
+def jerk_of(qdd: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """`smooth_jerk`, or zero where the rows are further apart than its span."""
+    return smooth_jerk(qdd, times) * (np.gradient(times) < 2 * _SPAN)[:, None]
 
 
 def advanced(signals: Signals, rows: np.ndarray, times: np.ndarray, seconds: float) -> np.ndarray:

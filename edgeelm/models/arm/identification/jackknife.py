@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from edgeelm.models.arm.identification.validation import regions_by_pose, robust_weights
+from edgeelm.models.arm.time_shift import smooth_jerk
 
 STUDENTS_T = 2.131  # standard errors in a 95% interval, for 16 regions
 _SLIDING = 0.15  # share of a joint's RMS speed below which its friction is no straight line
 _STILL = 0.005  # [rad/s or m/s]
-_MOMENT, _JERK_SPAN = 1e-3, 0.2  # [s]
+_MOMENT = 1e-3  # [s]
 _SPAN, _FEWEST_SPANS = 0.1, 300  # [s]
 
 
@@ -32,7 +33,7 @@ def fit_with_intervals(
     n = torque.shape[1]
     speed = np.abs(motion[:, n : 2 * n])
     means = _Means(times, speed > np.maximum(_SLIDING * np.sqrt((speed**2).mean(axis=0)), _STILL))
-    later = motion + _MOMENT * np.hstack([motion[:, n:], _jerk(motion[:, 2 * n :], times)])
+    later = motion + _MOMENT * np.hstack([motion[:, n:], smooth_jerk(motion[:, 2 * n :], times)])
     columns = means.of(lambda some: regressor(*np.hsplit(motion[some], 3)))
     changes = means.of(lambda some: regressor(*np.hsplit(later[some], 3))) - columns
     target = means.of(lambda some: torque[some, :, None])[..., 0]
@@ -42,15 +43,6 @@ def fit_with_intervals(
     columns, scale = np.dstack([columns, changes @ values / _MOMENT]), np.append(scale, 1 / _MOMENT)
     values, covariance = _least_squares(columns, target, means.counts, scale, regions)
     return values[:-1], covariance[:-1, :-1]
-
-
-def _jerk(qdd: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Over a long span: quick changes answer to the very errors of the fit, such as gear ripple."""
-    before, after = (
-        np.column_stack([np.interp(times + shift, times, column) for column in qdd.T])
-        for shift in (-_JERK_SPAN / 2, _JERK_SPAN / 2)
-    )
-    return (after - before) / _JERK_SPAN
 
 
 class _Means:
