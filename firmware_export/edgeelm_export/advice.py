@@ -17,7 +17,7 @@ def advice(model: Any, any_arduino: bool) -> Iterator[str]:
         q, tau = (" or ".join(dict.fromkeys(signal.unit for signal in part)) for part in parts)
         yield f"The C takes positions in {q} and torques in {tau}, whatever the log held."
     if left_off := getattr(model, "left_off_boards", ()):
-        faults = " So it learns pushes and sensor faults too." * ("supervisor" in left_off)
+        faults = " A simpler guard withholds pushes and sensor faults." * ("supervisor" in left_off)
         yield f"To fit, the C goes without: {', '.join(left_off)}.{faults}"
     size = Footprint(Build(plan, Target()))
     if any_arduino and (small := [k for k, board in BOARDS.items() if not size.fits(board)]):

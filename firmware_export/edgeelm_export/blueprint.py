@@ -134,7 +134,7 @@ class Blueprint:
 
     @property
     def cautious(self) -> bool:
-        """Whether an arm starts out under its supervisor, or in ONNX under `graphs.caution`."""
+        """Whether an arm starts out under its supervisor, or else under its `guard`."""
         return self.kind == "arm" and bool(self.model.core.supervisor.armed)
 
     @property

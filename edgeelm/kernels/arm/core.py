@@ -34,6 +34,7 @@ class ArmCore(Struct):
     n_signals: int
     memory: float  # seconds; infinite to forget nothing
     frozen: bool
+    guarded: bool  # by a small board's stand-in for the supervisor
     answers: bool  # whether anyone reads the prediction for the newest sample
     most_turns: int  # over how many samples of a fast loop the joints may take turns to learn
     dynamics: PackedDynamics

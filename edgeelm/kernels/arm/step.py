@@ -230,7 +230,7 @@ def step(arm: ArmCore, online: bool) -> bool:
         learner.turn = arm.rows_seen % learner.turns
     if online and not complete and arm.answers:
         _follow(arm, measured, measured.row)
-    else:
+    elif arm.answers:
         _advance(arm, measured, measured.row)
     if supervised and ready:
         allow_for_lag(arm.supervisor.statistics, window)
@@ -245,7 +245,7 @@ def step(arm: ArmCore, online: bool) -> bool:
             store_sample(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
             continue
         _follow(arm, delayed, row)
-        if complete:
+        if complete and arm.answers:
             copy(measured.torque, delayed.torque, n)
         _learn(arm, row, dt)
     _fade(arm, measured)
@@ -279,7 +279,7 @@ def torque(arm: ArmCore) -> None:
         _follow(arm, arm.desired, arm.wanted)
         _fade(arm, arm.desired)
         arm.desired_at = arm.rows_seen
-        for j in range(arm.n if arm.supervisor.armed else 0):
+        for j in range(arm.n if arm.supervisor.armed or arm.guarded else 0):
             prior = prior_of(arm.wanted, arm.n)[j]
             peak = max(arm.supervisor.statistics.peak_torque[j], arm.dynamics.likely_peak[j])
             load = arm.desired.signals[arm.n_signals - arm.n + j] * arm.dynamics.physical

@@ -20,7 +20,10 @@ from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
 from edgeelm.models.arm.compensator import LEAST_EXPERIENCE, LIMITS_A_SECOND, Compensator
 from edgeelm.models.arm.packing import node_slots
 from edgeelm.robot.pseudo_inertia import pseudo_inertia
+from edgeelm_export import guard
+from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.c import dynamics_calls, pendulum
+from edgeelm_export.guard import Guard
 from edgeelm_export.translator.program import Given
 
 _FIELDS = {
@@ -30,9 +33,9 @@ _FIELDS = {
     "predicted": "The torque for the sample last judged,",
     "residual": "and the measured torque less that.",
     "frozen": "Set it to stop learning.",
+    "cautious": "Clear it to learn every sample, pushes and faults too.",
 }
 _SUPERVISED = {
-    "cautious": "Clear it to switch the supervisor off, and learn every sample.",
     "activity": "What is going on: one of the enum above.",
     "contacts": "How many there have been since init.",
     "contact_joint": "The joint that felt the last one most, from 0.",
@@ -76,6 +79,7 @@ class ArmBoard(Struct):
     uses_prior: bool
     tool_frame: Doubles  # the first three rows of its inverse
     arm: ArmCore
+    guard: Guard  # where there is no supervisor
     blend: Blend
     guide: Guide
     simulation: ForwardDynamics
@@ -85,7 +89,9 @@ class ArmBoard(Struct):
     def __init__(self, model: Any, most_reach: int, adds_gravity: bool) -> None:
         arm, n, self._without = model.core, model.n_joints, model.left_off_boards
         super().__init__(arm=arm, memory=arm.memory, forgets=arm.memory < math.inf)
-        self.cautious = self.supervised = "supervisor" not in self._without
+        self.cautious, self.supervised = arm.supervisor.armed, "supervisor" not in self._without
+        if not self.supervised:
+            self.guard, arm.frozen, arm.guarded = Guard(Blueprint.of(model)), True, True
         self.uses_prior, self.in_newtons = model.uses_prior, model.payload is not None
         self.predicted, self.residual, self.external = zeros((3, n))
         arm.supervisor.armed, self.sensitivity = self.supervised, arm.supervisor.contact.sensitivity
@@ -179,15 +185,17 @@ def learn(
     arm.sample[row_size(n) - 1] = 0.0 if abs(dt) < 1e15 else np.nan
     for slot in range(window.slots if abs(dt) < 1e15 else 0):
         window.rows[slot * window.stride + row_size(n) - 1] -= dt
-    arm.frozen = board.frozen
     if board.forgets:
         arm.memory = board.memory
     if board.supervised:
-        supervisor.armed = board.cautious
+        arm.frozen, supervisor.armed = board.frozen, board.cautious
     if board.supervised and board.in_newtons:
         supervisor.contact.sensitivity = board.sensitivity
     judged, before = arm.outlier_gate.passed, arm.learned
     step.step(arm, True)
+    if not (board.supervised or board.frozen) and arm.outlier_gate.passed > judged:
+        board.guard.cautious = board.cautious
+        guard.learn(board.guard, arm)
     board.samples, board.skipped = arm.learned, arm.unreadable + arm.outlier_gate.skipped
     board.withheld += arm.outlier_gate.passed > judged and arm.learned == before
     copy(board.predicted, arm.delayed.torque, n)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from edgeelm.models.arm.compensator import Compensator
+from edgeelm_export import guard
 from edgeelm_export.c.arm_calls import settle_on_board
 from edgeelm_export.c.build import Build
 from edgeelm_export.vectors import Vectors, acceleration_spread
@@ -19,7 +20,8 @@ def twin_of(build: Build) -> Any:
     """The Python model, set up as the C starts: with no refits, and in a new run."""
     model = build.plan.copy().model.unfreeze()
     settle_on_board(model, build.most_reach)
-    model.core.supervisor.armed = build.board.cautious
+    model.core.frozen = model.core.guarded = not build.board.supervised
+    model.core.supervisor.armed &= build.board.supervised
     model._refit_scheduler.poll = lambda: None  # a moved zero would ask for it too
     return model
 
@@ -42,8 +44,12 @@ def with_trial(build: Build, vectors: Vectors) -> Vectors:
     measured[_PUSHED] += 60 * np.sqrt(build.plan.usual_errors[0]) * board.cautious
     measured[_BROKEN] = np.nan
     compensator = Compensator(model, board.limit, build.target.adds_gravity)
+    own_guard, gate = guard.Guard(build.plan), model.core.outlier_gate
     for k, ((q, qd, qdd), prior) in enumerate(map(motion, vectors.path)):
+        judged = gate.passed
         model.step(k * vectors.weight, q, measured[k], qd, **prior)
+        if not board.supervised and gate.passed > judged:
+            guard.learn(own_guard, model.core)
         if "compensate" in board.calls():
             sent = compensator.torque(k * vectors.weight, q, qd, qdd, **prior)
         else:

@@ -94,7 +94,6 @@ class Build:
         with one_lane():
             if self.plan.kind == "arm":
                 board: Any = ArmBoard(rebuild(content), self.most_reach, self.target.adds_gravity)
-                board.cautious &= self.plan.cautious
             else:
                 board = PlantBoard(rebuild(content), self.origin)
         board.fingerprint = self.fingerprint

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.graphs import caution, guards
+from edgeelm_export.graphs import arm_guard, guards
 from edgeelm_export.graphs.builder import Graph, State, Tensor, join
 from edgeelm_export.graphs.network import Forward
+from edgeelm_export.guard import HASTE
 
 
 def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
@@ -54,7 +55,7 @@ class Update:
         seen = screen.low[plan.screened], screen.high[plan.screened], screen.passed
         fields: dict[str, Any] = {"learned": 0, "skipped": 0}
         if plan.kind == "arm":  # run.py knows the places of the first four fields
-            fields |= caution.initial_state(plan, graph.initial["weights"])
+            fields |= arm_guard.initial_state(plan, graph.initial["weights"])
         fields |= guards.screen_state("row", *seen)
         if len(plan.watched):
             fields |= guards.rest_state(plan)
@@ -90,7 +91,7 @@ class Update:
         if plan.kind == "arm":  # which counts its memory, and weighs its samples, in seconds
             sample = join([row[: self._count], tau.cast(np.float64)])
             good, weights = self._review(sample, error, weight, good)
-            memory = plan.memory / weight / (state["changed"] * (caution.CAUTION.haste - 1) + 1)
+            memory = plan.memory / weight / (state["changed"] * (HASTE - 1) + 1)
             memory = memory.at_least(self._size / 6)
         state.set("learned", state["learned"] + 1, good)
         h, error, memory = good.choose(self._h, 0), good.choose(error, 0), memory.at_least(2)
@@ -118,7 +119,7 @@ class Update:
         before = self._rows(state["before"])
         gained = ((weights - before) @ self._columns(self._h)).reshape(1, -1)
         errors = join([error, error + gained])
-        good, back, keep = caution.review(self._plan, state, sample, errors, period, good)
+        good, back, keep = arm_guard.review(self._plan, state, sample, errors, period, good)
         state.set("before", weights.reshape(1, -1), keep)
         return good, back.choose(before, weights)
 

@@ -1,35 +1,13 @@
-"""The guard of an arm's learning graph, which is too small a place for the supervisor.
+"""`edgeelm_export.guard` as a graph."""
 
-An error far beyond the usual is a push or a sensor's fault, and is not learned. If it lasts, the
-arm has changed, and is learned with a shorter memory. The weights from before are kept until the
-new ones fit as well as they did, and come back as soon as they fit better: when a payload is put
-down, or the fault ends. A parked arm teaches nothing, nor does a torque reading that is stuck.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from edgeelm_export import guard
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.graphs.arm import wrapped
 from edgeelm_export.graphs.builder import State, Tensor, join
-
-
-class Caution(NamedTuple):
-    smoothing: float = 0.02  # of the error, against noise [s]
-    recent: float = 0.25  # over which the new weights are compared with the old [s]
-    habit: float = 10.0  # over which the usual error is averaged [s]
-    surprise: float = 25.0  # a squared error this many times the usual is not learned
-    patience: float = 3.0  # until surprise has lasted this long [s]
-    pardon: float = 0.25  # how much of that a calm second takes back
-    better: float = 4.0  # the old weights come back when their squared error is this much less
-    as_good: float = 2.0  # and are dropped when the usual error is within this factor of theirs
-    resigned: float = 600.0  # time constant with which that factor grows [s]
-    haste: float = 10.0  # how much shorter the memory is meanwhile
-    parked: float = 1.5  # without a `Blueprint.least_move` for this long [s]
-
-
-CAUTION = Caution()
 
 
 def initial_state(plan: Blueprint, weights: np.ndarray) -> dict[str, Any]:
@@ -53,10 +31,12 @@ def review(
 
     `sample` is q and tau. `errors` are under the weights, then under the old ones.
     """
-    rule, n = CAUTION, len(plan.outputs)
+    n = len(plan.outputs)
     now, then = np.tile(np.arange(n), 2), np.tile(np.arange(n, 2 * n), 2)
     heeded, changed = good & (state["cautious"] > 0.5), state["changed"] > 0.5
-    quick, slow, habit = (period / (period + t) for t in (rule.smoothing, rule.recent, rule.habit))
+    quick, slow, habit = (
+        period / (period + t) for t in (guard.SMOOTHING, guard.RECENT, guard.HABIT)
+    )
 
     q, tau = sample[:n], sample[n:]
     moved = (abs(wrapped((q - state["anchor"]).cast(np.float32))) > plan.least_move).any()
@@ -66,16 +46,16 @@ def review(
     smoothed = state["smoothed"] + (errors.clip(1e9) - state["smoothed"]) * quick
     squared, usual = smoothed * smoothed, state["usual"]
     recent = state["recent"] + (squared - state["recent"]) * slow
-    lead = (recent / usual[then]) @ np.repeat([1, -rule.better], n)[:, None]
+    lead = (recent / usual[then]) @ np.repeat([1, -guard.BETTER], n)[:, None]
     back = heeded & changed & (lead > 0)
 
-    judged = heeded & ~back & (state["still"] < rule.parked)
-    beyond = (squared > usual * rule.surprise)[:n]
+    judged = heeded & ~back & (state["still"] < guard.PARKED)
+    beyond = (squared > usual * guard.SURPRISE)[:n]
     surprised, alive = beyond.any(), (beyond & (abs(tau - state["tau"]) > 0)).any()
     state.set("tau", tau, judged)
-    counted = alive.choose(period, surprised.choose(0, period * -rule.pardon))
+    counted = alive.choose(period, surprised.choose(0, period * -guard.CALM))
     lasted = (state["lasted"] + counted).at_least(0)
-    lasting = judged & (lasted > rule.patience)
+    lasting = judged & (lasted > guard.PATIENCE)
     keep, trusted = lasting & ~changed, judged & ~surprised
     state.set("lasted", (lasting | back).choose(0, judged.choose(lasted, state["lasted"])))
 
@@ -85,8 +65,8 @@ def review(
     own, old = usual[:n], usual[n:]
     settled = (own + (squared[:n] - own) * habit).at_least(plan.usual_errors[1])
     own = trusted.choose(settled, lasting.choose(own.at_least(recent[:n]), own))
-    old = (trusted & changed).choose(old * (period / rule.resigned + 1), old)
-    accepted = trusted & ((own / old).sum() < rule.as_good * n)
+    old = (trusted & changed).choose(old * (period / guard.SETTLING + 1), old)
+    accepted = trusted & ((own / old).sum() < guard.AS_GOOD * n)
     state.set("changed", (lasting | (changed & ~back & ~accepted)).cast(np.float64))
     for name, value in ("smoothed", smoothed), ("recent", recent), ("usual", join([own, old])):
         state.set(name, value, heeded)

@@ -1,4 +1,4 @@
-"""An arm in ONNX is not spoiled by pushes, passing payloads, sensor faults or parking."""
+"""An arm with no supervisor is not spoiled by pushes, passing payloads, faults or parking."""
 
 import copy
 
@@ -10,11 +10,12 @@ from edgeelm_export import adopt, export
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def folder(zoo, tmp_path_factory):
+@pytest.fixture(scope="module", params=["onnx", "c"])
+def folder(request, zoo, tmp_path_factory):
     model, root = copy.deepcopy(zoo("arm").model), tmp_path_factory.mktemp("cautious")
     model.core.supervisor.armed = True
-    export(model, root)
+    model.left_off_boards = "dynamics", "compensator", "supervisor"  # as on an Uno
+    export(model, root, request.param)
     return root
 
 
