@@ -11,6 +11,8 @@ from edgeelm.errors import LogError
 from edgeelm.logs import read_joints, read_signals, write_table
 from edgeelm.logs.columns.units import split_unit
 from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.board.flaws import CHECKED
+from edgeelm_export.board.replay import flaw_of
 
 _ROS_WORDS = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
 # A log that lacks a derivative, and has other columns with these words, may have renamed it.
@@ -36,7 +38,8 @@ def _arm_columns(plan: Blueprint) -> dict[str, Any]:
     columns = list(spellings)
     for column in columns[: 3 * n]:
         spellings[f"target_{column}"] = [f"target_{name}" for name in spellings[column]]
-    spellings |= {"t": _with_units(["t", "time"], "s"), "q0": ["q0"], f"q{n + 1}": [f"q{n + 1}"]}
+    spellings["t"] = _with_units(["t", "time"], "s")
+    spellings |= {name: [name] for name in (CHECKED, "q0", f"q{n + 1}")}
     seen = np.nan_to_num([plan.outlier_gate.low, plan.outlier_gate.high], posinf=1e12, neginf=1e12)
     bounds = np.maximum(10 * np.abs(seen).max(axis=0), _TWO_TURNS)
     return {
@@ -44,7 +47,7 @@ def _arm_columns(plan: Blueprint) -> dict[str, Any]:
         "outputs": columns[-n:],
         "clock": "t",
         "spellings": spellings,
-        "doubtful": dict(zip(columns[: 2 * n], bounds.tolist(), strict=False)),
+        "doubtful": dict(zip(columns[: 3 * n], bounds.tolist(), strict=False)),
         "other_words": _OTHER_WORDS,
     }
 
@@ -66,8 +69,20 @@ def columns_of(plan: Blueprint) -> dict[str, Any]:
     clock = next(name for name in (*_CLOCKS, "clock of the log") if name not in spellings)
     ends = ("", "[s]", "[ms]", "[us]", "_s", "_ms", "_us")
     spellings[clock] = [name + end for name in _CLOCKS for end in ends]
+    spellings[CHECKED] = [CHECKED]
     inputs, outputs = ([signal.name for signal in side] for side in (plan.inputs, plan.outputs))
     return {"inputs": inputs, "outputs": outputs, "clock": clock, "spellings": spellings}
+
+
+def _write(
+    plan: Blueprint, output: Any, headings: list[str], columns: dict[str, Any], t: Any
+) -> None:
+    """`columns` go by the model's names. They are marked if the exports would still find a flaw."""
+    facts, values = columns_of(plan), [t] * (t is not None) + list(columns.values())
+    stamps = np.full(len(values[0]), np.nan) if t is None else t
+    if any(flaw_of(facts, columns, stamps, learning) for learning in (False, True)):
+        headings, values = [*headings, CHECKED], [*values, np.ones(len(stamps))]
+    write_table(output, headings, np.column_stack(values))
 
 
 def write_plain_log(
@@ -78,8 +93,8 @@ def write_plain_log(
     if plan.kind != "arm":
         names = [signal.name for signal in plan.inputs + plan.outputs]
         plant = read_signals(log, names, optional=names[len(plan.inputs) :], columns=columns)
-        clock = {} if plant.t is None or "t" in names else {"t": plant.t}
-        write_table(output, [*clock, *names], np.column_stack([*clock.values(), plant.values]))
+        t, table = None if "t" in names else plant.t, dict(zip(names, plant.values.T, strict=True))
+        _write(plan, output, ["t"] * (t is not None) + names, table, t)
         return plant.notes
     read = partial(read_joints, log, columns=columns, joints=model.joint_names, reach=model.reach)
     unit, why = plan.outputs[0].unit, ""
@@ -90,10 +105,11 @@ def write_plain_log(
     same = arm.tau is not None and arm.torque_unit.replace("Nm", "N") == unit.replace("Nm", "N")
     lacking = f"With no torques in {unit}, the log can be predicted but not learned.{why}"
     notes = arm.notes + (lacking,) * (not same)
-    table, n = {} if arm.t is None else {"t [s]": arm.t}, len(plan.outputs)
+    table, headings, n = {}, ["t [s]"] * (arm.t is not None), len(plan.outputs)
     for place, signal in enumerate(plan.inputs + plan.outputs * same):
         kind = plan.kinds[place // n]
         if (values := getattr(arm, kind)) is not None:
-            table[_with_units([f"{kind}{place % n + 1}"], signal.unit)[-1]] = values[:, place % n]
-    write_table(output, list(table), np.column_stack(list(table.values())))
+            table[name := f"{kind}{place % n + 1}"] = values[:, place % n]
+            headings.append(_with_units([name], signal.unit)[-1])
+    _write(plan, output, headings, table, arm.t)
     return notes

@@ -77,6 +77,30 @@ def test_stray_times_are_dropped_alike(to, zoo, exported, write_log, replay, pre
         np.testing.assert_allclose(found, expected, atol=0.01)
 
 
+def _with(columns, kind, change):
+    return columns | {f"{kind}{j}": change(columns[f"{kind}{j}"]) for j in (1, 2)}
+
+
+def _every(rows, step):
+    return np.arange(len(rows)) % step == 3
+
+
+DIRTY = {
+    "q1 drops to zero": lambda log: _with(log, "q", lambda x: x * ~_every(x, 250)),
+    "tau1 drops to zero": lambda log: _with(log, "tau", lambda x: x * ~_every(x, 40)),
+    "q1 repeats": lambda log: _with(log, "q", lambda x: np.repeat(x[::3], 3)),
+    "come in bursts": lambda log: log | {"t": np.repeat(log["t"][::4], 4) + 1e-6 * log["t"]},
+    "q1 leaps": lambda log: log | {"q1": (log["q1"] + 0.7) % 1.4},
+    "tau1 leaps": lambda log: _with(log, "tau", lambda x: (100 * x).round() % 65536),
+    "qd1 does not": lambda log: _with(log, "qd", lambda x: 0 * x + 1.2),
+    "qd2 does not": lambda log: log | {"qd2": np.abs(log["qd2"])},
+    "qd. does not": lambda log: _with(log, "qd", lambda x: np.pad(x, (8, 0), "edge")[:-8]),
+    "qd1 is on other rows": lambda log: _with(
+        log, "qd", lambda x: np.where(np.arange(600) % 2, x, np.nan)
+    ),
+}
+
+
 def edgeelm(*words):
     result = CliRunner().invoke(app, list(map(str, words)))
     assert result.exit_code == 0, result.output
@@ -103,6 +127,39 @@ def test_named_joints_come_from_a_record_or_through_convert(
     for name in "plain.csv", "record.csv":
         np.testing.assert_allclose(replay(tmp_path / to, tmp_path / name)[1], expected, atol=1e-3)
         replay(tmp_path / to, tmp_path / name, "--learn", tmp_path / "learned")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flaw", DIRTY)
+def test_what_predict_repairs_is_refused_until_it_is_converted(
+    flaw, zoo, exported, write_log, replay, predict, tmp_path
+):
+    clean = {name: x for name, x in zoo("arm").columns(600).items() if "qdd" not in name}
+    log, plain = write_log(DIRTY[flaw](clean)), tmp_path / "plain.csv"
+    expected = predict(zoo("arm").model, log)[1]
+    edgeelm("convert", tmp_path / "model.elm", log, "-o", plain)
+    for to in "onnx", "c":
+        options = ["--learn", tmp_path / to] * ("tau" in flaw)
+        with pytest.raises(RuntimeError, match=f"{flaw}.*edgeelm convert"):
+            replay(exported("arm", to), log, *options)
+        found = replay(exported("arm", to), plain)[1]
+        used = np.isfinite(found[:, 0])
+        assert used.mean() > 0.3
+        np.testing.assert_allclose(found[used], expected[used], atol=0.01)
+
+
+@BACK_ENDS
+def test_convert_vouches_for_a_log_that_only_looks_flawed(
+    to, zoo, exported, write_log, replay, predict, tmp_path
+):
+    columns = zoo("narx_online").columns(100)
+    columns["u1"] = np.arange(100) // 10 % 2 * 900.0 + np.arange(100) % 3  # a square wave
+    log, plain = write_log({"t": np.arange(100.0), **columns}), tmp_path / "plain.csv"
+    expected = predict(zoo("narx_online").model, log)[1]
+    with pytest.raises(RuntimeError, match="u1 leaps"):
+        replay(exported("narx_online", to), log)
+    edgeelm("convert", tmp_path / "model.elm", log, "-o", plain)
+    np.testing.assert_allclose(replay(exported("narx_online", to), plain)[1], expected, 1e-3)
 
 
 @BACK_ENDS

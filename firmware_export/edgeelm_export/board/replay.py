@@ -1,14 +1,30 @@
 """Run a log through an export, as `edgeelm predict` does."""
-# ruff: noqa: UP006, UP035
+# ruff: noqa: UP006, UP035, UP045
 
-from typing import Tuple
+from typing import Any, Optional, Tuple
 
 import numpy as np
 
 from edgeelm.models.motion.stamps import later, stray_rows, usual_step
+from edgeelm_export.board.flaws import CHECKED, FLAWS, find_flaw
 from edgeelm_export.board.motion import derive, reach_for, run_starts, unwrapped
 from edgeelm_export.board.runtime import Mistake, Model
 from edgeelm_export.board.tables import CONVERT, Facts, Log
+
+
+def flaw_of(facts: Facts, log: Any, t: np.ndarray, learning: bool) -> Optional[str]:
+    """Why a log is no plain one. It gives its columns by the model's names."""
+    names, joints = (
+        facts["inputs"] + facts["outputs"],
+        len(facts["outputs"]) * ("doubtful" in facts),
+    )
+    table = np.full((len(t), len(names) + 1), np.nan)
+    for place, name in enumerate(names if learning else facts["inputs"]):
+        table[:, place] = log[name] if name in log else np.nan  # noqa: SIM401
+    table[:, -1], flat = t, (table.ravel().data, len(t), len(names) + 1, len(names))
+    found = find_flaw(flat, len(facts["inputs"]), joints, usual_step(t) or 0.01, learning)
+    column, flaw = divmod(found, len(FLAWS))
+    return None if found < 0 else FLAWS[flaw] % [*names, facts["clock"]][column]
 
 
 def _check_arm(facts: Facts, log: Log, absent: Tuple[str, ...]) -> None:
@@ -42,7 +58,13 @@ def _arm_clock(log: Log, deriving: bool) -> Tuple[np.ndarray, float]:
     return np.where(np.abs(t) < 1e13, t, np.nan), period
 
 
-def _arm_inputs(facts: Facts, log: Log) -> Tuple[np.ndarray, float]:
+def _check_plain(facts: Facts, log: Log, t: np.ndarray, learning: bool) -> None:
+    flaw = CHECKED not in log and flaw_of(facts, log, t, learning)
+    if flaw:
+        raise Mistake(f"{flaw} {CONVERT}")
+
+
+def _arm_inputs(facts: Facts, log: Log, learning: bool) -> Tuple[np.ndarray, float]:
     """Rows of q, qd, qdd and any prior, NaN where unreadable, and the time between rows."""
     n, columns, bounds = len(facts["outputs"]), facts["inputs"], facts["plausible"]
     absent = tuple(k for k in ("qd", "qdd") if all(f"{k}{j + 1}" not in log for j in range(n)))
@@ -52,6 +74,7 @@ def _arm_inputs(facts: Facts, log: Log) -> Tuple[np.ndarray, float]:
         X[:, place] = 0 if column.rstrip("0123456789") in absent else log[column]
     t, period = _arm_clock(log, bool(absent))
     stray = stray_rows(t, (np.abs(X) > 1e12).sum(axis=1) > 0)
+    _check_plain(facts, log, np.where(stray | ("t" not in log), np.nan, t), learning)
     X[np.isnan(t) | stray | ~(np.abs(X) < bounds).all(axis=1)] = np.nan
     usable, has_speed = np.flatnonzero(~np.isnan(X[:, 0])), "qd" not in absent
     if absent and len(usable):
@@ -71,16 +94,20 @@ def _arm_inputs(facts: Facts, log: Log) -> Tuple[np.ndarray, float]:
 def replay(model: Model, log: Log, free_run: int = 0, learn: bool = False) -> np.ndarray:
     """One row of outputs for each row of the log."""
     facts = model.facts
-    X, period = _arm_inputs(facts, log) if model.kind == "arm" else (log.pick(facts["inputs"]), 1.0)
+    t = log[facts["clock"]] if facts["clock"] in log else np.full(len(log), np.nan)
+    if model.kind == "arm":
+        X, period = _arm_inputs(facts, log, learn)
+    else:
+        X, period = log.pick(facts["inputs"]), 1.0
+        _check_plain(facts, log, t, learn)
     unknown = np.full((len(X), model.n_outputs), np.nan)
     measured = log.pick(facts["outputs"]) if learn or free_run else unknown
     if model.kind != "narx":
         delay = facts.get("delay", 0.0) * ("t" in log)  # of motion after torque
-        causes = later(measured, log["t"], period, -delay) if delay else measured
+        causes = later(measured, t, period, -delay) if delay else measured
         out = model.run(X, causes, period * learn)
         out[~(np.abs(X) <= 1e15).all(axis=1)] = np.nan
-        return later(out, log["t"], period, delay) if delay else out
-    t = log[facts["clock"]] if facts["clock"] in log else np.zeros(len(X))
+        return later(out, t, period, delay) if delay else out
     timed, runs = np.flatnonzero(np.isfinite(t)), []
     for run in np.split(np.arange(len(X)), timed[1:][np.diff(t[timed]) < 0]):
         known = measured[run]

@@ -16,6 +16,7 @@ from edgeelm.kernels.arm.supervisor_state import STATES
 from edgeelm.kernels.runtime.structs import Doubles, one_lane
 from edgeelm.logs.write import header_line
 from edgeelm_export.blueprint import Blueprint
+from edgeelm_export.board import flaws
 from edgeelm_export.board.runtime import TOLERANCES
 from edgeelm_export.board.tables import CONVERT
 from edgeelm_export.c.arm_trial import with_trial
@@ -25,7 +26,7 @@ from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.plain_log import columns_of
 from edgeelm_export.text import render
 from edgeelm_export.translator.layout import c_members
-from edgeelm_export.translator.program import Program
+from edgeelm_export.translator.program import Given, Program
 from edgeelm_export.vectors import Vectors
 
 
@@ -33,7 +34,7 @@ def _columns(plan: Blueprint) -> dict[str, Any]:
     """The columns that `replay` looks for in a log, and each spelling with its column's number."""
     log = columns_of(plan)
     strangers = ["q0", f"q{len(plan.outputs) + 1}"] * (plan.kind == "arm")
-    names = [*log["inputs"], *log["outputs"], log["clock"], *strangers]
+    names = [*log["inputs"], *log["outputs"], log["clock"], flaws.CHECKED, *strangers]
     pairs = [(x, i) for i, name in enumerate(names) for x in dict.fromkeys(log["spellings"][name])]
     spellings, meanings = zip(*pairs, strict=True)
     return log | {"names": names, "spellings": spellings, "meanings": meanings, "convert": CONVERT}
@@ -46,10 +47,19 @@ def _derive(
     savitzky_golay.derive(window, rows, total, period)
 
 
-def _derivation(n: int) -> str:
-    """The C with which `replay` completes a whole log's motion, in double precision."""
+def _find_flaw(
+    window: Window, values: Given, rows: int, width: int, inputs: int, clock: int, learning: bool
+) -> int:
+    return flaws.find_flaw((values, rows, width, clock), inputs, window.n, window.period, learning)
+
+
+def _for_replay(plan: Blueprint) -> str:
+    """The C with which `replay` checks a log and completes its motion, in double precision."""
+    entries: Any = {"private_find_flaw": _find_flaw}
+    entries |= {"private_derive": _derive} if plan.kind == "arm" else {}
     with one_lane():
-        program = Program(Window(n), {"private_derive": _derive}, "double")
+        window = Window(len(plan.outputs) * (plan.kind == "arm"))
+        program = Program(window, entries, "double", public=[(window, "period")])
     context = {"name": "replay", "real": "double", **program.parts()}
     code = b"\n".join(render(f"c/{part}.c", **context) for part in ("prelude", "program"))
     return f"typedef struct {{\n{c_members(program.members)}\n}} replay_state;\n\n{code.decode()}"
@@ -87,7 +97,8 @@ def files(build: Build, vectors: Vectors) -> dict[str, bytes]:
         "tolerances": TOLERANCES,
         "columns": _columns(plan),
         "headings": [header_line([signal.name])[:-1].decode() for signal in plan.outputs],
-        "derivation": _derivation(len(plan.outputs)) if plan.kind == "arm" else "",
+        "translated": _for_replay(plan),
+        "flaws": [f"{flaw} {CONVERT}" for flaw in flaws.FLAWS],
         "plausible": savitzky_golay.PLAUSIBLE,
         "fold": friction_hysteresis.FOLD,
     }

@@ -24,8 +24,10 @@ class Calls(Expressions):
         if node.keywords or not callable(called):
             raise Refusal(f"`{ast.unparse(node.func)}` must be a function, with no keywords")
         x = [self.value(argument) for argument in node.args]
-        if hasattr(called, "py_func"):
-            return self.program.call(self, called.py_func, x)
+        if hasattr(called, "py_func") or getattr(called, "__module__", "").startswith(
+            "edgeelm_export."
+        ):
+            return self.program.call(self, getattr(called, "py_func", called), x)
         if called in _LIBM:
             value = folded(getattr(math, _LIBM[called]), *x)
             return self.libm(_LIBM[called], *x) if value is None else self.constant(float(value))

@@ -209,6 +209,7 @@ class Program:
         if public:
             names = self._public_parameters(function)
             lines[:0] = [f"(void){name};" for name in names if not function.is_live(name)]
+            lines[:0] = ["(void)model;"] * (not function.is_live(c.STATE[1]))
         inline = "forceinline=True" in inspect.getsource(function.function).partition("def ")[0]
         static = "static " * (not public or name.startswith("private_"))
         head = "INLINE " if inline else f"IEEE {static}"
