@@ -1,8 +1,8 @@
 """Learn, test and predict with an `ArmModel`, from log files."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,11 @@ import numpy as np
 from edgeelm.errors import LogError, MissingSignalError
 from edgeelm.logs import JointLog, read_joints
 from edgeelm.logs.parts import signal_in_name
-from edgeelm.models.arm import ArmModel
+from edgeelm.models.arm import ArmModel, turns
 from edgeelm.models.arm.conventions import departures
 from edgeelm.models.arm.external import felt_along
 from edgeelm.models.arm.recording import CheckedLog
-from edgeelm.models.motion.gravity import could_be_turns
-from edgeelm.models.motion.view import MOVED, spread
+from edgeelm.models.motion.view import MOVED
 from edgeelm.models.transfer import Transfer, transfer
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_order import from_the_base
@@ -24,7 +23,7 @@ from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm.workflows.notes import note
 from edgeelm.workflows.verdict import PARKED, Trial, Verdict, judge
 
-_IN_TURNS = {"q": "q.unit=rev", "qd": "qd.unit=rev/s", "qdd": "qdd.unit=rev/s^2"}
+_IN_TURNS = "q.unit=rev", "qd.unit=rev/s", "qdd.unit=rev/s^2"
 
 
 def robot_for(names: Sequence[str], robot: str | None) -> tuple[Sequence[str], Chain | None]:
@@ -111,7 +110,9 @@ def learn(
     waiting = [next(logs)[1]]
     names, outputs, unit = waiting[0].joint_names, waiting[0].torque_names, waiting[0].torque_unit
     model = new_model(names, robot, seed)
-    doubted = waiting[0] if _may_be_in_turns(waiting[0]) else None
+    doubted = (
+        waiting[0] if not waiting[0].position_unit and turns.is_doubtful(waiting[0].q) else None
+    )
     robot_chain = model.dynamics.chain
     order = [names.index(name) for name in model.joint_names]
     units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
@@ -123,27 +124,23 @@ def learn(
 
     found = model.fit_runs(recordings(), progress).dynamics
     if doubted is not None:
-        _check_radians(model, doubted, order, robot, paths[0])
+        _check_radians(model, _recording(doubted, order), paths[0])
     note(departures(found, robot_chain, model.joint_names))
     return model
 
 
-def _may_be_in_turns(log: JointLog) -> bool:
-    return not log.position_unit and could_be_turns(log.q) and spread(log.q).max() > 0.1
-
-
-def _check_radians(
-    model: ArmModel, log: JointLog, order: list[int], robot: str | None, path: Path
-) -> None:
-    """Let the physics decide: learn the log as turns too, and compare the held-out errors."""
-    turns = {s: x * math.tau for s in ("q", "qd", "qdd") if (x := getattr(log, s)) is not None}
-    rival = new_model(log.joint_names, robot).fit_runs([_recording(replace(log, **turns), order)])
-    ours, theirs = model.held_out_nmse, rival.held_out_nmse
-    if ours is not None and theirs is not None and np.nanmean(np.log(theirs / ours)) < -0.2:
+def _check_radians(model: ArmModel, log: CheckedLog, path: Path) -> None:
+    """Refuse positions that the physics shows to be turns, and say so if it cannot tell."""
+    evidence = turns.evidence_of_turns(model, log)
+    fix = " ".join(compress(_IN_TURNS, (True, *log.given)))
+    if evidence > turns.CLEAR:
         raise LogError(
             f"{path}: The position has no unit, and is learned better as turns (rev) than as rad. "
-            f'State what is true, as in --columns "{" ".join(map(_IN_TURNS.__getitem__, turns))}".'
+            f'State what is true, as in --columns "{fix}".'
         )
+    if evidence > -turns.CLEAR:
+        doubt = "The position has no unit, and the torque fits turns as well as rad."
+        note([f'{doubt} It was read as rad. For turns, give --columns "{fix}".'], about=path)
 
 
 def learn_more(

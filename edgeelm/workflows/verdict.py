@@ -157,7 +157,7 @@ def _causes_in_training(logs: list[JointLog]) -> Iterator[str]:
         yield "the torque is never negative, so it may have lost its sign; record it with its sign"
     if (seconds := sum(View(one.motion).duration for one in logs)) < _SHORT:
         yield f"{seconds:.2g} s of motion is too little; record half a minute"
-    if could_be_turns(log.q) and not log.position_unit:
+    if len(log.joint_names) > 2 and could_be_turns(log.q) and not log.position_unit:
         yield 'the positions stay within 1, and may be in turns; try --columns "q.unit=rev"'
     yield (
         "the torque does not belong to this motion, or is not in step with it; check the columns "

@@ -1,14 +1,17 @@
 """`learn` says how good its model is, and names the likeliest cause when it is no good."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import edgeelm
 import edgeelm_sim
 from edgeelm.cli import app
 from edgeelm.logs import read_joints, write_joints
+from edgeelm.workflows import arm
 from edgeelm.workflows.verdict import Trial, judge
 
 
@@ -91,3 +94,32 @@ def test_turns_that_only_the_whole_fit_shows_are_refused(log, tmp_path, monkeypa
     result = CliRunner().invoke(app, ["learn", "log.csv", "-o", "m.elm"])
     assert "q.unit=rev" in str(result.exception)
     assert not (tmp_path / "m.elm").exists()
+
+
+def pendulums(swing, weight):
+    """Three joints whose gravity is a `weight` beside friction, each swinging so far [rad]."""
+    t = np.arange(3000) / 100
+    phases = t[:, None, None] * np.array([[1.1, 0.7, 1.3], [2.3, 1.9, 2.9]])
+    q = swing / 2 * np.sin(phases).sum(axis=1)
+    qd = np.gradient(q, t, axis=0)
+    tau = weight * np.sin(q) + 0.2 * np.gradient(qd, t, axis=0) + 2 * qd
+    return t, q, qd, tau + np.random.default_rng(0).normal(0, 0.4, q.shape)
+
+
+@pytest.mark.slow
+def test_radians_within_one_pass_and_a_tie_with_turns_is_named(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    for weight, is_tie in (8.0, False), (0.0, True):
+        t, q, qd, tau = pendulums(0.95, weight)
+        np.savez("log.npz", t=t, q=q, qd=qd, tau=tau)
+        caplog.clear()
+        with caplog.at_level("INFO", "edgeelm"):
+            arm.learn([Path("log.npz")], None, None, 0, lambda share: None)
+        assert ("fits turns as well as rad" in caplog.text) == is_tie
+
+
+@pytest.mark.slow
+def test_fit_warns_of_turns_on_one_joint(caplog):
+    t, q, qd, tau = (x if x.ndim == 1 else x[:, :1] for x in pendulums(2.5, 2.0))
+    edgeelm.ArmModel(1).fit(t, q / 2 / np.pi, tau, qd / 2 / np.pi)
+    assert "learned better as turns" in caplog.text

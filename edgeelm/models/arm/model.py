@@ -195,8 +195,11 @@ class ArmModel(ArmSimulation):
         Stretches that the rest of the log contradicts are left out, with a warning, and listed in
         `left_out`. `progress` is called with the share done.
         """
-        log = CheckedLog(self.n_joints, t, q, tau, qd, qdd, prior)
-        return self.fit_runs([log.screened()], progress)
+        from edgeelm.models.arm.turns import warn_of_turns  # which loads SciPy
+
+        log = CheckedLog(self.n_joints, t, q, tau, qd, qdd, prior).screened()
+        warn_of_turns(self.fit_runs([log], progress), log)
+        return self
 
     def fit_runs(
         self, logs: Iterable[CheckedLog], progress: Progress = None, *, all_rows: bool = False

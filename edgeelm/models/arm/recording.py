@@ -90,6 +90,13 @@ class CheckedLog:
         part._repeats = None if self._repeats is None else self._repeats[rows]
         return part
 
+    def scaled(self, factors: np.ndarray) -> "CheckedLog":
+        """With each joint's position and its derivatives multiplied by its factor."""
+        other = copy.copy(self)
+        motion = [c if c is None else c * factors for c in self._columns[:3]]
+        other._columns = motion + self._columns[3:]
+        return other
+
     @np.errstate(all="ignore")
     def screened(self) -> "CheckedLog":
         """A user's arrays, checked and repaired as a log's are. Repairs are logged as warnings."""

@@ -42,8 +42,9 @@ def misfit_ratio(view: View, joint: int, radians: float) -> float:
 
 
 def could_be_turns(q: np.ndarray) -> bool:
-    """Whether three or more joints all stay within 1, as they seldom do in radians."""
-    return q.shape[1] >= 3 and bool(np.fmax.reduce(np.abs(q), None, initial=0) <= 1)
+    """Whether every joint stays within 1, but for an arm's one roll joint, which may reach 1.5."""
+    reach = np.fmax.reduce(np.abs(q), initial=0)
+    return bool((reach > 1).sum() <= (len(reach) > 3) and reach.max() <= 1.5)
 
 
 def is_in_turns(view: View) -> bool:
@@ -56,4 +57,4 @@ def is_in_turns(view: View) -> bool:
         if (ratio := misfit_ratio(view, joint, math.tau)) >= 1.5:
             return False
         evidence *= ratio
-    return evidence < (0.6 if could_be_turns(view.q) else 0.2)
+    return evidence < (0.6 if view.q.shape[1] >= 3 and np.abs(view.q).max() <= 1 else 0.2)
