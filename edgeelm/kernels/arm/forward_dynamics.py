@@ -13,6 +13,7 @@ import numpy as np
 from edgeelm.kernels.arm.friction_hysteresis import PLAYS, SLIDING
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, add_logged, to_joints
 from edgeelm.kernels.arm.newton_euler import (
+    AXES,
     RECORD,
     fill_mass_matrix,
     gravity_torque,
@@ -84,7 +85,7 @@ class ForwardDynamics(Struct):
         width = lanes_for(np.float64)
         for name, size in sizes.items():
             setattr(self, name, zeros(size * width))
-        self.frames[: RECORD * width] = np.repeat(dynamics.frames[:RECORD], width)
+        self.frames[AXES * width : (AXES + 9) * width] = np.repeat(np.eye(3), width)
         self.values[:width] = 1.0
 
 

@@ -9,11 +9,13 @@ from edgeelm.kernels.arm.rigid_body import PackedChain
 from edgeelm.kernels.arm.spatial import (
     Numbers,
     Spatial,
+    Triple,
     add,
     cross,
     cross_force,
     cross_motion,
     get,
+    get_axes,
     get_spatial,
     inner,
     into,
@@ -48,7 +50,7 @@ def place_link(
     """Link i's pose and its joint's unit twist, after its parent's. A slide has no angle."""
     own, above = record(frames, i), record(frames, chain.parent[i])
     place, slides = shift(chain.placement, 12 * i), float(chain.prismatic[i])
-    axes = get(above, AXES), get(above, AXES + 3), get(above, AXES + 6)
+    axes = get_axes(above, AXES)
     x, y, z = out_of(axes, get(place, 0)), out_of(axes, get(place, 3)), out_of(axes, get(place, 6))
     origin = plus_times(add(get(above, ORIGIN), out_of(axes, get(place, 9))), z, slides * q)
     put(own, AXES, plus_times(times(x, cos), y, sin))
@@ -59,24 +61,30 @@ def place_link(
     put_spatial(own, TWIST, (spin, plus_times(cross(origin, spin), z, slides)))
 
 
+@routine(forceinline=True)
+def move_body(local: Numbers, axes: tuple[Triple, Triple, Triple], p: Triple, out: Numbers) -> None:
+    """A body's ten parameters, in a frame in which its own has these axes and the origin p."""
+    x, y, z = axes
+    rows = (x[0], y[0], z[0]), (x[1], y[1], z[1]), (x[2], y[2], z[2])
+    turned = into(rows, get(local, 1))
+    moment = plus_times(turned, p, local[0])
+    out[0] = 0.0 * p[0] + local[0]
+    put(out, 1, moment)
+    trace, place = inner(add(turned, moment), p), 4
+    for a in range(3):  # R I R', and the parallel-axis theorem
+        row = into(tensor_of(local), rows[a])
+        for b in range(a + 1):
+            out[place] = inner(row, rows[b]) - turned[a] * p[b] - p[a] * moment[b]
+            place += 1
+        out[place - 1] = out[place - 1] + trace
+
+
 @routine
 def place_bodies(chain: PackedChain, inertia: Doubles, frames: Numbers) -> None:
     """Each placed link's inertial parameters about the base's origin, alone and composite."""
     for i in range(chain.size):
-        own, local = record(frames, i), shift(inertia, 10 * i)
-        x, y, z, p = get(own, AXES), get(own, AXES + 3), get(own, AXES + 6), get(own, ORIGIN)
-        rows = (x[0], y[0], z[0]), (x[1], y[1], z[1]), (x[2], y[2], z[2])
-        turned = into(rows, get(local, 1))
-        moment = plus_times(turned, p, local[0])
-        own[BODY] = 0.0 * p[0] + local[0]
-        put(own, BODY + 1, moment)
-        trace, place = inner(add(turned, moment), p), BODY + 4
-        for a in range(3):  # R I R', and the parallel-axis theorem
-            row = into(tensor_of(local), rows[a])
-            for b in range(a + 1):
-                own[place] = inner(row, rows[b]) - turned[a] * p[b] - p[a] * moment[b]
-                place += 1
-            own[place - 1] = own[place - 1] + trace
+        own = record(frames, i)
+        move_body(shift(inertia, 10 * i), get_axes(own, AXES), get(own, ORIGIN), shift(own, BODY))
         for k in range(10):
             own[COMPOSITE + k] = own[BODY + k]
     _gather(chain, frames, COMPOSITE, 10)

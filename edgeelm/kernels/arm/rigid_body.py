@@ -73,29 +73,45 @@ def fill_link_row(
     put(row, 7, (x[2] + z[0], y[2] + z[1], z[2]))
 
 
+@routine(forceinline=True)
+def link_pose(
+    links: PackedChain, i: int, q: float, cos: float, sin: float
+) -> tuple[tuple[Triple, Triple, Triple], Triple]:
+    """Link i's axes and origin, in its parent's frame."""
+    place = shift(links.placement, 12 * i)
+    x, y, z, origin = get(place, 0), get(place, 3), get(place, 6), get(place, 9)
+    if links.prismatic[i]:
+        return (x, y, z), plus_times(origin, z, q)
+    return (plus_times(times(x, cos), y, sin), plus_times(times(y, cos), x, -sin), z), origin
+
+
+@routine(forceinline=True)
+def link_motion(
+    above: Doubles,
+    axes: tuple[Triple, Triple, Triple],
+    origin: Triple,
+    slides: bool,
+    qd: float,
+    qdd: float,
+) -> tuple[Triple, Triple, Triple]:
+    """Newton-Euler outwards: a link's w, dw and a in its own axes, from its parent's in `above`."""
+    w, dw, a = get(above, 0), get(above, 3), get(above, 6)
+    a = plus_cross(plus_cross(a, dw, origin), w, cross(w, origin))
+    w, dw, a = into(axes, w), into(axes, dw), into(axes, a)
+    if slides:
+        return w, dw, (a[0] + 2.0 * qd * w[1], a[1] - 2.0 * qd * w[0], a[2] + qdd)
+    return (w[0], w[1], w[2] + qd), (dw[0] + qd * w[1], dw[1] - qd * w[0], dw[2] + qdd), a
+
+
 @routine
 def fill_regressor(links: PackedChain, q: Doubles, qd: Doubles, qdd: Doubles) -> None:
-    """Newton-Euler outwards. Each entry is the power of a link's wrench along a joint's twist."""
+    """Each entry is the power of a link's wrench along a joint's twist."""
     zero, up = (0.0, 0.0, 0.0), (0.0, 0.0, 1.0)
     for i in range(links.size):
-        place = shift(links.placement, 12 * i)
-        x, y, z, origin = get(place, 0), get(place, 3), get(place, 6), get(place, 9)
-        if links.prismatic[i]:
-            origin = plus_times(origin, z, q[i])
-        else:
-            cos, sin = np.cos(q[i]), np.sin(q[i])
-            x, y = plus_times(times(x, cos), y, sin), plus_times(times(y, cos), x, -sin)
-        axes = (x, y, z)
+        axes, origin = link_pose(links, i, q[i], np.cos(q[i]), np.sin(q[i]))
         above = shift(links.motion, (links.parent[i] + 1) * links.stride)
         own = shift(links.motion, (i + 1) * links.stride)
-        w, dw, a = get(above, 0), get(above, 3), get(above, 6)
-        a = plus_cross(plus_cross(a, dw, origin), w, cross(w, origin))
-        w, dw, a = into(axes, w), into(axes, dw), into(axes, a)
-        if links.prismatic[i]:
-            a = plus_times(plus_cross(a, w, (0.0, 0.0, 2 * qd[i])), up, qdd[i])
-        else:
-            dw = plus_times(plus_cross(dw, w, (0.0, 0.0, qd[i])), up, qdd[i])
-            w = plus_times(w, up, qd[i])
+        w, dw, a = link_motion(above, axes, origin, links.prismatic[i] != 0, qd[i], qdd[i])
         put(own, 0, w)
         put(own, 3, dw)
         put(own, 6, a)

@@ -65,6 +65,11 @@ def out_of(axes: tuple[Triple, Triple, Triple], v: Triple) -> Triple:
 
 
 @routine(forceinline=True)
+def get_axes(values: Numbers, i: int) -> tuple[Triple, Triple, Triple]:
+    return get(values, i), get(values, i + 3), get(values, i + 6)
+
+
+@routine(forceinline=True)
 def get_spatial(values: Numbers, i: int) -> Spatial:
     return get(values, i), get(values, i + 3)
 

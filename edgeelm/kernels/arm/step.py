@@ -10,7 +10,11 @@ from edgeelm.kernels.arm.core import ArmCore, Track
 from edgeelm.kernels.arm.diagnosis import weigh_joints
 from edgeelm.kernels.arm.fault_detection import report_fault
 from edgeelm.kernels.arm.friction_hysteresis import advance
-from edgeelm.kernels.arm.inverse_dynamics import add_rigid_torque, fill_body_regressor
+from edgeelm.kernels.arm.inverse_dynamics import (
+    add_body_torque,
+    add_rigid_torque,
+    fill_body_regressor,
+)
 from edgeelm.kernels.arm.payload_estimation import carried
 from edgeelm.kernels.arm.rehoming import note_jumps, start_search
 from edgeelm.kernels.arm.residual_statistics import RAW, THRESHOLD, allow_for_lag, median
@@ -37,21 +41,26 @@ _HEADROOM = 2.0  # the largest feed-forward, over the largest torque that the jo
 
 
 @routine
-def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles) -> None:
-    """Fill in the load, and leave the nodes in the learner's `work`."""
+def _predict(arm: ArmCore, signals: Doubles, prior: Doubles, out: Doubles, judged: bool) -> None:
+    """Fill in the load, and leave the nodes in the learner's `work`.
+
+    A sample that is to be `judged` leaves the payload's regressor too, if the supervisor needs it.
+    """
     n, dynamics, payload = arm.n, arm.dynamics, arm.payload
     load = shift(signals, arm.n_signals - n)
     for j in range(n):
         load[j] = prior[j]
     if dynamics.has_chain:
         add_rigid_torque(dynamics, signals, load)
-    if dynamics.has_chain and (
-        payload.active or arm.supervisor.alarmed or arm.supervisor.provisional
-    ):
-        for link in range(payload.links):
-            part = shift(payload.regressor, 10 * link)
-            fill_body_regressor(dynamics, dynamics.tool - link, part, payload.stride)
-        for j in range(n):
+        suspected = arm.supervisor.alarmed != 0 or arm.supervisor.provisional != 0
+        for link in range(payload.links if payload.active or (judged and suspected) else 0):
+            if judged:
+                part = shift(payload.regressor, 10 * link)
+                fill_body_regressor(dynamics, dynamics.tool - link, part, payload.stride)
+            else:
+                body = shift(payload.applied, 10 * link)
+                add_body_torque(dynamics, dynamics.tool - link, body, load)
+        for j in range(n if judged else 0):
             load[j] += carried(payload, j)
     evaluate(dynamics.learner.network, signals, dynamics.learner.work, dynamics.learner.fit)
     for j in range(n):
@@ -67,16 +76,16 @@ def _advance(arm: ArmCore, track: Track, row: Doubles) -> None:
 
 
 @routine
-def _follow(arm: ArmCore, track: Track, row: Doubles) -> None:
+def _follow(arm: ArmCore, track: Track, row: Doubles, judged: bool) -> None:
     _advance(arm, track, row)
-    _predict(arm, track.signals, prior_of(row, arm.n), track.torque)
+    _predict(arm, track.signals, prior_of(row, arm.n), track.torque, judged)
 
 
 @routine
 def predict_afresh(arm: ArmCore, track: Track) -> None:
     """Predict `track.row` with no history: each hysteresis state is what its speed would leave."""
     track.signals[0] = np.nan
-    _follow(arm, track, track.row)
+    _follow(arm, track, track.row, False)
 
 
 @routine
@@ -91,7 +100,7 @@ def _fade(arm: ArmCore, track: Track) -> None:
 def _bridge(arm: ArmCore, track: Track) -> None:
     """Start an output from where it was left before the model changed."""
     if not np.isnan(track.signals[0]):
-        _predict(arm, track.signals, prior_of(track.row, arm.n), track.offset)
+        _predict(arm, track.signals, prior_of(track.row, arm.n), track.offset, False)
         for j in range(arm.n):
             track.offset[j] = track.torque[j] - track.offset[j]
 
@@ -229,7 +238,7 @@ def step(arm: ArmCore, online: bool) -> bool:
         learner.turns = int(min(max(_LONGEST_TURN / dt, 1.0), arm.most_turns))
         learner.turn = arm.rows_seen % learner.turns
     if online and not complete and arm.answers:
-        _follow(arm, measured, measured.row)
+        _follow(arm, measured, measured.row, False)
     elif arm.answers:
         _advance(arm, measured, measured.row)
     if supervised and ready:
@@ -244,7 +253,7 @@ def step(arm: ArmCore, online: bool) -> bool:
             _advance(arm, delayed, row)
             store_sample(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
             continue
-        _follow(arm, delayed, row)
+        _follow(arm, delayed, row, True)
         if complete and arm.answers:
             copy(measured.torque, delayed.torque, n)
         _learn(arm, row, dt)
@@ -276,7 +285,7 @@ def torque(arm: ArmCore) -> None:
     """Feed-forward for the desired motion in `arm.wanted`."""
     if is_plausible(arm.wanted, arm.n):
         copy(arm.desired.row, arm.wanted, row_size(arm.n))
-        _follow(arm, arm.desired, arm.wanted)
+        _follow(arm, arm.desired, arm.wanted, False)
         _fade(arm, arm.desired)
         arm.desired_at = arm.rows_seen
         for j in range(arm.n if arm.supervisor.armed or arm.guarded else 0):
@@ -316,6 +325,6 @@ def predict_rows(arm: ArmCore, track: Track, rows: np.ndarray, out: np.ndarray) 
     """Frozen torque along `track` for complete rows. Those that are not plausible are left."""
     for r in range(len(rows)):
         if is_plausible(pointer(rows[r]), arm.n):
-            _follow(arm, track, pointer(rows[r]))
+            _follow(arm, track, pointer(rows[r]), False)
             for j in range(arm.n):
                 out[r, j] = track.torque[j]

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
-from edgeelm.kernels.arm.newton_euler import AXES, RECORD
+from edgeelm.kernels.arm.inverse_dynamics import LIFT, LINK_RECORD, PackedDynamics
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.structs import aligned, one_lane, zeros
 from edgeelm.models.arm.dynamics import Dynamics
@@ -33,10 +32,11 @@ def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
     packed.rotors = aligned(np.zeros(1) if dynamics.rotors is None else dynamics.rotors.ravel())
     packed.joints, packed.twists, packed.beside_load = zeros(3 * n), zeros(6 * n), zeros(n)
     packed.likely_peak = aligned(_likely_peak(dynamics))
-    packed.frames = zeros(RECORD * (n + 1))
-    packed.frames[AXES : AXES + 9] = np.eye(3).ravel()
+    packed.cosines, packed.sines, packed.torque = zeros((3, n))
+    packed.records = zeros(LINK_RECORD * (n + 1))
     if chain is not None:
         packed.links, packed.tool = chain.pack(), chain.tool
+        packed.records[LIFT : LIFT + 3] = -chain.gravity
         tip = np.zeros(3) if chain.tip is None else chain.tip
         packed.tip = aligned((chain.tool_frame @ [*tip, 1.0])[:3])
     return packed
