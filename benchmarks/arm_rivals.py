@@ -51,15 +51,20 @@ def trees():
     return MultiOutputRegressor(HistGradientBoostingRegressor(max_iter=150, random_state=0))
 
 
-def rigid_regressor(path, q, qd, qdd):
-    """Pinocchio's, with each joint's rotor inertia, viscous and Coulomb friction, and offset."""
-    text, n = path.read_text(), q.shape[1]
+def pinocchio_model(path, n):
+    """Of the n joints that are logged."""
+    text = path.read_text()
     if 'link="world"' in text and 'name="world"' not in text:  # Drake needs no such link stated
         text = text.replace("</robot>", '<link name="world"/></robot>')
     model = pin.buildModelFromXML(text)
     logged = read_chain(path, n).names
     locked = [i for i, name in enumerate(model.names) if i and name not in logged]
-    model = pin.buildReducedModel(model, locked, pin.neutral(model))
+    return pin.buildReducedModel(model, locked, pin.neutral(model))
+
+
+def rigid_regressor(path, q, qd, qdd):
+    """Pinocchio's, with each joint's rotor inertia, viscous and Coulomb friction, and offset."""
+    model = pinocchio_model(path, n := q.shape[1])
     data, zero = model.createData(), pin.neutral(model)
     links = [
         pin.computeJointTorqueRegressor(model, data, pin.integrate(model, zero, x), v, a).copy()

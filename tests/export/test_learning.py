@@ -179,3 +179,19 @@ def test_an_export_of_release_0_2_is_still_adopted(tmp_path):
     adopted = adopt(model, tmp_path / "learned")
     assert adopted.predict(np.eye(3)).ravel().tolist() == [4, 5, 6]
     assert adopted.core.factors[0].upper[:2, 2].tolist() == [0.25, 0.125]
+
+
+def test_a_fast_arm_is_learned_by_lessons_as_well_as_row_by_row(
+    zoo, exported, write_log, replay, tmp_path
+):
+    slow, t = zoo("arm").columns(300), np.arange(2900) / 1000
+    slow["tau1"] += 2.0
+    fast = {name: np.interp(t, slow["t"], values) for name, values in slow.items()}
+    fast["tau1"][9::20], fast["q1"][1000] = np.nan, np.nan
+    folder, file = exported("arm", "onnx"), tmp_path / "lessons.npz"
+    found = replay(folder, write_log(fast), "--learn", file)[1][::10, 0]
+    expected = replay(folder, write_log(slow), "--learn", tmp_path / "rows.npz")[1][:290, 0]
+    frozen = replay(folder, write_log(slow))[1][:290, 0]
+    assert np.isnan(found).nonzero()[0].tolist() == [100]
+    assert np.abs(found - expected)[200:].mean() < 0.2 * np.abs(frozen - expected)[200:].mean()
+    assert np.load(file)["guards"][0, :3].tolist() == [2900 - 146, 146, 0]

@@ -49,9 +49,9 @@ def _is_apart(table: Table, column: int, most: float) -> bool:
     """Whether it is missing from over this share of the rows that have the first column."""
     rows = missing = 0
     for look in range(min(table[1], _LOOKS)):
-        if math.isfinite(_at(table, _place(table, look), 0)):
-            rows += 1
-            missing += math.isnan(_at(table, _place(table, look), column))
+        first = _place(table, look) * table[2]
+        if math.isfinite(table[0][first]):
+            rows, missing = rows + 1, missing + math.isnan(table[0][first + column])
     return missing > most * rows and missing > 3
 
 
@@ -175,8 +175,10 @@ def _bursts(table: Table) -> bool:
 
 
 def _is_there(table: Table, column: int) -> bool:
-    low, high = _range(table, column)
-    return low <= high
+    for look in range(min(table[1], _LOOKS)):
+        if abs(_at(table, _place(table, look), column)) < 1e12:
+            return True
+    return False
 
 
 def _flaw_of_motion(table: Table, n: int, period: float, learning: bool) -> int:
@@ -196,8 +198,7 @@ def _flaw_of_motion(table: Table, n: int, period: float, learning: bool) -> int:
     for joint in range(n):
         if has_speed and _contradicts(table, joint, n, period):
             return N_FLAWS * (n + joint) + CONTRADICTS
-        low, high = _range(table, joint)
-        if still and high - low > _MOVED:
+        if still and _range(table, joint)[1] - _range(table, joint)[0] > _MOVED:
             return N_FLAWS * (2 * n + joint) + CONTRADICTS
     return -1
 

@@ -14,6 +14,7 @@ import onnxruntime
 TOLERANCES = {"frozen": 1e-3, "learning": 5e-3}
 PROVIDERS = {"tensorrt": "Tensorrt", "cuda": "CUDA", "cpu": "CPU"}
 TRIAL_STEP = 0.002  # of forward.onnx in the self-test [s]
+LESSON = 0.01  # an arm learns one sample in about this long, which stands for the others [s]
 _BATCH = 256
 
 
@@ -164,6 +165,32 @@ class Learner(Model):
         self._feed["x"][0] = _folded(self.facts, x)
         y, self.state = self._predict({"x": self._feed["x"], "state": self.state})  # type: ignore[dict-item]
         return y[0]
+
+    def run(self, X: np.ndarray, measured: np.ndarray, weight: float = 0.0) -> np.ndarray:
+        """An arm's rows are predicted a lesson at a time, and its last sound row is learned."""
+        size = int(LESSON / weight + 0.5) if weight and self.kind == "arm" else 1
+        if size < 2:
+            return super().run(X, measured, weight)
+        self.new_run()
+        out = np.full((len(X), self.n_outputs), np.nan, np.float32)
+        usable = np.flatnonzero((np.abs(X) < self.facts["plausible"]).all(axis=1))
+        sound, counts = (np.abs(measured) < 1e15).all(axis=1), self._feed["guards"][0, :3].copy()
+        counts[1] += len(X) - sound[usable].sum()
+        for start in range(0, len(usable), 32 * size):
+            rows = usable[start : start + 32 * size]
+            x = _folded(self.facts, X[rows])
+            x, states = x.astype("f4"), _arm_states(self.facts, x, self.state)  # type: ignore[arg-type]
+            for first in range(0, len(rows), size):
+                lesson = slice(first, first + size)
+                out[rows[lesson]], after = self._predict({"x": x[lesson], "state": states[lesson]})
+                taught = first + np.flatnonzero(sound[rows[lesson]])
+                if len(taught):
+                    self.state, before = states[taught[-1:]], self._feed["guards"][0, :3]
+                    self.step(x[taught[-1]], measured[rows[taught[-1]]], len(taught) * weight)
+                    counts += len(taught) * (self._feed["guards"][0, :3] - before)
+            self.state = after[-1:]
+        self._feed["guards"][0, :3] = counts
+        return out
 
     def _predict(self, feed: Dict[str, np.ndarray]) -> List[np.ndarray]:
         """An arm has a graph that takes the weights and learns nothing, which is far quicker."""

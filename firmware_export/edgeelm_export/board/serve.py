@@ -12,13 +12,12 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 
 from edgeelm_export.board.motion import breaks, parabola, reach_for, unwrapped
-from edgeelm_export.board.runtime import Mistake
+from edgeelm_export.board.runtime import LESSON, Mistake
 from edgeelm_export.board.tables import place_of
 from edgeelm_export.board.wires import Frames, Lines, Sample
 
 _SAVE_EVERY, _PUZZLED_AFTER = 60.0, 5.0  # [s]
 _HEADROOM = 1.5  # an arm's replies stay within this much of the largest torque that it has learned
-_LESSON = 0.01  # an arm learns one sample in about this long, which stands for the others [s]
 
 
 def _places(model: Any, channels: Sequence[str], names: Sequence[str], needed: bool) -> List[int]:
@@ -132,7 +131,7 @@ class ServedArm:
         if not (self._learning and (self._remember(sample) if self._target else self._fresh)):
             return
         self._unlearned += 1
-        if (self._unlearned + 0.5) * self._period >= _LESSON:
+        if (self._unlearned + 0.5) * self._period >= LESSON:
             row, x, full = self._motion(True)
             weight, self._unlearned = min(self._unlearned * self._period, 10.0), 0
             learned = self._model.counts[0]
