@@ -165,7 +165,7 @@ def _check_rate(
             lack = "" if channel.stated else "has no unit, and "
             problem = (
                 f"The {WORDS[signal]} ({channel.name}) {lack}is {ratio:.3g} times what position "
-                "and time give." + ("" if unit else " Or the time is wrong.")
+                "and time give." + ("" if unit else " Or the time is wrong: see t.unit= and rate=.")
             )
             fix = f"{signal}.unit={unit}" if unit else f"{signal}.gain={1 / ratio:.3g}"
             fix = f"{signal}=none" if channel.stated else fix

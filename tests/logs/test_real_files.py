@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat
 
+from edgeelm import ArmModel
 from edgeelm.errors import LogError
 from edgeelm.logs import describe, read_joints, read_signals
 
@@ -102,3 +103,10 @@ def test_matlab_variables_are_signals(raw):
     assert "gtau = 35.15" in log.notes[0]
     axis = read_joints(path, columns="q=qm tau=vir tau.gain=35.15")
     assert_allclose(axis.tau, 35.15 * stored["vir"])
+
+
+@pytest.mark.slow
+def test_a_ur10es_joints_in_alphabetical_order_are_found(data):
+    log, order = read_joints(data / "ur10e" / "train.csv.gz"), [2, 1, 0, 3, 4, 5]
+    q, tau, qd = (x[:2000, order] for x in (log.q, log.tau, log.qd))
+    assert ArmModel(6).fit(log.t[:2000], q, tau, qd).dynamics.chain.order.tolist() == order

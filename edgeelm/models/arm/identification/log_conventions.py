@@ -118,6 +118,9 @@ def _by_size(logged: RigidProblem) -> list[np.ndarray]:
     """Joints carry less and less towards the tool, but an upright first one feels no gravity."""
     order = np.argsort(-logged.carried, kind="stable")
     firsts = np.argsort(np.where(logged.carried > 0.02 * logged.carried.max(), logged.static, 2))
+    # Where friction is most of a wrist's torque, the wrists feel less gravity than the base.
+    heavy = next(first for first in firsts if first in order[:3])
+    firsts = list(dict.fromkeys([firsts[0], heavy, *firsts]))
     return [np.append(first, order[order != first]) for first in firsts[:2]]
 
 
@@ -166,6 +169,10 @@ def readings(
         best = _better(logged, best, guess)
         if best.explains(logged):
             break
+    if robot is None and n > 4 and (np.diff(best.order[-3:]) < 0).any():
+        # A wrist's joints are alike in size, so their logged order is the one to beat.
+        order = np.append(best.order[:-3], np.sort(best.order[-3:]))
+        best = _better(logged, infer(replace(best, order=order), n - 3), best)
     for joint in range(2, n) if robot is None and (best.order != stated.order).any() else ():
         best = _better(logged, best, infer(best.swapped(joint - 1, joint), joint - 1))
     best = _descend(logged, best, _neighbours)
