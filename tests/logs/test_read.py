@@ -133,3 +133,18 @@ def test_describe_says_what_was_understood(arm, save):
         "unused": ["mode"],
         "missing": [],
     }
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("frame", ["{}", "```json\n{}\n```\n", "// run 3\n{}", "# run 3\n\n{}\n"])
+def test_a_json_document_may_follow_a_remark(tmp_path, frame, indent):
+    entries = [{"position": i / 50, "load": i % 7 - 3.0, "timestamp": i / 100} for i in range(30)]
+    (tmp_path / "log.json").write_text(frame.format(json.dumps({"rows": entries}, indent=indent)))
+    log = read_joints(tmp_path / "log.json")
+    assert_allclose(np.column_stack([log.q, log.tau, log.t]), [[*e.values()] for e in entries])
+
+
+def test_units_may_be_in_full_width_brackets(save):
+    log = read_signals(save(["time\uff08ms\uff09,y\uff08V\uff09", "0,1", "20,2", "40,3"]), ["y"])
+    assert_allclose(log.t, [0, 0.02, 0.04])
+    assert log.units == ("V",)

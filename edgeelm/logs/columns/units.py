@@ -42,7 +42,7 @@ _SPELLINGS = [
     (r"^dps$", "deg/s"),
     (r"^(r|rev)/min$", "rpm"),
 ]
-_BRACKETED = re.compile(r"(.*\S)\s*[\[({]([^\[\](){}]*)[\])}]")
+_BRACKETED = re.compile(r"(.*\S)\s*[\[({\uff08]([^\[\](){}\uff08\uff09]*)[\])}\uff09]")
 _OTHER_UNIT = re.compile(r"(?i)%|m?v|counts?|ticks?|steps?|pulses?")
 _COUNTS = re.compile(r"([1-9]\d{0,11}(?:\.\d+)?) ?cpr(.*)", re.IGNORECASE)
 _GAP = re.compile(r"(?<=[^_ /])[_ /]+|(?<=[a-z])(?=[A-Z][a-z])")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from edgeelm.logs.columns.names import fold
 from edgeelm.logs.columns.units import split_unit
-from edgeelm.logs.formats.dialect import COMMENT, cells_of, separator_of
+from edgeelm.logs.formats.dialect import COMMENT, cells_of
 from edgeelm.logs.formats.name_lists import NAME_LIST, split_names
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf)")
@@ -21,6 +21,8 @@ def _numbers(cell: str) -> list[str]:
 
 def _is_list(cell: str) -> bool:
     """Unlike `1,234.5` or `(1.5)`, which are one number each."""
+    if _NUMBER.fullmatch(cell):
+        return False
     numbers = _numbers(cell)
     pointed = sum("." in number for number in numbers)
     is_marked = "[" in cell or (len(numbers) > 1 and ";" in cell)
@@ -34,10 +36,12 @@ def _split(line: str, separator: str) -> list[str]:
     return [text.strip(' "') for text in cells if text or separator != " "]
 
 
-def spreader(lines: list[str]) -> Callable[[str], str] | None:
-    """If a file that begins so has lists in cells, a function that gives each value a cell."""
+def spreader(lines: list[str], usual: str) -> Callable[[str], str] | None:
+    """If a file that begins so has lists in cells, a function that gives each value a cell.
+
+    `usual` is the separator that it would have as a plain table.
+    """
     filled = [line for line in lines if line.strip() and not re.match(COMMENT, line)]
-    usual = separator_of(lines)
     rows = [cells_of(line, usual) for line in filled[-20:]]
     if 2 * sum(any(map(_is_list, cells)) for cells in rows) <= len(rows):
         return _names_kept(filled[:40], usual)

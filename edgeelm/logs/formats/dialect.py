@@ -5,6 +5,7 @@ import re
 import statistics
 from collections import Counter
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.units import is_unit
@@ -43,9 +44,8 @@ class Dialect:
     joint_names: list[str]
 
 
-def sniff(lines: list[str]) -> Dialect:
+def sniff(lines: list[str], separator: str) -> Dialect:
     """Read the dialect off a file's first `lines`."""
-    separator = separator_of(lines)
     rows = {number: cells_of(line, separator) for number, line in enumerate(lines)}
     rows = {number: cells for number, cells in rows.items() if any(cells)}
     comments = {
@@ -124,12 +124,21 @@ def cells_of(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in row]
 
 
+def _are_plain(cells: list[str]) -> bool:
+    """Whether all are plain numbers, as most are. That is quicker than asking of each."""
+    try:
+        sum(map(float, cells))
+    except ValueError:
+        return False
+    return "_" not in "".join(cells)
+
+
 def _count_values(cells: list[str]) -> int:
-    return sum(1 for cell in cells if _VALUE.fullmatch(cell))
+    return len(cells if _are_plain(cells) else list(filter(_VALUE.fullmatch, cells)))
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
+    return cells[: next((end for end in range(len(cells), 0, -1) if cells[end - 1]), 0)]
 
 
 def _counting(width: int, cells: list[str]) -> list[str]:
@@ -144,7 +153,8 @@ def separator_of(lines: list[str]) -> str:
     sample = filled[-300:][:: -max(1, min(len(filled), 300) // 30)]
 
     def score(separator: str) -> float:
-        rows = [cells for line in sample if len(cells := cells_of(line, separator)) > 1]
+        lines = sample if separator == " " else [line for line in sample if separator in line]
+        rows = [cells for line in lines if len(cells := cells_of(line, separator)) > 1]
         total = sum(len(cell) for cells in rows for cell in cells if _VALUE.fullmatch(cell))
         # Spaces also split text cells, so they must win clearly.
         return total / 1.5 if separator == " " else total
@@ -215,8 +225,10 @@ def _unreadable(cells: list[str], separator: str, decimal_comma: bool) -> str | 
         and any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells)
     ):
         return pointed[0]
+    if _are_plain(cells):
+        return None
     number = _COMMA_NUMBER if decimal_comma else _NUMBER
-    others = [cell for cell in cells if not _NUMBER.fullmatch(cell) and not number.fullmatch(cell)]
+    others = list(filterfalse(number.fullmatch, filterfalse(_NUMBER.fullmatch, cells)))
     odd = [cell for cell in others if len(cell) < 40 and _ODD_NUMBER.fullmatch(cell)]
     if len(odd) > 1 + len(cells) // 100:
         return odd[0]

@@ -19,11 +19,16 @@ from edgeelm.logs.table import Table, check_shape
 
 MAX_DOCUMENT = 500_000_000  # characters; it is parsed whole, unlike JSON Lines
 _MOST_LABELS = 200
-_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\[\s*[-\d"]|(?:[^\n]{0,200}\n){1,9}\{"[^\n]*\n\{"')
+# A document may follow remarks or a code fence; or, if it is indented, any few lines.
+_DOCUMENT = re.compile(
+    r'(?:\s*(?:#|//|```)[^\n]*\n){0,9}\s*(?=(?:\[\s*)?\{\s*"|\[\s*\[\s*[-\d"])'
+    r'|(?:[^\n]{0,200}\n){1,9}?(?=(?:\[\s*)?\{\n\s*")'
+)
+_LINES = re.compile(r'(?:[^\n]{0,200}\n){1,9}\{"[^\n]*\n\{"')
 
 
 def is_json(head: str) -> bool:
-    return bool(_START.match(head, 0, 20_000))
+    return any(start.match(head, 0, 20_000) for start in (_DOCUMENT, _LINES))
 
 
 def read_json(chunks: Iterator[str]) -> Table:
@@ -37,7 +42,8 @@ def read_json(chunks: Iterator[str]) -> Table:
     for chunk in chunks:
         if len(text := text + chunk) > MAX_DOCUMENT:
             raise LogError(f"The JSON is over {MAX_DOCUMENT // 10**6} MB. Save it as JSON Lines.")
-    document = json.loads(text)
+    start = found.end() if (found := _DOCUMENT.match(text, 0, 20_000)) else 0
+    document = json.loads("\n" * text.count("\n", 0, start) + text[start:].rstrip("`\n "))
     lists = [found for found in _lists(document) if all(isinstance(x, dict) for x in found)]
     if records := max(lists, key=len, default=[]):
         return _from_records("JSON", records, document if isinstance(document, dict) else {})

@@ -16,7 +16,7 @@ import polars as pl
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.names import read_name
 from edgeelm.logs.formats import capture, cell_lists, records, rostopic
-from edgeelm.logs.formats.dialect import COMMENT, DATE, ERROR_CELL, Dialect, sniff
+from edgeelm.logs.formats.dialect import COMMENT, DATE, ERROR_CELL, Dialect, separator_of, sniff
 from edgeelm.logs.formats.stacked import as_codes, may_name_joints
 from edgeelm.logs.table import Table, check_shape, check_size
 
@@ -56,19 +56,22 @@ def read_text(file: io.BufferedReader, size: int) -> Table:
     # Instruments write long preambles, so look well past the first two numbers in a row.
     numbers = re.search(r'\d[" ]{0,40}[,;\t| ][" ]{0,40}-?\d', head[: _CHUNK // 8])
     preamble = min(head.count("\n", 0, numbers.start()) if numbers else 0, _LONGEST_PREAMBLE)
-    first = head.split("\n", preamble + _SNIFFED_LINES)
+    sniffed = preamble + _SNIFFED_LINES
+    first = head.split("\n", sniffed)
     if records.is_json(head):
         table = records.read_json(itertools.chain([head], chunks))
     elif header := rostopic.ROS1_HEADER.search(head, 0, 20_000):
         table = rostopic.read_rostopic(lines, header[1])
     elif rostopic.is_ros2_echo(head):
         table = rostopic.read_ros2_echo(lines)
-    elif printed := capture.recognise(first[: preamble + _SNIFFED_LINES]):
+    elif printed := capture.recognise(first[:sniffed]):
         table = capture.read_capture(lines, printed)
     else:
-        if spread := cell_lists.spreader(first[: preamble + _SNIFFED_LINES]):
-            first, chunks = spread(head).split("\n", preamble + _SNIFFED_LINES), map(spread, chunks)
-        dialect = sniff(first[: preamble + _SNIFFED_LINES])
+        separator = separator_of(first[:sniffed])
+        if spread := cell_lists.spreader(first[:sniffed], separator):
+            first, chunks = spread(head).split("\n", sniffed), map(spread, chunks)
+            separator = separator_of(first[:sniffed])
+        dialect = sniff(first[:sniffed], separator)
         table = _parse(itertools.chain(["\n".join(first[dialect.start :])], chunks), dialect)
     if raw.cut:
         table.notes.append("The gzip file is cut short; the rows before the cut were read.")
