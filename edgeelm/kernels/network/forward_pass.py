@@ -6,7 +6,7 @@ network can run side by side. It begins with the values [1, scaled inputs, units
 
 import numpy as np
 
-from edgeelm.kernels.network.activations import RBF, activate
+from edgeelm.kernels.network.activations import RBF, RELU, SIGMOID, TANH, activate
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.simd import (
     dot,
@@ -70,6 +70,12 @@ class PackedNetwork(Struct):
     saved = ("centre", "scale", "blocks")
 
 
+@routine(forceinline=True)
+def _activate_all(activation: int, units: Reals, size: int) -> None:
+    for i in range(0, size, lanes(units)):
+        store(units, i, activate(activation, load(units, i)))
+
+
 @routine
 def _fill_layer(layer: PackedLayer, values: Reals) -> None:
     units, weights, bias = shift(values, layer.offset), layer.weights, layer.bias
@@ -79,14 +85,14 @@ def _fill_layer(layer: PackedLayer, values: Reals) -> None:
         for i in range(size):
             units[i] = weights[i] * values[sources[i]] + bias[i]
     else:
-        inputs = shift(values, sources[0])
+        inputs, squares = shift(values, sources[0]), splat(values, 0.0)
+        for source in range(fan_in if activation == RBF else 0):
+            squares = fma(splat(values, inputs[source]), inputs[source], squares)
         for i in range(0, size, 4 * width):
             a = b = c = d = splat(values, 0.0)
-            squares = splat(values, 0.0)
             for source in range(fan_in):
                 x = splat(values, inputs[source])
                 a, b, c, d = fma_four(weights, x, a, b, c, d)
-                squares = fma(x, x, squares)
                 weights = shift(weights, 4 * width)
             if activation == RBF:  # -s |x - c|^2, expanded: one more row holds -s
                 a, b, c, d = fma_four(weights, squares, a, b, c, d)
@@ -96,8 +102,14 @@ def _fill_layer(layer: PackedLayer, values: Reals) -> None:
             store(units, i + width, b)
             store(units, i + 2 * width, c)
             store(units, i + 3 * width, d)
-    for i in range(0, size, width):
-        store(units, i, activate(activation, load(units, i)))
+    if activation == TANH:  # a loop for each of the usual ones, which a C compiler can vectorise
+        _activate_all(TANH, units, size)
+    elif activation == SIGMOID:
+        _activate_all(SIGMOID, units, size)
+    elif activation == RELU:
+        _activate_all(RELU, units, size)
+    else:
+        _activate_all(activation, units, size)
 
 
 @routine

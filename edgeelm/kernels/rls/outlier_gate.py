@@ -49,6 +49,8 @@ def _excess(gate: OutlierGate, row: Doubles) -> float:
     worst = 0.0
     for i in range(gate.size if gate.passed else 0):
         low, high = gate.low[i], gate.high[i]
+        if low <= row[i] <= high:
+            continue
         magnitude = max(abs(low), abs(high))
         reach = REACH * max(high - low, 0.3 * magnitude, gate.least_width[i])
         if reach == 0.0 or gate.passed < WARM_UP:

@@ -71,8 +71,8 @@ def count_still(standstill: Standstill, row: Doubles, memory: float) -> int:
         x = load(row, i)
         recent = fma(x - load(standstill.recent, i), quick, load(standstill.recent, i))
         store(standstill.recent, i, recent + (1e-100 if is_double(x) else 1e-18))
-        if i >= standstill.n_watched:
-            continue
+    for i in range(0, standstill.n_watched, lanes(row)):
+        x, recent = load(row, i), load(standstill.recent, i)
         usual = fma(x - load(standstill.usual, i), rate, load(standstill.usual, i))
         scatter, variance = load(standstill.scatter, i), load(standstill.variance, i)
         # The floors keep a constant signal from decaying into slow denormals.
