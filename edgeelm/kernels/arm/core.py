@@ -106,10 +106,12 @@ class ArmCore(Struct):
     def limits(self) -> dict[str, int]:
         return {"most_turns": self.n}
 
-    def adopt(self, dynamics: PackedDynamics) -> None:
+    def undo_for(self, dynamics: PackedDynamics) -> Undo:
+        return Undo(dynamics.learner, len(self.payload.applied), self.dtype)
+
+    def adopt(self, dynamics: PackedDynamics, undo: Undo | None = None) -> None:
         """Use these dynamics from now on. What was learned before can no longer be undone."""
-        self.dynamics = dynamics
-        self.undo = Undo(dynamics.learner, len(self.payload.applied), self.dtype)
+        self.dynamics, self.undo = dynamics, undo or self.undo_for(dynamics)
 
     def keep_only(self, table: np.ndarray) -> None:
         """Have the sample buffer hold just these of its rows, and the outlier gate their ranges."""

@@ -10,9 +10,10 @@ from edgeelm.kernels.arm.friction_hysteresis import wrapped
 from edgeelm.kernels.arm.rows import qd_of
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
-from edgeelm.kernels.runtime.structs import Doubles, Singles, Struct, zeros
+from edgeelm.kernels.runtime.structs import Doubles, Indices, Singles, Struct, zeros
 
 CAPACITY = 4096
+_IN_ORDER = np.arange(CAPACITY, dtype=np.int32)
 _IDLE_SPEED = 0.5  # excitation a second when barely moving [rad/s]
 _STILL = 0.01  # [rad or m]
 
@@ -24,7 +25,8 @@ class SampleBuffer(Struct):
     """
 
     width: int
-    rows: Singles
+    slots: Singles
+    order: Indices  # each row's slot, so that no step has to move the rows
     count: int
     thinnings: int  # how often every other row has gone
     spacing: float
@@ -37,7 +39,18 @@ class SampleBuffer(Struct):
 
     def __init__(self, n_joints: int, n_signals: int) -> None:
         super().__init__(width=n_signals + 2 * n_joints + 1, spacing=0.004, anchor=zeros(n_joints))
-        self.rows = np.zeros((CAPACITY, self.width), np.float32)
+        self.slots, self.order = np.zeros((CAPACITY, self.width), np.float32), _IN_ORDER.copy()
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The slots, put in order. Later steps may thin them, so ask again after those."""
+        if not np.array_equal(self.order, _IN_ORDER):
+            self.slots[...], self.order[...] = self.slots[self.order], _IN_ORDER
+        return self.slots
+
+    @rows.setter
+    def rows(self, values: np.ndarray) -> None:
+        self.slots[...], self.order[...] = values, _IN_ORDER
 
     def limits(self) -> dict[str, int]:
         return {"count": CAPACITY}
@@ -62,15 +75,13 @@ def offer(buffer: SampleBuffer, row: Doubles, excitation: float) -> None:
     buffer.excitation += excitation
     if buffer.excitation < buffer.due:
         return
-    width = buffer.width
+    width, order = buffer.width, buffer.order
     if buffer.count == CAPACITY:
         for i in range(1, CAPACITY // 2):
-            target, source = shift(buffer.rows, i * width), shift(buffer.rows, 2 * i * width)
-            for column in range(width):
-                target[column] = source[column]
+            order[i], order[2 * i] = order[2 * i], order[i]
         buffer.thinnings += 1
         buffer.count, buffer.spacing = CAPACITY // 2, 2 * max(buffer.spacing, buffer.due / CAPACITY)
-    target = shift(buffer.rows, buffer.count * width)
+    target = shift(buffer.slots, order[buffer.count] * width)
     for column in range(width):
         target[column] = row[column]
     buffer.count += 1

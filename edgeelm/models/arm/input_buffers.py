@@ -10,6 +10,7 @@ from edgeelm.errors import InputError
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.models import checks
 from edgeelm.models.arm.recording import FEWEST_STAMPS, check_seconds
+from edgeelm.models.motion.stamps import SLOWEST_STEP
 
 
 def stage(name: str, target: np.ndarray, values: Any) -> None:
@@ -40,7 +41,8 @@ class InputBuffers:
     def __init__(self, core: ArmCore, before_any_prior: Callable[[], None]) -> None:
         self._core, self._before_any_prior = core, before_any_prior
         self._q, self._qd, self._qdd, self._tau, self._prior = core.sample[:-1].reshape(5, core.n)
-        self._time: Any = core.sample[-1:].data
+        views: Any = [part.data for part in (self._q, self._tau, self._qd, core.sample[-1:])]
+        self._q_view, self._tau_view, self._qd_view, self._time = views
         self._wanted = tuple(core.wanted[:-1].reshape(5, core.n))
         self._given: tuple[bool, bool, bool] | None = None
         self.uses_prior: bool | None = None
@@ -73,21 +75,31 @@ class InputBuffers:
         stage_time(self._time, t)
         if self._first_times is not None:
             self._check_time(self._first_times, qd is None or qdd is None)
-        stage("q", self._q, q)
-        stage("tau", self._tau, tau)
-        if qd is not None:
-            stage("qd", self._qd, qd)
+        if not (type(q) is type(tau) is type(qd) is np.ndarray and self._took_doubles(q, tau, qd)):
+            stage("q", self._q, q)
+            stage("tau", self._tau, tau)
+            if qd is not None:
+                stage("qd", self._qd, qd)
         if qdd is not None:
             stage("qdd", self._qdd, qdd)
         if prior is not None:
             stage("prior", self._prior, prior)
+
+    def _took_doubles(self, q: np.ndarray, tau: np.ndarray, qd: np.ndarray) -> bool:
+        """The usual case. A memoryview checks the type and the shape, in half of `stage`'s time."""
+        try:
+            self._q_view[:], self._tau_view[:], self._qd_view[:] = q, tau, qd
+        except (TypeError, ValueError):
+            return False
+        return True
 
     def _check_time(self, times: list[float], must_derive: bool) -> None:
         """A wrong unit is a mistake of set-up, so only the first samples can stop a loop."""
         times.append(self._time[0])
         if len(times) in (1, FEWEST_STAMPS):
             self._first_times = []  # the next try starts afresh
-            check_seconds(np.array(times), must_derive)
+            if not (abs(times[0]) < 1e12 and abs(times[-1] - times[0]) < SLOWEST_STEP):
+                check_seconds(np.array(times), must_derive)  # which takes ten steps' time
             self._first_times = times if len(times) == 1 else None
 
     def desired(self, q: Any, qd: Any, qdd: Any, prior: Any) -> None:

@@ -14,6 +14,7 @@ from edgeelm.background import BackgroundCall
 from edgeelm.kernels.arm import step as kernels
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
+from edgeelm.kernels.arm.supervisor_state import Undo
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models.arm import refit_process
 from edgeelm.models.arm.dynamics import Dynamics
@@ -83,7 +84,7 @@ class RefitScheduler:
 
     def _new_job(self, tracking: bool) -> refit_process.RefitJob:
         core = self._core
-        rows = core.sample_buffer.rows[: core.sample_buffer.count].copy()
+        rows = core.sample_buffer.slots[core.sample_buffer.order[: core.sample_buffer.count]]
         return refit_process.RefitJob(
             rows,
             incumbent=self.dynamics,
@@ -96,11 +97,13 @@ class RefitScheduler:
             seed=self.seed,
         )
 
-    def _prepare(self, growth: refit_process.Refit) -> tuple[refit_process.Refit, PackedDynamics]:
+    def _prepare(
+        self, growth: refit_process.Refit
+    ) -> tuple[refit_process.Refit, PackedDynamics, Undo]:
         packed = pack(growth.dynamics, self._core.dtype)
         time.sleep(0)  # lets a waiting control loop have the GIL
         packed.restore(growth.state)
-        return growth, packed
+        return growth, packed, self._core.undo_for(packed)
 
     def _launch(self) -> BackgroundCall:
         self._launched = self._core.poll_at_time - _SWAP_DELAY, time.monotonic()
@@ -137,12 +140,12 @@ class RefitScheduler:
         if future.exception() is not None:
             logging.getLogger("edgeelm").warning("Growth failed: %r", future.exception())
         elif future.result() and not core.frozen:
-            growth, packed = future.result()
+            growth, packed, undo = future.result()
             same_chain = growth.same_chain and not growth.payload_refuted
             if core.payload.changes != self._job.payload_changes and not same_chain:
                 self._job = None  # the new payload would mean nothing to this result, so ask again
                 return self.poll()
-            self._adopt(growth, packed, smoothly=True)
+            self._adopt(growth, packed, undo, smoothly=True)
             return self._schedule(_SOON if growth.error_left < _PAYS else _LATER)
         return self._schedule(_LATER)
 
@@ -199,12 +202,14 @@ class RefitScheduler:
         supervisor.drift_variance[...] = 0.5 * refit.lasting_variance
         core.expect_loads(core.payload.trial.scale)
 
-    def _adopt(self, growth: refit_process.Refit, packed: PackedDynamics, smoothly: bool) -> None:
+    def _adopt(
+        self, growth: refit_process.Refit, packed: PackedDynamics, undo: Undo, smoothly: bool
+    ) -> None:
         core = self._core
         if growth.payload_refuted:
             core.payload.applied[...], core.payload.active = 0.0, False
-            core.sample_buffer.rows[:, -1 - core.n : -1] = 0.0
-        core.adopt(packed)
+            core.sample_buffer.slots[:, -1 - core.n : -1] = 0.0
+        core.adopt(packed, undo)
         self._dynamics = growth.dynamics
         if smoothly:
             self._bridge()
