@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from edgeelm.kernels.rls import learner
+from edgeelm.kernels.rls import pacing
 from edgeelm.kernels.rls.learner import Learner
 
 
@@ -22,7 +22,7 @@ def step(core: Learner, x: np.ndarray, y: np.ndarray, out: np.ndarray, weight: f
     _stage(core, x, 0, n_inputs, out)
     _stage(core, y, n_inputs, n_outputs, out)
     core.sample[n_inputs + n_outputs] = weight
-    learner.step(core, np.bool_(True))
+    pacing.step(core, np.bool_(True))
     for i in range(n_outputs):
         out[i] = core.prediction[i]
 
@@ -31,6 +31,6 @@ def step(core: Learner, x: np.ndarray, y: np.ndarray, out: np.ndarray, weight: f
 def predict(core: Learner, x: np.ndarray, out: np.ndarray) -> None:
     """`model.predict(x, out=out)` for one sample."""
     _stage(core, x, 0, core.network.n_inputs, out)
-    sane = learner.step(core, np.bool_(False))
+    sane = pacing.step(core, np.bool_(False))
     for i in range(len(out)):
         out[i] = core.fit[i] if sane else np.nan

@@ -158,7 +158,7 @@ def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
     if (not arm.supervisor.armed or review(arm, row, dt, excitation)) and not arm.frozen:
         signals[arm.n_signals + n] = dt
         learner.memory = max(arm.memory / dt, 2.0)
-        absorb(learner, signals, np.bool_(True))
+        absorb(learner, signals)
         arm.learned += 1
         store_sample(arm, row, excitation)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgeelm.kernels.network.forward_pass import LARGEST, PackedNetwork, evaluate
-from edgeelm.kernels.rls import learner as learning
+from edgeelm.kernels.rls import pacing
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.outlier_gate import OutlierGate, accept
 from edgeelm.kernels.runtime.compiler import kernel, routine
@@ -92,7 +92,7 @@ def step(register: ShiftRegister, learner: Learner) -> None:
     for i in range(y.size):
         target[i] = y.new[i] - y.past[i]
     target[y.size] = register.sound > y.depth
-    learning.step(learner, np.bool_(True))
+    pacing.step(learner, np.bool_(True))
     _take_outputs(register, learner.prediction, good_outputs)
 
 

@@ -122,8 +122,8 @@ def is_sane(x: Doubles, count: int) -> bool:
 
 
 @routine
-def evaluate(network: PackedNetwork, x: Doubles, work: Reals, y: Doubles) -> None:
-    """Write the outputs for sane inputs `x` to `y`, and leave each block's nodes in `work`."""
+def fill_values(network: PackedNetwork, x: Doubles, work: Reals) -> None:
+    """Write [1, scaled inputs, units] for sane inputs `x` to `work`."""
     centre, scale, limit = network.centre, network.scale, network.limit
     work[0] = 1.0
     for i in range(network.n_scaled):
@@ -132,15 +132,33 @@ def evaluate(network: PackedNetwork, x: Doubles, work: Reals, y: Doubles) -> Non
         work[1 + i] = x[i]
     for index in range(network.n_layers):
         _fill_layer(network.layers[index], work)
+
+
+@routine(forceinline=True)
+def nodes_of(block: PackedBlock, work: Reals) -> Reals:
+    """The block's nodes, from the values in `work`."""
+    h, nodes = shift(work, block.offset), block.nodes
+    if block.gathered:
+        for i in range(block.size):
+            h[i] = work[nodes[3 * i]] * work[nodes[3 * i + 1]] * work[nodes[3 * i + 2]]
+    return h
+
+
+@routine(forceinline=True)
+def weigh(block: PackedBlock, h: Reals, y: Doubles) -> None:
+    """Write the block's outputs for its nodes `h` to their places in `y`."""
+    for output in range(block.n_outputs):
+        weights = shift(block.weights, output * block.stride)
+        y[block.first_output + output] = dot(weights, h, block.size)
+
+
+@routine
+def evaluate(network: PackedNetwork, x: Doubles, work: Reals, y: Doubles) -> None:
+    """Write the outputs for sane inputs `x` to `y`, and leave each block's nodes in `work`."""
+    fill_values(network, x, work)
     for index in range(network.n_blocks):
         block = network.blocks[index]
-        h, nodes, size = shift(work, block.offset), block.nodes, block.size
-        if block.gathered:
-            for i in range(size):
-                h[i] = work[nodes[3 * i]] * work[nodes[3 * i + 1]] * work[nodes[3 * i + 2]]
-        for output in range(block.n_outputs):
-            weights = shift(block.weights, output * block.stride)
-            y[block.first_output + output] = dot(weights, h, size)
+        weigh(block, nodes_of(block, work), y)
 
 
 @kernel(nogil=True)

@@ -2,7 +2,8 @@
 
 Each input's range maps to [-1, 1]. When an input outgrows that, the hidden layer changes and the
 weights are void, so the learner starts again from stored rows: the latest `KEPT`, and a uniform
-sample of `KEPT` older ones weighted to stand for them all.
+sample of `KEPT` older ones weighted to stand for them all. They are learned one at a step,
+newest first, while new rows keep coming; so a row whose slot is needed before then is put aside.
 """
 
 import numpy as np
@@ -11,12 +12,13 @@ from edgeelm.kernels.network.forward_pass import PackedNetwork
 from edgeelm.kernels.rls.outlier_gate import OutlierGate
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import copy, shift
-from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, padded, zeros
+from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, padded, resident, zeros
 
 KEPT = 2048
 # A scaled input may reach this before the scaling changes: tight while the stream is still
 # showing its range and the stored rows cover that stretch, loose afterwards.
-TIGHT, _LOOSE = 1.5, 3.0
+_TIGHT, _LOOSE = 1.5, 3.0
+_FORGOTTEN = 30.0  # memories, after which a row weighs less than rounding
 
 
 class Autoscale(Struct):
@@ -32,13 +34,15 @@ class Autoscale(Struct):
     rows: Doubles
     count: int
     settling_until: int
-    backlog: Doubles
-    pending: int  # rows of the backlog still to be learned again
-    previous: PackedNetwork  # the last whole model, which predicts meanwhile
+    rescaled_at: int  # `count` at that time
+    pending: int  # rows that were stored then, and are still to be learned again
+    backlog: Doubles  # those of them that `rows` has lost since, in the same slots
+    row: Doubles  # the one being learned
+    previous: PackedNetwork  # the model before that, which predicts meanwhile
 
     saved = (
         *("low", "high", "last", "before", "rows", "count", "settling_until"),
-        *("backlog", "pending", "previous"),
+        *("rescaled_at", "backlog", "pending", "previous"),
     )
 
     def __init__(self, previous: PackedNetwork) -> None:
@@ -48,7 +52,8 @@ class Autoscale(Struct):
         self.low = aligned(np.full(n_inputs, np.inf))
         self.high = aligned(-self.low)
         self.last, self.before = zeros((2, n_inputs))
-        self.rows, self.backlog = zeros((2 * KEPT, width)), zeros((2 * KEPT, width))
+        self.rows, self.backlog = resident((2 * KEPT, width)), resident((2 * KEPT, width))
+        self.row = zeros(width)
         self.settling_until, self.previous = 2 * KEPT, previous
 
     def limits(self) -> dict[str, int]:
@@ -64,6 +69,21 @@ def _span(auto: Autoscale, gate: OutlierGate, i: int) -> tuple[float, float]:
 
 
 @routine
+def _is_unchanged(auto: Autoscale, slot: int) -> bool:
+    """Whether a slot still has the row that it had at the last rescaling."""
+    number = auto.rows[slot * auto.stride + auto.width - 1]
+    return number < auto.rescaled_at - KEPT * (slot >= KEPT)
+
+
+@routine
+def _overwrite(auto: Autoscale, slot: int, row: Doubles) -> None:
+    target = shift(auto.rows, slot * auto.stride)
+    if auto.pending and _is_unchanged(auto, slot):
+        copy(shift(auto.backlog, slot * auto.stride), target, auto.width)
+    copy(target, row, auto.width)
+
+
+@routine
 def _keep(auto: Autoscale, row: Doubles) -> None:
     slot = shift(auto.rows, auto.count % KEPT * auto.stride)
     older = auto.count - KEPT
@@ -72,8 +92,8 @@ def _keep(auto: Autoscale, row: Doubles) -> None:
         mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
         older = int(np.int64(mixed >> np.uint64(11)) * 2.0**-53 * (older + 1))
     if 0 <= older < KEPT:
-        copy(shift(auto.rows, (KEPT + older) * auto.stride), slot, auto.width)
-    copy(slot, row, auto.width)
+        _overwrite(auto, KEPT + older, slot)
+    _overwrite(auto, auto.count % KEPT, row)
     slot[auto.width - 1] = auto.count
     auto.count += 1
 
@@ -101,34 +121,60 @@ def observe(auto: Autoscale, gate: OutlierGate, network: PackedNetwork, row: Dou
         reach = max(reach, max(highest - centre, centre - lowest) * network.scale[i])
     if reach > _LOOSE:
         auto.settling_until = max(auto.count + KEPT, 2 * KEPT)
-    return reach > (TIGHT if auto.count <= auto.settling_until else _LOOSE)
+    return reach > (_TIGHT if auto.count <= auto.settling_until else _LOOSE)
+
+
+@routine
+def _has_caught_up(auto: Autoscale, memory: float) -> bool:
+    """Whether the model has most of its rows back, or most of their weight."""
+    stored = min(auto.rescaled_at, 2 * KEPT)
+    return 4 * auto.pending <= stored or auto.count - auto.rescaled_at > memory / 3
+
+
+@routine
+def previous_serves(auto: Autoscale, x: Doubles, memory: float) -> bool:
+    """Until the model has caught up, the previous one serves the inputs that it knows."""
+    previous, knows = auto.previous, not _has_caught_up(auto, memory)
+    for i in range(auto.n_inputs):
+        away = abs(x[i] - previous.centre[i])
+        knows &= away * previous.scale[i] <= _TIGHT if previous.scale[i] else away == 0.0
+    return knows
 
 
 @routine
 def rescale(auto: Autoscale, gate: OutlierGate, network: PackedNetwork, memory: float) -> None:
-    """Fit the scaling to the ranges, zero the weights, and queue the stored rows, newest last."""
-    if auto.pending == 0:
+    """Fit the scaling to the ranges, zero the weights, and queue the stored rows."""
+    is_worth_keeping = _has_caught_up(auto, memory)
+    if is_worth_keeping:
         copy(auto.previous.centre, network.centre, auto.n_inputs)
         copy(auto.previous.scale, network.scale, auto.n_inputs)
     for index in range(network.n_blocks):
         block = network.blocks[index]
+        if is_worth_keeping:
+            copy(auto.previous.blocks[index].weights, block.weights, block.n_outputs * block.stride)
         for i in range(block.n_outputs * block.stride):
-            if auto.pending == 0:
-                auto.previous.blocks[index].weights[i] = block.weights[i]
             block.weights[i] = 0.0
     for i in range(auto.n_inputs):
         low, high = _span(auto, gate, i)
         network.centre[i] = (low + high) / 2
         network.scale[i] = 2 / (high - low) if high - low > 1e-300 else 0.0
+    auto.rescaled_at, auto.pending = auto.count, min(auto.count, 2 * KEPT)
 
-    recent = min(auto.count, KEPT)
-    sampled = min(auto.count - recent, KEPT)
-    auto.pending = sampled + recent
-    for index in range(auto.pending):
-        slot = KEPT + index if index < sampled else (auto.count - auto.pending + index) % KEPT
-        row = shift(auto.backlog, index * auto.stride)
-        copy(row, shift(auto.rows, slot * auto.stride), auto.width)
-        if index < sampled:
-            row[auto.width - 2] *= (auto.count - recent) / sampled
-        if memory < np.inf:
-            row[auto.width - 2] *= np.exp((row[auto.width - 1] + 1 - auto.count) / memory)
+
+@routine
+def next_stored(auto: Autoscale, memory: float) -> Doubles:
+    """Take the newest of the pending rows, with the weight that it has by now."""
+    auto.pending -= 1
+    row, older = auto.row, max(auto.rescaled_at - KEPT, 0)
+    sampled = min(older, KEPT)
+    is_sampled = auto.pending < sampled
+    slot = KEPT + auto.pending if is_sampled else (older + auto.pending - sampled) % KEPT
+    rows = auto.rows if _is_unchanged(auto, slot) else auto.backlog
+    copy(row, shift(rows, slot * auto.stride), auto.width)
+    age = (auto.count - 1 - row[auto.width - 1]) / memory
+    if age > _FORGOTTEN:
+        row[auto.width - 2] = 0.0
+        auto.pending *= is_sampled  # all that follow a recent row are older still
+    else:
+        row[auto.width - 2] *= np.exp(-age) * (older / sampled if is_sampled else 1.0)
+    return row

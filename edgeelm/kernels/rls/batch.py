@@ -3,8 +3,10 @@
 import numpy as np
 
 from edgeelm.kernels.network.forward_pass import evaluate, is_sane
-from edgeelm.kernels.rls.learner import Learner, deviations, restart_if_outgrown, step
+from edgeelm.kernels.rls.autoscale import next_stored
+from edgeelm.kernels.rls.learner import Learner, deviations
 from edgeelm.kernels.rls.outlier_gate import accept, released
+from edgeelm.kernels.rls.pacing import restart_if_outgrown, step
 from edgeelm.kernels.runtime.compiler import kernel
 from edgeelm.kernels.runtime.simd import pointer, shift
 
@@ -37,6 +39,16 @@ def admit_rows(learner: Learner, rows: np.ndarray, admitted: np.ndarray) -> tupl
             if restart_if_outgrown(learner, sample):
                 n_admitted, restarted = 0, True
     return n_admitted, restarted
+
+
+@kernel(nogil=True)
+def stored_rows(learner: Learner, out: np.ndarray) -> None:
+    """Take all the rows that a rescaling has queued. Those that are forgotten leave `out` alone."""
+    for target in out:
+        if learner.autoscale.pending:
+            row = next_stored(learner.autoscale, learner.memory)
+            for i in range(len(target)):
+                target[i] = row[i]
 
 
 @kernel(nogil=True)

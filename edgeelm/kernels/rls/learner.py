@@ -13,23 +13,23 @@ in directions that the data does not excite, which is covariance wind-up. `cycli
 
 import numpy as np
 
-from edgeelm.kernels.network.forward_pass import PackedNetwork, evaluate, is_sane
-from edgeelm.kernels.rls.autoscale import TIGHT, Autoscale, observe, rescale
-from edgeelm.kernels.rls.outlier_gate import OutlierGate, accept, released
+from edgeelm.kernels.network.forward_pass import PackedBlock, PackedNetwork, evaluate, is_sane
+from edgeelm.kernels.rls.autoscale import Autoscale
+from edgeelm.kernels.rls.outlier_gate import OutlierGate, accept
+from edgeelm.kernels.rls.row_queue import RowQueue
 from edgeelm.kernels.rls.standstill import Standstill, count_still
 from edgeelm.kernels.rls.ud_factor import (
     UDFactor,
-    bierman_update,
-    clear,
+    apply,
     cyclic_reset,
+    pivot,
     prediction_variance,
+    project,
+    reset_rate,
 )
-from edgeelm.kernels.runtime.compiler import kernel, routine
+from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import add_scaled, copy, shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
-
-# Multiply-adds that one step may spend on relearning stored rows: about 0.2 ms on a desktop core.
-_REPLAY_BUDGET = 2e6
 
 
 class Learner(Struct):
@@ -49,9 +49,13 @@ class Learner(Struct):
     prediction: Doubles
     fit: Doubles
     work: Reals
-    replay_rate: int
     turns: int  # each block learns one sample in this many, which stands for them all
     turn: int
+    paced: bool  # stepped by `edgeelm.kernels.rls.pacing`, which alone uses the fields below
+    queue: RowQueue
+    unfinished: bool  # the last update has yet to change U
+    owed: Doubles  # each output's weights have yet to move by this many gains
+    is_asked: bool  # for a prediction, since the last step
 
     def __init__(
         self,
@@ -70,8 +74,11 @@ class Learner(Struct):
         self.standstill = Standstill(np.pad(watched, (0, n_outputs)), is_output)
         self.squared_error, self.prediction, self.fit = zeros((3, n_outputs))
         self.work = zeros(padded(network.work_size), self.dtype)
-        row_cost = 4000 + sum(len(prior) ** 2 for prior in priors)
-        self.replay_rate = max(2, int(_REPLAY_BUDGET / row_cost))
+
+    def pace(self) -> None:
+        """Make ready for `edgeelm.kernels.rls.pacing`. The network must have one block."""
+        self.paced, self.queue = True, RowQueue(len(self.sample))
+        self.owed = zeros(self.network.n_outputs)
 
     def limits(self) -> dict[str, int]:
         return dict.fromkeys(("turns", "turn"), self.network.n_blocks)
@@ -79,12 +86,33 @@ class Learner(Struct):
     @property
     def saved(self) -> tuple[str, ...]:  # type: ignore[override]
         always = "network factors frozen outlier_gate standstill squared_error mass prediction"
-        return (*always.split(), *(["autoscale"] if self.autoscaling else []))
+        return (*always.split(), *["autoscale"] * self.autoscaling, *["queue"] * self.paced)
 
 
 @routine(forceinline=True)
 def _has_turn(learner: Learner, block: int) -> bool:
     return learner.turns == 1 or block % learner.turns == learner.turn
+
+
+@routine
+def _update_factor(learner: Learner, factor: UDFactor, weight: float, inflation: float) -> float:
+    """The Bierman update from `project` on. A paced learner leaves the end of it for later."""
+    variance = pivot(factor, weight, inflation, 0)
+    if learner.paced:
+        learner.unfinished = True
+    else:
+        apply(factor, 0)
+    return variance
+
+
+@routine(forceinline=True)
+def _move_weights(
+    learner: Learner, block: PackedBlock, factor: UDFactor, column: int, gains: float
+) -> None:
+    if learner.paced:
+        learner.owed[column] = gains
+    else:
+        add_scaled(shift(block.weights, column * block.stride), factor.gain, gains, factor.size)
 
 
 @routine
@@ -100,23 +128,38 @@ def update(learner: Learner, row: Doubles, memory: float) -> None:
         if not _has_turn(learner, index):
             continue
         block, factor = network.blocks[index], learner.factors[index]
-        variance = bierman_update(factor, shift(learner.work, block.offset), weight, inflation, 0)
+        if not learner.paced:
+            project(factor, shift(learner.work, block.offset), 0)
+        variance = _update_factor(learner, factor, weight, inflation)
         share = weight / (1.0 + weight * variance)
         for column in range(block.n_outputs):
             output = block.first_output + column
             error = y[output] - learner.fit[output]
-            weights = shift(block.weights, column * block.stride)
-            add_scaled(weights, factor.gain, share * error, factor.size)
+            _move_weights(learner, block, factor, column, share * error)
             remembered = forgetting_factor * learner.squared_error[output]
             learner.squared_error[output] = remembered + share * error**2
-        if inflation > 1.0:
+        if inflation > 1.0 and learner.paced:
+            factor.resets_due += reset_rate(factor, memory)
+        elif inflation > 1.0:
             cyclic_reset(factor, memory)
 
 
 @routine
-def _follow_at_standstill(learner: Learner, row: Doubles, samples_still: int) -> None:
+def _begin_standstill(learner: Learner) -> None:
+    evaluate(learner.network, learner.standstill.recent, learner.work, learner.fit)
+    for index in range(learner.network.n_blocks):
+        factor = learner.factors[index]
+        project(factor, shift(learner.work, learner.network.blocks[index].offset), 0)
+        factor.variance_at_rest = _update_factor(learner, factor, 0.0, 1.0)
+
+
+@routine
+def follow_at_standstill(learner: Learner, row: Doubles, samples_still: int) -> None:
     """At a standstill, follow the outputs at the mean pose, and leave the covariance alone."""
     network = learner.network
+    if samples_still == 1:
+        _begin_standstill(learner)
+        evaluate(network, row, learner.work, learner.fit)
     y = shift(row, network.n_inputs)
     weight = y[network.n_outputs]
     for index in range(network.n_blocks):
@@ -126,96 +169,43 @@ def _follow_at_standstill(learner: Learner, row: Doubles, samples_still: int) ->
             share = max(share, 1.0 / learner.memory)
             for column in range(block.n_outputs):
                 error = y[block.first_output + column] - learner.fit[block.first_output + column]
-                weights = shift(block.weights, column * block.stride)
-                add_scaled(
-                    weights, factor.gain, share * error / factor.variance_at_rest, factor.size
-                )
+                gains = share * error / factor.variance_at_rest
+                _move_weights(learner, block, factor, column, gains)
 
 
 @routine
-def _begin_standstill(learner: Learner) -> None:
-    evaluate(learner.network, learner.standstill.recent, learner.work, learner.fit)
-    for index in range(learner.network.n_blocks):
-        h, factor = (
-            shift(learner.work, learner.network.blocks[index].offset),
-            learner.factors[index],
-        )
-        factor.variance_at_rest = bierman_update(factor, h, 0.0, 1.0, 0)
-
-
-@routine
-def restart_if_outgrown(learner: Learner, row: Doubles) -> bool:
-    """Store the row. If it calls for new scaling, empty the model and queue its rows again."""
-    if not learner.autoscaling:
-        return False
-    if not observe(learner.autoscale, learner.outlier_gate, learner.network, row):
-        return False
-    rescale(learner.autoscale, learner.outlier_gate, learner.network, learner.memory)
-    for index in range(learner.network.n_blocks):
-        clear(learner.factors[index])
-    for output in range(learner.network.n_outputs):
-        learner.squared_error[output] = 0.0
-    learner.mass = 0.0
-    return True
-
-
-@routine
-def absorb(learner: Learner, row: Doubles, evaluated: bool) -> None:
-    """Learn a row that passed the gate. If `evaluated`, `work` and `fit` are already its own."""
+def absorb(learner: Learner, row: Doubles) -> None:
+    """Learn a row that passed the gate, and for which `work` and `fit` have been evaluated."""
     if learner.memory < np.inf:
         at_rest = count_still(learner.standstill, row, learner.memory)
-        if at_rest and not (learner.autoscaling and learner.autoscale.pending):
-            if at_rest == 1:
-                _begin_standstill(learner)
-            if at_rest == 1 or not evaluated:
-                evaluate(learner.network, row, learner.work, learner.fit)
-            _follow_at_standstill(learner, row, at_rest)
+        if at_rest:
+            follow_at_standstill(learner, row, at_rest)
             return
-        learner.standstill.still -= at_rest  # a standstill begins once the backlog is gone
-    if not restart_if_outgrown(learner, row):
-        if not evaluated:
-            evaluate(learner.network, row, learner.work, learner.fit)
-        update(learner, row, learner.memory)
-    if learner.autoscaling:
-        auto = learner.autoscale
-        for _ in range(min(auto.pending, learner.replay_rate)):
-            auto.pending -= 1
-            row = shift(auto.backlog, auto.pending * auto.stride)
-            evaluate(learner.network, row, learner.work, learner.fit)
-            update(learner, row, np.inf)
+    update(learner, row, learner.memory)
 
 
 @routine
-def serving_network(learner: Learner, x: Doubles) -> PackedNetwork:
-    """While stored rows are being relearned, the previous model serves the inputs it knows."""
-    if not (learner.autoscaling and learner.autoscale.pending):
-        return learner.network
-    previous = learner.autoscale.previous
-    for i in range(previous.n_inputs):
-        if abs(x[i] - previous.centre[i]) * previous.scale[i] > TIGHT:
-            return learner.network
-    return previous
+def admit(learner: Learner) -> int:
+    """How many rows the gate lets through on `learner.sample`; see `accept`."""
+    weight = learner.sample[learner.network.n_inputs + learner.network.n_outputs]
+    if 0.0 < weight <= 1e15:
+        return accept(learner.outlier_gate, learner.sample)
+    if weight != 0.0:
+        learner.outlier_gate.skipped += 1
+    return 0
 
 
-@kernel(_nrt=False)
+@routine
 def step(learner: Learner, learning: bool) -> bool:
     """Predict for `learner.sample`, then learn from it. Returns whether its inputs were sane."""
-    network, sample, gate = learner.network, learner.sample, learner.outlier_gate
+    network, sample = learner.network, learner.sample
     sane = is_sane(sample, network.n_inputs)
     if sane:
-        evaluate(serving_network(learner, sample), sample, learner.work, learner.fit)
+        evaluate(network, sample, learner.work, learner.fit)
         if learning:
             copy(learner.prediction, learner.fit, network.n_outputs)
-    weight = sample[network.n_inputs + network.n_outputs]
-    if not learning or learner.frozen or weight == 0.0:
-        return sane
-    if not 0.0 < weight <= 1e15:
-        gate.skipped += 1
-        return sane
-    count = accept(gate, sample)
-    evaluated = count == 1 and not (learner.autoscaling and learner.autoscale.pending)
-    for index in range(count):
-        absorb(learner, released(gate, sample, count, index), evaluated)
+    if learning and not learner.frozen and admit(learner) > 0:
+        absorb(learner, sample)
     return sane
 
 

@@ -7,8 +7,9 @@ numbers, so P stays positive whatever the rounding. For a regressor h of weight 
     D_j <- D_j alpha_(j-1) / alpha_j
     column j of U <- itself - k w f_j / alpha_(j-1),  then  k <- k + v_j (the old column j)
 
-for j = 1 .. n, from k = 0, which ends as P h. U is stored in panels of four columns, a
-vector of each in turn, with its ones and enough zeros that no loop has a special case.
+for j = 1 .. n, from k = 0, which ends as P h. The three lines are `project`, `pivot` and `apply`.
+U is stored in panels of four columns, a vector of each in turn, with its ones and enough zeros
+that no loop has a special case.
 """
 
 from functools import lru_cache
@@ -18,6 +19,7 @@ import numpy as np
 
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import (
+    Vector,
     copy,
     fma,
     fma_four,
@@ -29,10 +31,7 @@ from edgeelm.kernels.runtime.simd import (
     store,
     total,
 )
-from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, aligned, zeros
-
-# Each panel's divisions start this many panels before their results are needed.
-_LOOK_AHEAD = 2
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, aligned, resident, zeros
 
 
 class UDFactor(Struct):
@@ -45,7 +44,7 @@ class UDFactor(Struct):
     gain: Reals  # P h of the last update
     variance_at_rest: float  # h' P h where the last standstill began
     pull: Reals  # -w f_j / alpha_(j-1)
-    push: Reals  # v_j
+    push: Reals  # f_j, and after `pivot` v_j
     axis: Reals
     next_axis: int
     resets_due: float
@@ -56,7 +55,7 @@ class UDFactor(Struct):
         size = len(prior)
         super().__init__(dtype, size=size, prior=aligned(prior), diagonal=aligned(1 / prior))
         self._places, length = _layout(size, lanes_for(dtype))
-        self.panels = zeros(length, dtype)
+        self.panels = resident(length, dtype)
         self.gain, self.axis = zeros((2, size), dtype)
         self.pull, self.push = zeros((2, size + -size % 4), dtype)
         self.panels[self._places[np.cumsum(np.arange(1, size + 1)) - 1]] = 1
@@ -100,71 +99,117 @@ def _height(factor: UDFactor, panel: int, width: int) -> int:
     return (min(4 * panel + 4, factor.size) + width - 1) & -width
 
 
+@routine(forceinline=True)
+def _keep_sums(factor: UDFactor, j: int, f0: Vector, f1: Vector, f2: Vector, f3: Vector) -> None:
+    push = factor.push
+    push[j], push[j + 1], push[j + 2], push[j + 3] = total(f0), total(f1), total(f2), total(f3)
+
+
+@routine(forceinline=True)
+def _spread(values: Reals, j: int) -> tuple[Vector, Vector, Vector, Vector]:
+    a, b = splat(values, values[j]), splat(values, values[j + 1])
+    return a, b, splat(values, values[j + 2]), splat(values, values[j + 3])
+
+
+@routine(forceinline=True)
+def _update_column(column: Reals, k: Vector, pull: Vector, push: Vector) -> Vector:
+    u = load(column, 0)
+    store(column, 0, fma(pull, k, u))
+    return fma(u, push, k)
+
+
+@routine(forceinline=True)
+def _panel_at(factor: UDFactor, first: int) -> Reals:
+    """Where the panel with column `first` starts."""
+    tile = factor.panels
+    for panel in range(first >> 2):
+        tile = shift(tile, 4 * _height(factor, panel, lanes(tile)))
+    return tile
+
+
+@routine(forceinline=True)
+def _clear_gain(factor: UDFactor) -> None:
+    gain = factor.gain
+    for row in range(0, factor.size, lanes(gain)):
+        store(gain, row, splat(gain, 0.0))
+
+
+@routine
+def project(factor: UDFactor, h: Reals, first: int) -> None:
+    """f = U' h, for an `h` that is zero before element `first`."""
+    tile, width = _panel_at(factor, first), lanes(h)
+    for j in range(first & -4, factor.size, 4):
+        f0 = f1 = f2 = f3 = splat(h, 0.0)
+        for row in range(0, _height(factor, j >> 2, width), width):
+            f0, f1, f2, f3 = fma_four(tile, load(h, row), f0, f1, f2, f3)
+            tile = shift(tile, 4 * width)
+        _keep_sums(factor, j, f0, f1, f2, f3)
+
+
+@routine
+def pivot(factor: UDFactor, weight: float, inflation: float, first: int) -> float:
+    """After `project`: update D, and return h' P h."""
+    pull, push, diagonal = factor.pull, factor.push, factor.diagonal
+    variance, alpha, inverse = 0.0, 1.0, 1.0
+    for j in range(first & -4, factor.size):
+        d, f = diagonal[j] * inflation, push[j]
+        push[j] = d * f
+        pull[j] = -weight * f * inverse
+        variance += d * f * f
+        before, alpha = alpha, 1.0 + weight * variance
+        inverse = 1.0 / alpha
+        diagonal[j] = d * before * inverse
+    return variance
+
+
+@routine
+def apply(factor: UDFactor, first: int) -> None:
+    """After `pivot`: update U, and leave P h in `factor.gain`."""
+    tile, gain, width = _panel_at(factor, first), factor.gain, lanes(factor.gain)
+    _clear_gain(factor)
+    for j in range(first & -4, factor.size, 4):
+        a0, a1, a2, a3 = _spread(factor.pull, j)
+        v0, v1, v2, v3 = _spread(factor.push, j)
+        for row in range(0, _height(factor, j >> 2, width), width):
+            k = _update_column(tile, load(gain, row), a0, v0)
+            k = _update_column(shift(tile, width), k, a1, v1)
+            k = _update_column(shift(tile, 2 * width), k, a2, v2)
+            store(gain, row, _update_column(shift(tile, 3 * width), k, a3, v3))
+            tile = shift(tile, 4 * width)
+
+
+@routine
+def apply_and_project(factor: UDFactor, h: Reals) -> None:
+    """`apply`, and then `project` the next h, in one pass over U."""
+    tile, gain, width = factor.panels, factor.gain, lanes(h)
+    _clear_gain(factor)
+    for j in range(0, factor.size, 4):
+        a0, a1, a2, a3 = _spread(factor.pull, j)
+        v0, v1, v2, v3 = _spread(factor.push, j)
+        f0 = f1 = f2 = f3 = splat(h, 0.0)
+        for row in range(0, _height(factor, j >> 2, width), width):
+            x, k = load(h, row), _update_column(tile, load(gain, row), a0, v0)
+            k = _update_column(shift(tile, width), k, a1, v1)
+            k = _update_column(shift(tile, 2 * width), k, a2, v2)
+            k = _update_column(shift(tile, 3 * width), k, a3, v3)
+            f0, f1, f2, f3 = fma_four(tile, x, f0, f1, f2, f3)
+            store(gain, row, k)
+            tile = shift(tile, 4 * width)
+        _keep_sums(factor, j, f0, f1, f2, f3)
+
+
 @routine
 def bierman_update(
     factor: UDFactor, h: Reals, weight: float, inflation: float, first: int
 ) -> float:
-    """Multiply P by `inflation`, then add `weight` h h' to its inverse, in one pass over U.
+    """Multiply P by `inflation`, then add `weight` h h' to its inverse.
 
     `h` is zero before element `first`. Leaves P h in `factor.gain` and returns h' P h, both for
     the inflated P before the addition. Weight 0 and inflation 1 leave the factor as it is.
     """
-    gain, pull, push, diagonal = factor.gain, factor.pull, factor.push, factor.diagonal
-    width, count, start = lanes(h), (factor.size + 3) >> 2, first >> 2
-    zero = splat(h, 0.0)
-    for row in range(0, _height(factor, count - 1, width), width):
-        store(gain, row, zero)
-    behind = factor.panels
-    for panel in range(start):
-        behind = shift(behind, 4 * _height(factor, panel, width))
-    ahead = behind
-    variance, alpha, inverse = 0.0, 1.0, 1.0
-
-    # Each turn updates one panel while it projects h on a later one, so memory streams steadily.
-    for panel in range(start, count + _LOOK_AHEAD):
-        f0 = f1 = f2 = f3 = zero
-        row = 0
-        if panel >= start + _LOOK_AHEAD:
-            j = 4 * (panel - _LOOK_AHEAD)
-            a0, a1 = splat(h, pull[j]), splat(h, pull[j + 1])
-            a2, a3 = splat(h, pull[j + 2]), splat(h, pull[j + 3])
-            v0, v1 = splat(h, push[j]), splat(h, push[j + 1])
-            v2, v3 = splat(h, push[j + 2]), splat(h, push[j + 3])
-            height = _height(factor, panel - _LOOK_AHEAD, width)
-            if panel >= count:
-                ahead = behind  # nothing is left to project: read what is in cache anyway
-            while row < height:
-                f0, f1, f2, f3 = fma_four(ahead, load(h, row), f0, f1, f2, f3)
-                k = load(gain, row)
-                u = load(behind, 0)
-                store(behind, 0, fma(a0, k, u))
-                k = fma(u, v0, k)
-                u = load(behind, width)
-                store(behind, width, fma(a1, k, u))
-                k = fma(u, v1, k)
-                u = load(behind, 2 * width)
-                store(behind, 2 * width, fma(a2, k, u))
-                k = fma(u, v2, k)
-                u = load(behind, 3 * width)
-                store(behind, 3 * width, fma(a3, k, u))
-                store(gain, row, fma(u, v3, k))
-                ahead, behind, row = shift(ahead, 4 * width), shift(behind, 4 * width), row + width
-        if panel >= count:
-            continue
-        height = _height(factor, panel, width)
-        while row < height:
-            f0, f1, f2, f3 = fma_four(ahead, load(h, row), f0, f1, f2, f3)
-            ahead, row = shift(ahead, 4 * width), row + width
-        projections = (total(f0), total(f1), total(f2), total(f3))
-        for column in range(min(4, factor.size - 4 * panel)):
-            j, f = 4 * panel + column, projections[column]
-            d = diagonal[j] * inflation
-            push[j] = d * f
-            pull[j] = -weight * f * inverse
-            variance += d * f * f
-            before, alpha = alpha, 1.0 + weight * variance
-            inverse = 1.0 / alpha
-            diagonal[j] = d * before * inverse
+    project(factor, h, first)
+    variance = pivot(factor, weight, inflation, first)
+    apply(factor, first)
     return variance
 
 
@@ -183,22 +228,50 @@ def prediction_variance(factor: UDFactor, h: Reals) -> float:
     return variance
 
 
+@routine(forceinline=True)
+def _cycle(factor: UDFactor, memory: float) -> float:
+    """Steps between visits to an axis: eight for each, or as few as keep P's growth to e^6."""
+    return min(8.0 * factor.size, 6.0 * memory)
+
+
+@routine(forceinline=True)
+def reset_rate(factor: UDFactor, memory: float) -> float:
+    """Resets that each step of forgetting calls for."""
+    return factor.size / _cycle(factor, memory)
+
+
+@routine(forceinline=True)
+def reset_weight(factor: UDFactor, axis: int, memory: float) -> float:
+    return factor.prior[axis] * _cycle(factor, memory) / memory
+
+
+@routine(forceinline=True)
+def reset_is_due(factor: UDFactor) -> bool:
+    return 1.0 <= factor.resets_due <= factor.size + 1
+
+
+@routine(forceinline=True)
+def begin_reset(factor: UDFactor) -> int:
+    """The axis whose turn it is. The caller learns `factor.axis`, and then zeroes that element."""
+    factor.resets_due -= 1.0
+    axis = factor.next_axis
+    factor.next_axis = axis + 1 if axis + 1 < factor.size else 0
+    factor.axis[axis] = 1.0
+    return axis
+
+
 @routine
 def cyclic_reset(factor: UDFactor, memory: float) -> None:
     """Give back the prior that one step of forgetting took, against covariance wind-up.
 
-    This is cyclic resetting (Lai and Bernstein 2022), one axis at a time. An axis costs most of an
-    update, so it is done every eighth step, or as often as keeps P's growth between visits to e^6.
+    This is cyclic resetting (Lai and Bernstein 2022), one axis at a time, as an axis costs most of
+    an update.
     """
-    cycle = min(8.0 * factor.size, 6.0 * memory)
-    factor.resets_due += factor.size / cycle
-    while 1.0 <= factor.resets_due <= factor.size + 1:
-        factor.resets_due -= 1.0
-        i = factor.next_axis
-        factor.next_axis = i + 1 if i + 1 < factor.size else 0
-        factor.axis[i] = 1.0
-        bierman_update(factor, factor.axis, factor.prior[i] * cycle / memory, 1.0, i)
-        factor.axis[i] = 0.0
+    factor.resets_due += reset_rate(factor, memory)
+    while reset_is_due(factor):
+        axis = begin_reset(factor)
+        bierman_update(factor, factor.axis, reset_weight(factor, axis, memory), 1.0, axis)
+        factor.axis[axis] = 0.0
 
 
 @routine

@@ -63,6 +63,13 @@ def zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     return whole[..., :width]
 
 
+def resident(shape: int | tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """`zeros`, with its pages mapped now, so that no step waits for the system to do that."""
+    array = zeros(shape, dtype)
+    array.fill(0)
+    return array
+
+
 def aligned(values: Any, dtype: Any = np.float64) -> np.ndarray:
     """A copy of `values` in the layout of `zeros`."""
     array = zeros(np.shape(values), dtype)

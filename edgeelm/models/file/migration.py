@@ -77,7 +77,31 @@ def _supervise(content: dict[str, Any]) -> None:
         state[f"supervisor/statistics/{name}"] = travelled * (travelled >= 25)
 
 
-_STEPS = (_from_1, _from_2)
+def _from_3(content: dict[str, Any]) -> None:
+    """A learner spreads its work over its steps."""
+    for model in content, content.get("inner"):
+        if model is not None and "autoscaling" in model:
+            _pace(model["state"], model["memory"] or np.inf)
+
+
+def _pace(state: dict[str, Any], memory: float) -> None:
+    """Released rows get a queue, and rows to relearn lie unweighted in the slots they came from."""
+    state["queue/rows"] = np.zeros((34, state["outlier_gate/held"].shape[1]))
+    state["queue/first"] = state["queue/count"] = np.array(0)
+    if "autoscale/backlog" not in state:
+        return
+    backlog, pending = state["autoscale/backlog"], int(state["autoscale/pending"])
+    rows, kept, count = backlog[:pending].copy(), len(backlog) // 2, int(backlog[:, -1].max()) + 1
+    sampled = min(max(count - kept, 0), kept)
+    rows[:, -2] /= np.exp((rows[:, -1] + 1 - count) / memory).clip(1e-300)
+    rows[:sampled, -2] *= sampled / max(count - kept, 1)
+    places = np.arange(pending)
+    slots = np.where(places < sampled, kept + places, rows[:, -1].astype(int) % kept)
+    state["autoscale/backlog"] = np.zeros_like(backlog)
+    state["autoscale/backlog"][slots], state["autoscale/rescaled_at"] = rows, np.array(count)
+
+
+_STEPS = (_from_1, _from_2, _from_3)
 VERSION = 1 + len(_STEPS)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from edgeelm.kernels.rls.batch import admit_rows, regressors
+from edgeelm.kernels.rls.batch import admit_rows, regressors, stored_rows
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.outlier_gate import PATIENCE
 from edgeelm.kernels.rls.ud_factor import UDFactor
@@ -71,9 +71,10 @@ class Evidence:
     def apply(self) -> None:
         """Learn it all, along with any stored rows that new scaling has queued."""
         learner = self._learner
-        if learner.autoscaling:
-            self.add(learner.autoscale.backlog[: learner.autoscale.pending, :-1])
-            learner.autoscale.pending = 0
+        if learner.autoscaling and learner.autoscale.pending:
+            rows = np.zeros((learner.autoscale.pending, learner.autoscale.width - 1))
+            stored_rows(learner, rows)
+            self.add(rows)
         for index, gram in enumerate(self._grams if self._mass else ()):
             size = learner.factors[index].size
             squares = gram.diagonal()[size:]

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.network.forward_pass import predict_rows
-from edgeelm.kernels.rls import batch, learner
+from edgeelm.kernels.rls import batch, learner, pacing
 from edgeelm.kernels.rls.autoscale import Autoscale
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
 from edgeelm.models.base import Model, Signal
-from edgeelm.network.description import Network
+from edgeelm.network.description import Network, require
 
 Self = TypeVar("Self", bound="OnlineModel")
 
@@ -60,14 +60,16 @@ class OnlineModel(Model):
             least_width=np.repeat([self._least_input_width, 0.0], [n_inputs, n_outputs]),
             watched=np.ones(n_inputs),
         )
+        require(len(network.blocks) == 1, "the outputs do not share their nodes")
+        self.core.pace()
         if autoscaling:
             self.core.autoscale, self.core.autoscaling = Autoscale(network.pack(self._dtype)), True
         self._x, self._y, weight = np.split(self.core.sample, [n_inputs, n_inputs + n_outputs])
         self._weight: Any = weight.data  # a memoryview takes one number faster than an array
         self._prediction, self._fit = self.core.prediction, self.core.fit
         self._checked_out: np.ndarray | None = None
-        self._step = bind(learner.step, self.core, True)
-        self._predict = bind(learner.step, self.core, False)
+        self._step = bind(pacing.step, self.core, True)
+        self._predict = bind(pacing.step, self.core, False)
 
     def step(
         self, x: Any, y: Any, *, weight: float = 1.0, out: np.ndarray | None = None
@@ -153,6 +155,7 @@ class OnlineModel(Model):
         if self._memory is None and len(X) >= 128 + max(f.size for f in self.core.factors):
             from edgeelm.models.online.information_form import learn_pieces
 
+            self._catch_up()
             learn_pieces(self.core, pieces())
         else:
             for rows in pieces():
@@ -172,8 +175,21 @@ class OnlineModel(Model):
             raise InputError("this model is frozen; call unfreeze() first")
         return columns
 
+    def _finish_update(self) -> None:
+        """`step` leaves the end of each update to the next call. No result depends on which."""
+        if self.core.unfinished or self.core.owed.any():
+            self._predict()
+
+    def _catch_up(self) -> None:
+        """Learn the rows that the outlier gate has released, by steps that have no sample."""
+        while self.core.queue.count and not self.frozen:
+            self._x[0], self._weight[0] = np.nan, 0.0
+            self._step()
+        self._finish_update()
+
     def _settle(self) -> None:
-        """Finish relearning stored rows, which `step` does a few at a time."""
+        """Do now all that `step` would spread over the steps to come."""
+        self._catch_up()
         if self.core.autoscaling and self.core.autoscale.pending:
             from edgeelm.models.online.information_form import Evidence
 
@@ -259,6 +275,7 @@ class OnlineModel(Model):
         )
 
     def _dump(self) -> dict[str, Any]:
+        self._finish_update()
         return {
             "network": asdict(self._network),
             "memory": self._memory,

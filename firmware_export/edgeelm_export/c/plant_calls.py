@@ -9,6 +9,7 @@ from edgeelm.kernels.narx import shift_register
 from edgeelm.kernels.narx.shift_register import DelayLine, ShiftRegister
 from edgeelm.kernels.network.forward_pass import evaluate
 from edgeelm.kernels.rls import learner as learning
+from edgeelm.kernels.rls import pacing
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.outlier_gate import OutlierGate
 from edgeelm.kernels.runtime.compiler import routine
@@ -37,12 +38,13 @@ class PlantBoard(Struct):
         inner = model.inner if narx else model
         learner, block = inner.core, inner._network.blocks[0]
         super().__init__(learner=learner, memory=learner.memory, forgets=learner.memory < math.inf)
+        self.replaced = {pacing.step: learning.step.py_func}
         if len(block.prior) < len(block.nodes):
             fixed_weights.split(learner.network, block.nodes, len(block.prior))
             learner.work = learner.work[: learner.network.work_size]
-            self.replaced = {evaluate: fixed_weights.evaluate}
+            self.replaced[evaluate] = fixed_weights.evaluate
         gate, still, first = learner.outlier_gate, learner.standstill, 0
-        learner.frozen = gate.holds = False
+        learner.frozen = learner.paced = gate.holds = False
         gate.skipped = gate.n_held = still.still = 0
         if narx:
             self.register = register = model.new_run()._register
