@@ -1,21 +1,27 @@
 """The two decorators that kernels are written with.
 
 Numba has no public way to do three things, which are marked "internal" here: to give a function
-another cache, to compile it once whatever constants it is passed, and to put off optimising it.
+another cache, to compile it once whatever constants it is passed, and to keep it as LLVM code.
 pyproject.toml therefore bounds Numba's version, and tests/kernels checks that each takes effect.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+from llvmlite.binding import Linkage
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types import unliteral
 
 from edgeelm.kernels.runtime.cache import KernelCache
 from edgeelm.kernels.runtime.structs import ONE_LANE
+
+_ON_USE = ContextVar("compiled_on_use", default=False)
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -34,25 +40,71 @@ def routine(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(routine, **options)
     options.update(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    dispatcher: Any = numba.njit(pipeline_class=_Unoptimised, **options)(function)
+    dispatcher: Any = numba.njit(pipeline_class=_FragmentCompiler, **options)(function)
     # Numba would otherwise compile it again for each constant argument.
     template = dispatcher.get_call_template  # internal
     dispatcher.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
     return dispatcher
 
 
-class _Unoptimised(Compiler):
-    """Leaves optimisation to the kernel. Numba would repeat it at every level of calls."""
+class _Fragment(JITCodeLibrary):  # internal
+    """A routine's LLVM code, which is linked, optimised and made machine code only in a kernel.
 
+    Numba would do all three at every level of calls, and kernels would then call those copies.
+    """
+
+    _linking_libraries: list[Any]
+    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # which would write to machine code
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    def _get_module_for_linking(self) -> Any:
+        if self._shared_module is None:
+            reached, module = [self], self._final_module.clone()
+            for library in reached:
+                if isinstance(library, _Fragment):
+                    callees = dict.fromkeys(library._linking_libraries)
+                    reached += [other for other in callees if other not in reached]
+            for library in reached[1:]:
+                is_fragment = isinstance(library, _Fragment)
+                own = library._final_module if is_fragment else library._get_module_for_linking()
+                module.link_in(own, preserve=True)
+            for function in module.functions:
+                if not function.is_declaration and function.linkage == Linkage.external:
+                    function.linkage = "linkonce_odr"  # so that it goes, once it is inlined
+            self._shared_module = module
+        return self._shared_module
+
+
+class _FragmentCompiler(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        library = target.codegen().create_library("routine")
-        library.enable_object_caching()
-        library._optimize_final_module = lambda: None  # internal
-        super().__init__(typing, target, library, *rest)
+        super().__init__(typing, target, _Fragment(target.codegen(), "routine"), *rest)
 
 
-def bind(dispatcher: Any, *arguments: Any) -> Callable[[], Any]:
-    """Compile now for these arguments, and return a call that skips Numba's type dispatch."""
-    if ONE_LANE.get():  # such Structs are only for translating
-        return partial(dispatcher, *arguments)
-    return partial(dispatcher.compile(tuple(map(numba.typeof, arguments))), *arguments)
+@contextmanager
+def compiled_on_use() -> Iterator[None]:
+    """Within this, `bind` leaves compiling to the first call: for jobs that are no control loop."""
+    token = _ON_USE.set(True)
+    try:
+        yield
+    finally:
+        _ON_USE.reset(token)
+
+
+def bind(dispatcher: Any, *arguments: Any, objects: Sequence[Any] = ()) -> Callable[..., Any]:
+    """Compile now for these arguments, and return a call that skips Numba's type dispatch.
+
+    `objects` are Numba's types for any further arguments, which the call is to give.
+    """
+
+    def compiled() -> Callable[..., Any]:
+        return partial(dispatcher.compile((*map(numba.typeof, arguments), *objects)), *arguments)
+
+    if ONE_LANE.get() or _ON_USE.get():  # the Structs of one lane are only for translating
+        once = cache(compiled)
+        return lambda *more: once()(*more)
+    return compiled()
