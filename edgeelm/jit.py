@@ -31,6 +31,6 @@ def step(core: Learner, x: np.ndarray, y: np.ndarray, out: np.ndarray, weight: f
 def predict(core: Learner, x: np.ndarray, out: np.ndarray) -> None:
     """`model.predict(x, out=out)` for one sample."""
     _stage(core, x, 0, core.network.n_inputs, out)
-    sane = pacing.step(core, np.bool_(False))
+    pacing.step(core, np.bool_(False))
     for i in range(len(out)):
-        out[i] = core.fit[i] if sane else np.nan
+        out[i] = core.fit[i]

@@ -63,6 +63,16 @@ def vector(name: str, values: ArrayLike, size: int) -> np.ndarray:
     return array.reshape(size)
 
 
+def stage(name: str, target: np.ndarray, values: Any) -> None:
+    """Copy exactly one value for each place in `target`, whatever holds them."""
+    try:
+        if len(values) != len(target) or type(values) is MaskedArray:
+            raise ValueError
+        target[...] = values
+    except (TypeError, ValueError):
+        target[...] = vector(name, values, len(target))
+
+
 def table(name: str, values: ArrayLike, width: int, rows: int | None = None) -> np.ndarray:
     """A (rows, width) array. A 1-D one is a column if `width` is 1, and otherwise a row."""
     array = floats(name, values)

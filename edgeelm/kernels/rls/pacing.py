@@ -28,6 +28,7 @@ from edgeelm.kernels.rls.ud_factor import (
     reset_weight,
 )
 from edgeelm.kernels.runtime.compiler import kernel, routine
+from edgeelm.kernels.runtime.objects import PyObject, copy_vector
 from edgeelm.kernels.runtime.simd import add_scaled, copy, shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals
 
@@ -169,18 +170,31 @@ def _predict_and_learn(learner: Learner, sane: bool) -> None:
         _relearn(learner, np.bool_(False))
 
 
-@kernel(_nrt=False)
-def step(learner: Learner, learning: bool) -> bool:
-    """Predict for `learner.sample`, then learn from it. Returns whether its inputs were sane."""
+@routine
+def step(learner: Learner, learning: bool) -> None:
+    """Predict for `learner.sample` and learn from it; or only predict, into `learner.fit`."""
     sane = is_sane(learner.sample, learner.network.n_inputs)
     if learning and not learner.frozen:
         _predict_and_learn(learner, sane)
         if learner.is_asked:  # a loop that predicts between its steps should not wait for them
             finish(learner)
         learner.is_asked = False
-        return sane
+        return
     finish(learner)
     learner.is_asked = True
     if sane:
         _predict(learner, learner.prediction if learning else learner.fit)
-    return sane
+    elif not learning:
+        for output in range(learner.network.n_outputs):
+            learner.fit[output] = np.nan
+
+
+@kernel(_nrt=False)
+def step_on(
+    learner: Learner, learning: bool, own_x: PyObject, own_y: PyObject, x: PyObject, y: PyObject
+) -> bool:
+    """`step` on `x` and `y`, if they can be copied to the two parts of `learner.sample`."""
+    is_taken = copy_vector(own_x, x) and copy_vector(own_y, y)
+    if is_taken:
+        step(learner, learning)
+    return is_taken

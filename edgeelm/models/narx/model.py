@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
@@ -198,16 +197,8 @@ class NARX(Model):
         Bad inputs are replaced by the last good ones, and bad outputs by the prediction. Such a
         row is counted in `skipped`, and learning resumes once it has left the lags.
         """
-        try:
-            if len(u) != self.n_inputs or len(y) != self.n_outputs:
-                raise ValueError
-            if type(u) is MaskedArray or type(y) is MaskedArray:
-                raise TypeError
-            self._u[...] = u
-            self._y[...] = y
-        except (TypeError, ValueError):
-            self._u[...] = checks.vector("u", u, self.n_inputs)
-            self._y[...] = checks.vector("y", y, self.n_outputs)
+        checks.stage("u", self._u, u)
+        checks.stage("y", self._y, y)
         self._step()
         return checks.deliver(self._register.prediction, out)
 

@@ -7,14 +7,13 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.ma import MaskedArray
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.network.forward_pass import predict_rows
 from edgeelm.kernels.rls import batch, learner, pacing
 from edgeelm.kernels.rls.autoscale import Autoscale
-from edgeelm.kernels.runtime.compiler import bind
+from edgeelm.kernels.runtime.objects import bind_buffers
 from edgeelm.models import checks
 from edgeelm.models.base import Model, Signal
 from edgeelm.network.description import Network, require
@@ -68,8 +67,8 @@ class OnlineModel(Model):
         self._weight: Any = weight.data  # a memoryview takes one number faster than an array
         self._prediction, self._fit = self.core.prediction, self.core.fit
         self._checked_out: np.ndarray | None = None
-        self._step = bind(pacing.step, self.core, True)
-        self._predict = bind(pacing.step, self.core, False)
+        self._step = bind_buffers(pacing.step_on, (self.core, True), (self._x, self._y))
+        self._predict = bind_buffers(pacing.step_on, (self.core, False), (self._x, self._y))
 
     def step(
         self, x: Any, y: Any, *, weight: float = 1.0, out: np.ndarray | None = None
@@ -86,23 +85,17 @@ class OnlineModel(Model):
             out: Receives the prediction. Without it, a new array is returned.
         """
         try:
-            if len(x) != self.n_inputs or len(y) != self.n_outputs:
-                raise ValueError
-            if type(x) is MaskedArray or type(y) is MaskedArray:
-                raise TypeError
-            self._x[...] = x
-            self._y[...] = y
             self._weight[0] = weight
         except (TypeError, ValueError):
-            self._x[...] = checks.vector("x", x, self.n_inputs)
-            self._y[...] = checks.vector("y", y, self.n_outputs)
             self._weight[0] = checks.vector("weight", weight, 1).astype(float)[0]
-        if out is None:
-            self._step()
-            return self._prediction.copy()
-        if out is not self._checked_out:
+        if out is not None and out is not self._checked_out:
             self._checked_out = checks.deliver(self._prediction, out)
-        self._step()
+        if not self._step(x, y):
+            checks.stage("x", self._x, x)
+            checks.stage("y", self._y, y)
+            self._step(self._x, self._y)
+        if out is None:
+            return self._prediction.copy()
         out[...] = self._prediction
         return out
 
@@ -111,11 +104,12 @@ class OnlineModel(Model):
 
         One sample never compiles or blocks.
         """
+        if self._predict(x, self._y):
+            return checks.deliver(self._fit, out)
         x = checks.floats("x", x)
         if x.ndim < 2 and x.size == self.n_inputs:
             self._x[...] = x
-            if not self._predict():
-                self._fit[...] = np.nan
+            self._predict(self._x, self._y)
             return checks.deliver(self._fit, out)
         result = self._map_rows(predict_rows, self.core.network, x)
         return result if out is None else checks.deliver(result, out)
@@ -178,13 +172,13 @@ class OnlineModel(Model):
     def _finish_update(self) -> None:
         """`step` leaves the end of each update to the next call. No result depends on which."""
         if self.core.unfinished or self.core.owed.any():
-            self._predict()
+            self._predict(self._x, self._y)
 
     def _catch_up(self) -> None:
         """Learn the rows that the outlier gate has released, by steps that have no sample."""
         while self.core.queue.count and not self.frozen:
             self._x[0], self._weight[0] = np.nan, 0.0
-            self._step()
+            self._step(self._x, self._y)
         self._finish_update()
 
     def _settle(self) -> None:
