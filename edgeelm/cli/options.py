@@ -53,21 +53,6 @@ def lags(text: str | None) -> int | str | None:
     return int(text)
 
 
-def is_arm(model: object, robot: object, inputs: object, outputs: object, lags: object) -> bool:
-    """Whether the options, and the model to go on from, are an arm's. Refuses a mixture."""
-    from edgeelm.models.arm import ArmModel
-    from edgeelm.models.servo import ServoModel
-
-    if model is not None and (robot or lags):
-        raise InputError("--from keeps that model's robot and lags. Leave --robot and --lags out.")
-    arm = isinstance(model, ArmModel | ServoModel) or (
-        model is None and not (inputs or outputs or lags)
-    )
-    if (robot and not arm) or (arm and (inputs or outputs)):
-        raise InputError("--inputs, --outputs and --lags are for plants that are not arms.")
-    return arm
-
-
 def check_output(output: Path, *inputs: Path | str | None, model: bool = False) -> None:
     """Refuse, before any work, an output that would destroy something else of the user's."""
     from edgeelm.models.file.archive import is_model

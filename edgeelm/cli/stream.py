@@ -37,9 +37,10 @@ def _model(
     from edgeelm.streams.servo import NewServos
     from edgeelm.workflows import servo
     from edgeelm.workflows.arm import new_model
+    from edgeelm.workflows.learning import is_arm
 
     model = None if start is None else edgeelm.load(start).unfreeze()
-    if options.is_arm(model, robot, inputs, outputs, lags):
+    if is_arm(model, robot, inputs, outputs, lags):
         if model is None and robot is not None:
             from edgeelm_sim import robot_path
 

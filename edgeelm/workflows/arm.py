@@ -20,6 +20,7 @@ from edgeelm.models.transfer import Transfer, transfer
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_order import from_the_base
 from edgeelm.robot.urdf_mjcf import read_chain
+from edgeelm.workflows.course import Course, Progress, errors
 from edgeelm.workflows.notes import note
 from edgeelm.workflows.verdict import PARKED, Trial, Verdict, judge
 
@@ -97,36 +98,68 @@ def _recording_for(model: ArmModel, log: JointLog, path: Path) -> CheckedLog:
     return _recording(log if model.uses_prior else replace(log, prior=None))
 
 
-def learn(
-    paths: Sequence[Path],
-    robot: str | None,
-    columns: str | None,
-    seed: int,
-    progress: Callable[[float], None],
-) -> ArmModel:
-    """A new model from all the logs."""
-    model = None
-    logs = _logs(paths, columns, lambda: model)
-    waiting = [next(logs)[1]]
-    names, outputs, unit = waiting[0].joint_names, waiting[0].torque_names, waiting[0].torque_unit
-    model = new_model(names, robot, seed)
-    doubted = (
-        waiting[0] if not waiting[0].position_unit and turns.is_doubtful(waiting[0].q) else None
-    )
-    robot_chain = model.dynamics.chain
-    order = [names.index(name) for name in model.joint_names]
-    units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
-    model.label(model.inputs, [(outputs[i], own) for i, own in zip(order, units, strict=True)])
+class ArmCourse(Course):
+    """Logs are held one at a time, unless a transfer or the report needs them all."""
 
-    def recordings() -> Iterator[CheckedLog]:  # one log in memory at a time
-        yield _recording(waiting.pop(), slice(None) if order == sorted(order) else order)
-        yield from (_recording(log) for _, log in logs)
+    _trial: Trial | None = None
+    _learned: list[CheckedLog]
 
-    found = model.fit_runs(recordings(), progress).dynamics
-    if doubted is not None:
-        _check_radians(model, _recording(doubted, order), paths[0])
-    note(departures(found, robot_chain, model.joint_names))
-    return model
+    def _logs(self, model: Callable[[], ArmModel | None]) -> Iterator[tuple[Path, JointLog]]:
+        return _logs(self.request.logs, self.request.columns, model)
+
+    def learn(self, old: ArmModel | None, progress: Progress) -> ArmModel | Transfer:
+        if old is None:
+            return self._fit(progress)
+        self._learned = [_recording_for(old, log, path) for path, log in self._logs(lambda: old)]
+        return transfer(old, self._learned, progress)
+
+    def _fit(self, progress: Progress) -> ArmModel:
+        model, request = None, self.request
+        logs = self._logs(lambda: model)
+        first = next(logs)[1]
+        model = new_model(first.joint_names, request.robot, request.seed)
+        order = [first.joint_names.index(name) for name in model.joint_names]
+        robot_chain, unit = model.dynamics.chain, first.torque_unit
+        units = [signal.unit if unit == "Nm" else unit for signal in model.outputs]
+        names = [first.torque_names[i] for i in order]
+        model.label(model.inputs, list(zip(names, units, strict=True)))
+        waiting = [_recording(first, slice(None) if order == sorted(order) else order)]
+        doubted = waiting[0] if not first.position_unit and turns.is_doubtful(first.q) else None
+        del first
+
+        def recordings() -> Iterator[CheckedLog]:
+            yield waiting.pop()
+            yield from (_recording(log) for _, log in logs)
+
+        self._learned = list(recordings()) if request.report else []
+        found = model.fit_runs(self._learned or recordings(), progress).dynamics
+        if doubted is not None:
+            _check_radians(model, doubted, request.logs[0])
+        note(departures(found, robot_chain, model.joint_names))
+        return model
+
+    def test(self, model: ArmModel, path: Path) -> dict[str, Any]:
+        log = _read([path], self.request.columns, model)
+        self._trial = Trial(log, _predict(model, log, path))
+        return errors(model, self._trial.predicted, np.asarray(log.tau))
+
+    def verdict(
+        self, model: ArmModel, held_out: np.ndarray | None, figures: dict[str, Any]
+    ) -> Verdict:
+        def learned() -> list[JointLog]:
+            return [log for _, log in self._logs(lambda: model)]
+
+        seen, n = model.core.outlier_gate, model.n_joints
+        if (seen.high[:n] - seen.low[:n] <= MOVED).all():
+            return Verdict(f"Warning: the model knows one pose and no dynamics: {PARKED}.", False)
+        return judge(model.joint_names, held_out, self._trial, learned)
+
+    def report(self, model: ArmModel, page: Path, verdict: Verdict) -> None:
+        from edgeelm.report.arm import write_arm_report
+
+        test, continued = self.request.test, bool(self.request.start)
+        held = _recording_for(model, self._trial.log, test) if self._trial and test else None
+        write_arm_report(page, model, self._learned, held, continued, verdict.text, verdict.usable)
 
 
 def _check_radians(model: ArmModel, log: CheckedLog, path: Path) -> None:
@@ -143,18 +176,6 @@ def _check_radians(model: ArmModel, log: CheckedLog, path: Path) -> None:
         note([f'{doubt} It was read as rad. For turns, give --columns "{fix}".'], about=path)
 
 
-def learn_more(
-    model: ArmModel, paths: Sequence[Path], columns: str | None, progress: Callable[[float], None]
-) -> Transfer:
-    """The best way to go on from a model with these logs."""
-    return transfer(model, _recordings(model, paths, columns), progress)
-
-
-def _recordings(model: ArmModel, paths: Sequence[Path], columns: str | None) -> list[CheckedLog]:
-    logs = _logs(paths, columns, lambda: model)
-    return [_recording_for(model, log, path) for path, log in logs]
-
-
 def predict(model: ArmModel, path: Path, columns: str | None) -> np.ndarray:
     """Frozen torques for each row of a log, whose own torques are not read."""
     return _predict(model, _read([path], columns, model, need_torque=False), path)
@@ -169,46 +190,5 @@ def predict_external(
     return names, np.hstack([_predict(model, log, path), felt])
 
 
-def test(model: ArmModel, path: Path, columns: str | None) -> Trial:
-    """A log with torques, and the frozen model's for it."""
-    log = _read([path], columns, model)
-    return Trial(log, _predict(model, log, path))
-
-
-def verdict(
-    model: ArmModel,
-    held_out: np.ndarray | None,
-    trial: Trial | None,
-    paths: Sequence[Path],
-    columns: str | None,
-) -> Verdict:
-    """How good the model is that was learned from `paths`."""
-
-    def learned() -> list[JointLog]:
-        return [log for _, log in _logs(paths, columns, lambda: model)]
-
-    seen, n = model.core.outlier_gate, model.n_joints
-    if (seen.high[:n] - seen.low[:n] <= MOVED).all():
-        return Verdict(f"Warning: the model knows one pose and no dynamics: {PARKED}.", False)
-    return judge(model.joint_names, held_out, trial, learned)
-
-
 def _predict(model: ArmModel, log: JointLog, path: Path) -> np.ndarray:
     return model.predict_run(_recording_for(model, replace(log, tau=None), path))
-
-
-def report(
-    model: ArmModel,
-    page: Path,
-    paths: Sequence[Path],
-    test: Path | None,
-    columns: str | None,
-    continued: bool,
-    verdict: Verdict,
-) -> None:
-    """Write the HTML report."""
-    from edgeelm.report.arm import write_arm_report
-
-    held = None if test is None else _recordings(model, [test], columns)[0]
-    learned = _recordings(model, paths, columns)
-    write_arm_report(page, model, learned, held, continued, verdict.text, verdict.usable)

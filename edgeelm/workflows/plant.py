@@ -1,6 +1,6 @@
 """Learn, test and predict with the model of any plant, from log files with named columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from edgeelm.models.narx.model import NARX
 from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_error, held_out_outputs
 from edgeelm.models.transfer import transfer
+from edgeelm.workflows.course import Course, Progress, errors
 from edgeelm.workflows.notes import note
 from edgeelm.workflows.verdict import Verdict, graded
 
@@ -82,57 +83,67 @@ def _standing_for(signals: Sequence[Any], given: list[str] | None, option: str) 
     return own if not given or {find(own, name) for name in given} == {*range(len(own))} else given
 
 
-def learn(
-    model: Any,
-    paths: Sequence[Path],
-    inputs: list[str] | None,
-    outputs: list[str] | None,
-    lags: int | str | None,
-    columns: str | None,
-    seed: int,
-    progress: Callable[[float], None],
-) -> Any:
-    """A new model, or the `Transfer` from `model`."""
-    if model is not None:
-        inputs = _standing_for(model.inputs, inputs, "--inputs")
-        outputs = _standing_for(model.outputs, outputs, "--outputs")
-    if not inputs or not outputs:
-        raise InputError("Name both --inputs and --outputs. `edgeelm info LOG` lists the columns.")
-    logs = [_read(path, inputs + outputs, columns, model) for path in paths]
-    signals = list(zip(logs[0].names, logs[0].units, strict=True))
-    if len(set(signals)) < len(signals):
-        raise InputError("A column is named twice. To predict from its own past, use --lags.")
-    split, has_lags = len(inputs), lags is not None or isinstance(model, NARX)
-    runs = [run for log in logs for run in _runs(log, split, has_lags)]
-    if model is not None:
-        if inputs + outputs != _names(model.inputs + model.outputs):
-            model.label(signals[:split], signals[split:])
-        return transfer(model, runs, progress)
-    period = _period(logs[0]) if has_lags else None
-    for path, log in zip(paths, logs, strict=True):
-        _check_rate(path, log, period)
-    model = learn_plant(runs, lags=lags, seed=seed, progress=progress)
-    if isinstance(model, NARX):
-        model.period = period
-    return model.label(signals[:split], signals[split:])
+class PlantCourse(Course):
+    _learned: list[Run]
+    _tested: list[Run] | None = None
 
+    def learn(self, old: Any, progress: Progress) -> Any:
+        request = self.request
+        inputs, outputs = request.inputs, request.outputs
+        if old is not None:
+            inputs = _standing_for(old.inputs, inputs, "--inputs")
+            outputs = _standing_for(old.outputs, outputs, "--outputs")
+        if not inputs or not outputs:
+            raise InputError(
+                "Name both --inputs and --outputs. `edgeelm info LOG` lists the columns."
+            )
+        logs = [_read(path, inputs + outputs, request.columns, old) for path in request.logs]
+        signals = list(zip(logs[0].names, logs[0].units, strict=True))
+        if len(set(signals)) < len(signals):
+            raise InputError("A column is named twice. To predict from its own past, use --lags.")
+        split, has_lags = len(inputs), request.lags is not None or isinstance(old, NARX)
+        self._learned = runs = [run for log in logs for run in _runs(log, split, has_lags)]
+        if old is not None:
+            if inputs + outputs != _names(old.inputs + old.outputs):
+                old.label(signals[:split], signals[split:])
+            return transfer(old, runs, progress)
+        period = _period(logs[0]) if has_lags else None
+        for path, log in zip(request.logs, logs, strict=True):
+            _check_rate(path, log, period)
+        model = learn_plant(runs, lags=request.lags, seed=request.seed, progress=progress)
+        if isinstance(model, NARX):
+            model.period = period
+        return model.label(signals[:split], signals[split:])
 
-def verdict(model: Any, tested: float | None, held_out: np.ndarray | None) -> Verdict:
-    """How good a model is, by its nMSE on a test log, or else on the rows that were held out."""
-    own = held_out_error(model) if held_out is None else float(held_out[0])
-    error, where = (own, "held-out rows") if tested is None else (tested, "the test log")
-    if error is None or not np.isfinite(error):
-        return Verdict("Nothing was scored: the rows are too few, or their outputs never change.")
-    score, cause = (
-        f"nMSE {error:.2g} on {where}",
-        "the outputs also depend on the past; add --lags auto",
-    )
-    if isinstance(model, NARX):
-        score += f", in a free run with {model.lags} lags"
-        cause = "an input is missing, or the outputs drift; add the columns that drive them"
-    if tested is not None and own is not None and tested > 5 * own:
-        cause = "the test log goes beyond the inputs that were learned, or is in other units"
-    return graded(error, score, lambda: cause, explained=0.2)
+    def test(self, model: Any, path: Path) -> dict[str, Any]:
+        log = _read(path, _names(model.inputs + model.outputs), self.request.columns, model)
+        self._tested = runs = _runs(log, len(model.inputs), isinstance(model, NARX))
+        return errors(model, held_out_outputs(model, runs), np.concatenate([Y for _, Y in runs]))
+
+    def verdict(self, model: Any, held_out: np.ndarray | None, figures: dict[str, Any]) -> Verdict:
+        own = held_out_error(model) if held_out is None else float(held_out[0])
+        tested = figures.get("nmse")
+        error, where = (own, "held-out rows") if tested is None else (tested, "the test log")
+        if error is None or not np.isfinite(error):
+            return Verdict(
+                "Nothing was scored: the rows are too few, or their outputs never change."
+            )
+        score = f"nMSE {error:.2g} on {where}"
+        cause = "the outputs also depend on the past; add --lags auto"
+        if isinstance(model, NARX):
+            score += f", in a free run with {model.lags} lags"
+            cause = "an input is missing, or the outputs drift; add the columns that drive them"
+        if tested is not None and own is not None and tested > 5 * own:
+            cause = "the test log goes beyond the inputs that were learned, or is in other units"
+        return graded(error, score, lambda: cause, explained=0.2)
+
+    def report(self, model: Any, page: Path, verdict: Verdict) -> None:
+        from edgeelm.report.plant import write_plant_report
+
+        runs = self._learned, self._tested
+        write_plant_report(
+            page, model, *runs, bool(self.request.start), verdict.text, verdict.usable
+        )
 
 
 def predict(model: Any, path: Path, columns: str | None, start: int) -> np.ndarray:
@@ -143,32 +154,3 @@ def predict(model: Any, path: Path, columns: str | None, start: int) -> np.ndarr
         return model.predict(log.values)
     runs = _runs(log, len(model.inputs), at_gaps=False)
     return np.concatenate([model.free_run(U, Y[:start] if start else ()) for U, Y in runs])
-
-
-def _runs_for(model: Any, paths: Sequence[Path], columns: str | None) -> list[Run]:
-    logs = (_read(path, _names(model.inputs + model.outputs), columns, model) for path in paths)
-    return [run for log in logs for run in _runs(log, len(model.inputs), isinstance(model, NARX))]
-
-
-def test(model: Any, path: Path, columns: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Predicted and measured outputs."""
-    runs = _runs_for(model, [path], columns)
-    return held_out_outputs(model, runs), np.concatenate([Y for _, Y in runs])
-
-
-def report(
-    model: Any,
-    page: Path,
-    paths: Sequence[Path],
-    test: Path | None,
-    columns: str | None,
-    continued: bool,
-    verdict: Verdict,
-) -> None:
-    """Write the HTML report."""
-    from edgeelm.report.plant import write_plant_report
-
-    held = None if test is None else _runs_for(model, [test], columns)
-    write_plant_report(
-        page, model, _runs_for(model, paths, columns), held, continued, verdict.text, verdict.usable
-    )

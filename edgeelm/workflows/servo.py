@@ -1,6 +1,6 @@
 """Learn, test and predict with a `ServoModel`, from log files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,15 @@ from edgeelm.logs.formats import lerobot
 from edgeelm.logs.setpoints import TARGET, SetpointLog, read_setpoints
 from edgeelm.models.servo import ServoModel, units
 from edgeelm.workflows.arm import robot_for
+from edgeelm.workflows.course import Course, Progress, errors
 from edgeelm.workflows.notes import note
 from edgeelm.workflows.verdict import UNSCORED, Verdict, graded
 
 Run = tuple[np.ndarray, np.ndarray, np.ndarray]  # t, q and target_q
 _BETWEEN_LOGS = 10.0  # [s], so that no stretch of motion is taken to span two
+_LIKELIEST_CAUSE = (
+    "too little motion, or an arm that touched things; `edgeelm calibrate` records a good log"
+)
 
 
 def is_asked_for(path: Path, columns: str | None) -> bool:
@@ -105,40 +109,11 @@ def joined(runs: Sequence[Run]) -> Run:
     return np.concatenate(times), np.vstack([r[1] for r in runs]), np.vstack([r[2] for r in runs])
 
 
-def learn(
-    model: ServoModel | None,
-    paths: Sequence[Path],
-    robot: str | None,
-    columns: str | None,
-    seed: int,
-    progress: Callable[[float], None],
-) -> ServoModel:
-    """A new model from all the logs; or `model`, gone on with as on a stream."""
-    if model is not None:
-        model.unfreeze().partial_fit(*joined([run_of(model, path, columns) for path in paths]))
-        model.arm.grow(progress)
-        model.held_out_share = None
-        return model
-    first = _read(paths[0], columns, None)
-    model = new_model(first.joint_names, robot, seed, _unit_of(first))
-    note([f"The log has setpoints, so this is a model of position servos, in {model.unit}."])
-    order = [first.joint_names.index(name) for name in model.joint_names]
-    t, q, target_q = _in_unit(first, model, paths[0])
-    runs = [(t, q[:, order], target_q[:, order]), *(run_of(model, p, columns) for p in paths[1:])]
-    return model.fit(*joined(runs), progress=progress)
-
-
 def predict(model: ServoModel, path: Path, columns: str | None) -> np.ndarray:
     """Setpoints for each row of a log, in its own unit. Its own setpoints are not read."""
     log = _read(path, columns, model, need_targets=False)
     gain, offset = _line(log, model, path)
     return (model.predict(log.t, gain * log.q + offset) - offset) / gain
-
-
-def test(model: ServoModel, path: Path, columns: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Predicted and measured tracking errors: the setpoint less the position."""
-    t, q, target_q = run_of(model, path, columns)
-    return model.predict(t, q) - q, target_q - q
 
 
 def unexplained(predicted: np.ndarray, measured: np.ndarray) -> float:
@@ -148,36 +123,51 @@ def unexplained(predicted: np.ndarray, measured: np.ndarray) -> float:
     return float(left / whole) if whole else np.nan
 
 
-def verdict(model: ServoModel, tested: float | None) -> Verdict:
-    """By the share `tested` that is left of a test log's error, or else by held-out stretches."""
-    share, where = tested, "the test log"
-    if share is None and model.held_out_share is not None:
-        share, where = float(np.sqrt((model.held_out_share**2).mean())), "held-out motion"
-    if share is None or np.isnan(share):
-        return UNSCORED
-    cause = (
-        "too little motion, or an arm that touched things; `edgeelm calibrate` records a good log"
-    )
-    found = graded(
-        share**2, f"it leaves {share:.2g} of the RMS tracking error on {where}", lambda: cause
-    )
-    idle = [name for name, trust in zip(model.joint_names, model.trust, strict=True) if not trust]
-    untrusted = f" It does not yet correct joint {', '.join(idle)}." if idle else ""
-    return found._replace(text=found.text.replace("the mean", "none") + untrusted)
+class ServoCourse(Course):
+    """An old model goes on as on a stream. Errors are those of the setpoint less the position."""
 
+    _learned: Run
+    _tested: Run | None = None
 
-def report(
-    model: ServoModel,
-    page: Path,
-    paths: Sequence[Path],
-    test: Path | None,
-    columns: str | None,
-    continued: bool,
-    verdict: Verdict,
-) -> None:
-    """Write the HTML report."""
-    from edgeelm.report.servo import write_servo_report
+    def learn(self, old: ServoModel | None, progress: Progress) -> ServoModel:
+        paths, columns = self.request.logs, self.request.columns
+        if old is not None:
+            self._learned = joined([run_of(old, path, columns) for path in paths])
+            old.unfreeze().partial_fit(*self._learned).arm.grow(progress)
+            old.held_out_share = None
+            return old
+        first = _read(paths[0], columns, None)
+        model = new_model(first.joint_names, self.request.robot, self.request.seed, _unit_of(first))
+        note([f"The log has setpoints, so this is a model of position servos, in {model.unit}."])
+        order = [first.joint_names.index(name) for name in model.joint_names]
+        t, q, target_q = _in_unit(first, model, paths[0])
+        others = (run_of(model, path, columns) for path in paths[1:])
+        self._learned = joined([(t, q[:, order], target_q[:, order]), *others])
+        return model.fit(*self._learned, progress=progress)
 
-    learned = joined([run_of(model, path, columns) for path in paths])
-    held = None if test is None else run_of(model, test, columns)
-    write_servo_report(page, model, learned, held, continued, verdict.text, verdict.usable)
+    def test(self, model: ServoModel, path: Path) -> dict[str, Any]:
+        self._tested = t, q, target_q = run_of(model, path, self.request.columns)
+        pair = model.predict(t, q) - q, target_q - q
+        return {"unexplained": unexplained(*pair), **errors(model, *pair)}
+
+    def verdict(
+        self, model: ServoModel, held_out: np.ndarray | None, figures: dict[str, Any]
+    ) -> Verdict:
+        share, where = figures.get("unexplained"), "the test log"
+        if share is None and model.held_out_share is not None:
+            share, where = float(np.sqrt((model.held_out_share**2).mean())), "held-out motion"
+        if share is None or np.isnan(share):
+            return UNSCORED
+        score = f"it leaves {share:.2g} of the RMS tracking error on {where}"
+        found = graded(share**2, score, lambda: _LIKELIEST_CAUSE)
+        idle = [
+            name for name, trust in zip(model.joint_names, model.trust, strict=True) if not trust
+        ]
+        untrusted = f" It does not yet correct joint {', '.join(idle)}." if idle else ""
+        return found._replace(text=found.text.replace("the mean", "none") + untrusted)
+
+    def report(self, model: ServoModel, page: Path, verdict: Verdict) -> None:
+        from edgeelm.report.servo import write_servo_report
+
+        runs, continued = (self._learned, self._tested), bool(self.request.start)
+        write_servo_report(page, model, *runs, continued, verdict.text, verdict.usable)

@@ -11,7 +11,8 @@ import edgeelm
 import edgeelm_sim
 from edgeelm.cli import app
 from edgeelm.logs import read_joints, write_joints
-from edgeelm.workflows import arm
+from edgeelm.workflows.arm import ArmCourse
+from edgeelm.workflows.course import Request
 from edgeelm.workflows.verdict import Trial, judge
 
 
@@ -114,7 +115,7 @@ def test_radians_within_one_pass_and_a_tie_with_turns_is_named(tmp_path, monkeyp
         np.savez("log.npz", t=t, q=q, qd=qd, tau=tau)
         caplog.clear()
         with caplog.at_level("INFO", "edgeelm"):
-            arm.learn([Path("log.npz")], None, None, 0, lambda share: None)
+            ArmCourse(Request([Path("log.npz")], Path("m.elm"))).learn(None, lambda share: None)
         assert ("fits turns as well as rad" in caplog.text) == is_tie
 
 
