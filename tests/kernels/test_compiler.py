@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from numba.core.codegen import CPUCodeLibrary
 
-from edgeelm.kernels.runtime.compiler import kernel, routine
+from edgeelm.kernels.runtime.compiler import bind, compiled_on_use, kernel, routine
+from edgeelm.kernels.runtime.objects import bind_buffers, copy_vector
 
 PACKAGE = {
     "__init__": "",
@@ -80,22 +82,54 @@ def test_nowhere_to_write_a_cache_is_no_error(run, tmp_path):
     assert run(**places) == "42 compiled"
 
 
-def test_a_routine_is_compiled_once_and_optimised_only_in_its_kernel(monkeypatch):
+def test_a_routine_is_compiled_once_and_becomes_machine_code_only_in_its_kernel(monkeypatch):
     @routine
     def add(x, y):
         return x + y
 
+    @routine
+    def twice(x):
+        return add(x, 1)
+
     @kernel
     def both(x):
-        return add(x, 1) * add(x, 2)
+        return add(x, 1) * add(x, 2) * twice(x)
 
-    optimised, optimise = [], CPUCodeLibrary._optimize_final_module
+    made, make = [], CPUCodeLibrary._finalize_final_module
     monkeypatch.setattr(
-        CPUCodeLibrary,
-        "_optimize_final_module",
-        lambda self: optimised.append(self) or optimise(self),
+        CPUCodeLibrary, "_finalize_final_module", lambda self: made.append(self) or make(self)
     )
-    assert both(1.0) == 6
+    assert both(1.0) == 12
     (compiled,) = add.overloads.values()
-    assert compiled.library not in optimised
-    assert both.overloads[both.signatures[0]].library in optimised
+    assert compiled.library not in made
+    assert both.overloads[both.signatures[0]].library in made
+
+
+def test_binding_compiles_at_once_unless_it_is_put_off():
+    @kernel
+    def double(x):
+        return 2 * x
+
+    with compiled_on_use():
+        call = bind(double, 4)
+    assert not double.signatures
+    assert call() == 8
+    bind(double, 0.5)
+    assert len(double.signatures) == 2
+
+
+def test_only_a_plain_vector_of_the_right_size_is_copied_in_compiled_code():
+    @kernel(_nrt=False)
+    def copy(target, source):
+        return copy_vector(target, source)
+
+    target, table = np.zeros(3), np.arange(18.0).reshape(6, 3)
+    take = bind_buffers(copy, (), (target,))
+    for source in table[1], table[::2, 1], table[2, ::-1], np.broadcast_to(7.0, 3):
+        assert take(source)
+        np.testing.assert_array_equal(target, source)
+    row, unaligned = table[0], np.zeros(25, np.uint8)[1:].view(float)
+    others = row.astype("f4"), row.astype(">f8"), row.astype(int), np.ma.array(row), unaligned
+    for source in (*others, row[:2], table[:3], np.array(1.0), [1.0, 2.0, 3.0], "abc", None):
+        assert not take(source)
+    assert (target == 7).all()

@@ -207,13 +207,33 @@ def _wants_folding(arm: ArmCore) -> bool:
     return arm.rehomed != 0 and not (search.accepted and search.remaining > 0.0)
 
 
+@routine(forceinline=True)
+def _period(arm: ArmCore) -> float:
+    return min(max(arm.window.period, 1e-6), 10.0)
+
+
+@routine
+def _receive(arm: ArmCore) -> bool:
+    """Check `arm.sample` and put it in the window. Returns whether a delayed row is ready."""
+    if arm.supervisor.armed:
+        _check_signals(arm)
+    ready = push(arm.window, arm.sample, arm.measured.row, arm.delayed.row)
+    arm.elapsed += _period(arm)
+    if arm.supervisor.checks.stuck:  # an error code is no new range, however long
+        arm.outlier_gate.n_held = 0
+    if arm.most_turns > 1:
+        learner = arm.dynamics.learner
+        learner.turns = int(min(max(_LONGEST_TURN / _period(arm), 1.0), arm.most_turns))
+        learner.turn = arm.rows_seen % learner.turns
+    return ready
+
+
 @kernel(_nrt=False)
-def step(arm: ArmCore, online: bool) -> bool:
-    """Take `arm.sample`; unless `online`, only store it. Returns whether a refit needs polling."""
+def step(arm: ArmCore) -> bool:
+    """Predict and learn `arm.sample`. Returns whether a refit needs polling."""
     n, window, measured, delayed = arm.n, arm.window, arm.measured, arm.delayed
-    supervised, changes = online and arm.supervisor.armed != 0, arm.payload.changes
+    supervised, changes = arm.supervisor.armed != 0, arm.payload.changes
     arm.rows_seen += 1
-    arm.undo.taken &= online
     if supervised and not arm.undo.taken:
         take_all(arm)
     if not is_plausible(arm.sample, n):
@@ -221,23 +241,11 @@ def step(arm: ArmCore, online: bool) -> bool:
         if supervised:
             report_fault(arm, UNREADABLE, window.period)
         return False
-    if arm.supervisor.armed:
-        _check_signals(arm)
-    ready = push(window, arm.sample, measured.row, delayed.row)
-    dt = min(max(window.period, 1e-6), 10.0)
-    arm.elapsed += dt
-    if arm.supervisor.checks.stuck:  # an error code is no new range, however long
-        arm.outlier_gate.n_held = 0
-    if ready and not online and arm.supervisor.checks.lasting:
-        delayed.signals[0], ready = np.nan, False  # marks the stored row for `fit` to leave out
-        store_sample(arm, delayed.row, dt)
+    ready = _receive(arm)
+    dt = _period(arm)
     count = accept(arm.outlier_gate, delayed.row) if ready else 0
     complete = count == 1 and window.has_speed != 0 and window.has_acceleration != 0
-    if arm.most_turns > 1:
-        learner = arm.dynamics.learner
-        learner.turns = int(min(max(_LONGEST_TURN / dt, 1.0), arm.most_turns))
-        learner.turn = arm.rows_seen % learner.turns
-    if online and not complete and arm.answers:
+    if not complete and arm.answers:
         _follow(arm, measured, measured.row, False)
     elif arm.answers:
         _advance(arm, measured, measured.row)
@@ -249,10 +257,6 @@ def step(arm: ArmCore, online: bool) -> bool:
         _follow_rest(arm, dt)
     for index in range(count):
         row = released(arm.outlier_gate, delayed.row, count, index)
-        if not online:
-            _advance(arm, delayed, row)
-            store_sample(arm, row, excitation_increment(arm.sample_buffer, row, n, dt))
-            continue
         _follow(arm, delayed, row, True)
         if complete and arm.answers:
             copy(measured.torque, delayed.torque, n)
@@ -307,17 +311,49 @@ def bridge(arm: ArmCore) -> None:
 
 
 @kernel(nogil=True)
-def step_rows(arm: ArmCore, rows: np.ndarray, online: bool, out: np.ndarray) -> tuple[int, bool]:
+def step_rows(arm: ArmCore, rows: np.ndarray, out: np.ndarray) -> tuple[int, bool]:
     """Step until a refit needs polling. Returns how many rows were taken, and whether it does."""
     for r in range(len(rows)):
         for i in range(row_size(arm.n)):
             arm.sample[i] = rows[r, i]
-        poll = step(arm, online)
+        poll = step(arm)
         for j in range(arm.n):
             out[r, j] = arm.measured.torque[j]
-        if poll and online:
+        if poll:
             return r + 1, True
     return len(rows), False
+
+
+@routine
+def _store(arm: ArmCore) -> None:
+    ready, delayed = _receive(arm), arm.delayed
+    dt = _period(arm)
+    if arm.answers:
+        _advance(arm, arm.measured, arm.measured.row)
+    if ready and arm.supervisor.checks.lasting:
+        delayed.signals[0] = np.nan  # marks the stored row for `fit` to leave out
+        store_sample(arm, delayed.row, dt)
+    elif ready:
+        count = accept(arm.outlier_gate, delayed.row)
+        for index in range(count):
+            row = released(arm.outlier_gate, delayed.row, count, index)
+            _advance(arm, delayed, row)
+            store_sample(arm, row, excitation_increment(arm.sample_buffer, row, arm.n, dt))
+    _fade(arm, arm.measured)
+
+
+@kernel(_nrt=False, nogil=True)
+def store_rows(arm: ArmCore, rows: np.ndarray) -> None:
+    """Only store rows, for a fit. Apart from `step`, which takes five times as long to compile."""
+    arm.undo.taken = False
+    for r in range(len(rows)):
+        for i in range(row_size(arm.n)):
+            arm.sample[i] = rows[r, i]
+        arm.rows_seen += 1
+        if is_plausible(arm.sample, arm.n):
+            _store(arm)
+        else:
+            arm.unreadable += 1
 
 
 @kernel(nogil=True)

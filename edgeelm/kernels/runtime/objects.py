@@ -37,7 +37,7 @@ def _unbox(kind: _ObjectType, value: Any, c: Any) -> NativeValue:
 def bind_buffers(
     dispatcher: Any, arguments: tuple[Any, ...], buffers: tuple[np.ndarray, ...]
 ) -> Callable[..., Any]:
-    """Like `bind`. The kernel also takes the buffers, and then one object for each from the call."""
+    """Like `bind`. The kernel also takes the buffers, and from the call an object for each."""
     objects = [_ObjectType()] * (2 * len(buffers))
     return partial(bind(dispatcher, *arguments, objects=objects), *buffers)
 

@@ -123,7 +123,7 @@ def step(servo: ServoCore) -> bool:
         row[j] = servo.joints[j].scale * servo.sample[j] + servo.joints[j].zero
     row[row_size(n) - 1] = servo.sample[2 * n]
     if not is_plausible(row, n):
-        return arm_kernels.step(arm, np.bool_(True))
+        return arm_kernels.step(arm)
     dt = time_of(row, n) - time_of(newest_row(window), n)
     follows = window.count > 0 and 0.0 <= dt <= 5.0 * window.period + 0.02
     _remember(servo, dt, follows)
@@ -133,7 +133,7 @@ def step(servo: ServoCore) -> bool:
     for j in range(n):
         tau_of(row, n)[j] = servo.joints[j].stiffness * (_acting(servo, j) - row[j] - servo.play[j])
     skipped = arm.outlier_gate.skipped
-    due = arm_kernels.step(arm, np.bool_(True))
+    due = arm_kernels.step(arm)
     _feel(servo)
     state = arm.supervisor.state_code
     sound = follows and window.count > 2 * window.reach and arm.outlier_gate.skipped == skipped

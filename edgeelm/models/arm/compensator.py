@@ -11,8 +11,9 @@ from edgeelm.kernels.arm.compensator import Blend, compensate
 from edgeelm.kernels.arm.hand_guiding import Guide, lighten
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models import checks
-from edgeelm.models.arm.input_buffers import stage, stage_time
+from edgeelm.models.arm.input_buffers import stage_time
 from edgeelm.models.arm.model import ArmModel
+from edgeelm.models.checks import stage
 
 LIMITS_A_SECOND = 20.0
 LEAST_EXPERIENCE = 8.0  # the excitation that a model needs to hold an arm up: seconds of motion

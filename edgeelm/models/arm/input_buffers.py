@@ -4,23 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.ma import MaskedArray
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.models import checks
 from edgeelm.models.arm.recording import FEWEST_STAMPS, check_seconds
+from edgeelm.models.checks import stage
 from edgeelm.models.motion.stamps import SLOWEST_STEP
-
-
-def stage(name: str, target: np.ndarray, values: Any) -> None:
-    """Copy exactly one value for each place in `target`, whatever holds them."""
-    try:
-        if len(values) != len(target) or type(values) is MaskedArray:
-            raise ValueError
-        target[...] = values
-    except (TypeError, ValueError):
-        target[...] = checks.vector(name, values, len(target))
 
 
 def stage_time(target: Any, t: Any) -> None:

@@ -103,7 +103,7 @@ class ArmModel(ArmSimulation):
         )
         self._input_buffers = InputBuffers(core, self._refit_scheduler.forget_masses)
         self.left_out = ()
-        self._step, self._torque = bind(kernels.step, core, True), bind(kernels.torque, core)
+        self._step, self._torque = bind(kernels.step, core), bind(kernels.torque, core)
         self._estimate_wrench = bind(kernels.estimate_wrench, core)
 
     def step(
@@ -261,7 +261,11 @@ class ArmModel(ArmSimulation):
                     if timeline is None
                     else done + timeline.mark(self.core.elapsed, rows[done:, -1])
                 )
-                taken, poll = kernels.step_rows(self.core, rows[done:end], online, torques[done:])
+                if not online:
+                    kernels.store_rows(self.core, rows[done:end])
+                    done = end
+                    continue
+                taken, poll = kernels.step_rows(self.core, rows[done:end], torques[done:])
                 done += taken
                 if poll:
                     self._refit_scheduler.poll()

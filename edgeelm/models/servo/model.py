@@ -13,10 +13,11 @@ from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.kernels.servo import step as kernels
 from edgeelm.kernels.servo.core import ServoCore
 from edgeelm.models import checks
-from edgeelm.models.arm.input_buffers import stage, stage_time
+from edgeelm.models.arm.input_buffers import stage_time
 from edgeelm.models.arm.model import ArmModel, Progress
 from edgeelm.models.arm.recording import CheckedLog, check_seconds
 from edgeelm.models.base import Signal, rebuild
+from edgeelm.models.checks import stage
 from edgeelm.models.servo import units
 from edgeelm.models.servo.fitting import fit_servos, play_along
 from edgeelm.models.servo.runs import Runs

@@ -192,7 +192,7 @@ def learn(
     if board.supervised and board.in_newtons:
         supervisor.contact.sensitivity = board.sensitivity
     judged, before = arm.outlier_gate.passed, arm.learned
-    step.step(arm, True)
+    step.step(arm)
     if not (board.supervised or board.frozen) and arm.outlier_gate.passed > judged:
         board.guard.cautious = board.cautious
         guard.learn(board.guard, arm)
