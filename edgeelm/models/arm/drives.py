@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeelm.models.arm.nodes import Node, Unit, friction_units, plain, sign_of
+from edgeelm.models.arm.nodes import Node, Unit, friction_units, plain, sign_of, wave
 from edgeelm.models.arm.signals import Signals
 
-ROTOR, VISCOUS, COULOMB, LOAD_DEPENDENT, SPRING, OFFSET, PROFILE = (
+ROTOR, VISCOUS, COULOMB, LOAD_DEPENDENT, SPRING, OFFSET, PROFILE, TREND = (
     *("rotor inertia", "viscous friction", "Coulomb friction"),
-    *("load-dependent friction", "spring", "offset", "profile"),
+    *("load-dependent friction", "spring", "offset", "profile", "trend"),
 )
 _PROFILE_STEPS = 8
 
@@ -26,7 +26,7 @@ class Term(NamedTuple):
 
     @property
     def positive(self) -> bool:
-        return self.kind not in (SPRING, OFFSET, PROFILE)
+        return self.kind not in (SPRING, OFFSET, PROFILE, TREND)
 
 
 def usual_terms(signals: Signals, axis: int) -> list[Term]:
@@ -45,13 +45,16 @@ def profile_terms(signals: Signals, rows: np.ndarray) -> list[list[Term]]:
     """Smooth steps across each joint's range, for cogging, cables and a sensor's own errors.
 
     Without them, inertia would be bent to fit such torques: on a sine, qdd is a multiple of q.
+    Over a short range steps can also pass for gravity, so a sine carries their trend beyond it.
     """
     groups = []
     for joint, q in enumerate(rows[:, : signals.n_joints].T):
         slope = 4 * _PROFILE_STEPS / max(np.ptp(q), 0.3)
         places = q.min() + np.ptp(q) * (np.arange(_PROFILE_STEPS) + 0.5) / _PROFILE_STEPS
         steps = (Unit("sigmoid", joint, slope, -slope * place) for place in places.tolist())
-        groups.append([Term(PROFILE, joint, (step,)) for step in dict.fromkeys(steps)])
+        turns = np.eye(signals.n_joints, dtype=int)[joint].tolist()
+        trend = Term(TREND, joint, (wave(turns, 0)._replace(bias=-float(q.mean())),))
+        groups.append([trend, *(Term(PROFILE, joint, (step,)) for step in dict.fromkeys(steps))])
     return groups
 
 

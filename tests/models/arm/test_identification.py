@@ -177,6 +177,31 @@ def test_a_files_masses_carry_a_log_of_one_slow_sine():
     assert errors[0] < min(0.1 * tau.std(), errors[1])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_gravity_seen_in_one_short_lift_carries_on_beyond_it(seed):
+    rng, t = np.random.default_rng(seed), np.arange(2000) / 200
+    lifted = np.clip((t - 1) / 5, 0, 1)
+    q = rng.uniform(0.3, 0.6) * lifted**2 * (3 - 2 * lifted)
+    q += seed % 2 * 0.01 * np.sin(9 * t) * np.sin(np.pi * lifted)
+    qd = np.gradient(q, t)
+    tau = 8 * np.sin(q) + 0.3 * np.gradient(qd, t) + 0.2 * np.tanh(qd / 0.01)
+    tau += 0.1 * np.sin(25 * q + seed) + rng.normal(0, 0.03, len(t))
+    model = edgeelm.ArmModel(1).fit(t, q[:, None], tau[:, None], qd[:, None])
+    beyond = np.array([[-0.5], [1.0]])
+    np.testing.assert_allclose(model.gravity(beyond), 8 * np.sin(beyond), rtol=0.45)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_gravity_is_still_found_under_noise_three_times_its_size(record, score, seed):
+    log = record(seconds=15, seed=seed)
+    noise = 3 * log.clean.std(axis=0) * np.random.default_rng(seed).normal(size=log.q.shape)
+    model = edgeelm.ArmModel(2).fit(log.t, log.q, log.clean + noise, log.qd, log.qdd)
+    test = record(seed=77)
+    columns, tested = (np.column_stack([x.q, x.qd, x.qdd, 1 + 0 * x.t]) for x in (log, test))
+    linear = tested @ np.linalg.lstsq(columns, log.clean + noise, rcond=None)[0]
+    assert score(model) < nmse(linear, test.clean)
+
+
 def test_an_arm_of_an_earlier_release_becomes_physical_at_its_next_refit(request):
     model = edgeelm.load(request.path.parents[1] / "file/saved/v2/ArmModel.elm")
     with pytest.raises(edgeelm.EdgeELMError, match=r"call grow\(\)"):

@@ -11,16 +11,20 @@ from edgeelm.kernels.network.orthogonal_least_squares import eliminate
 from edgeelm.kernels.runtime.structs import padded
 from edgeelm.models.arm import nodes as arm_nodes
 from edgeelm.models.arm.identification.node_candidates import Proposer, preference
-from edgeelm.models.arm.identification.validation import folds_by_pose, robust_weights
+from edgeelm.models.arm.identification.validation import (
+    folds_by_pose,
+    folds_by_time,
+    robust_weights,
+)
 from edgeelm.models.arm.nodes import Node
 from edgeelm.models.arm.signals import Signals
 from edgeelm.network.orthogonal_least_squares import imitation
 
-_SEARCHES = 2  # independent ones, averaged: each alone leans on the luck of its candidates
 _CANDIDATES = 600  # new ones in each round
 _MEMBERS = 2  # for each fold
 _SHARE = 0.4  # of the candidates, that one member may choose from
 _MOST = 50  # grown nodes in one member
+_CHANCE = 1.0  # standard errors within which fewer nodes are as good as the best number
 _KEPT = 48  # nodes of all the members, in the end
 _BASE_RIDGE, _GROWN_RIDGE = 1e-4, 1e-2  # relative to a node's own energy
 
@@ -89,6 +93,8 @@ def _committee(
     error = np.concatenate(errors)
     # Absolute errors, so that no one bad stretch decides; and a node has to buy something.
     stop = int((np.abs(error).sum(axis=0) * (1 + 2.5e-4 * np.arange(error.shape[1]))).argmin())
+    rise = np.abs(error[:, : stop + 1]) - np.abs(error[:, [stop]])
+    stop = int((rise.mean(axis=0) <= _CHANCE * rise.std(axis=0) / len(rise) ** 0.5).argmax())
 
     weights, held_out = np.zeros(size), np.empty(len(rows))
     for chosen, path in members:
@@ -141,10 +147,13 @@ def _search(
 def select_nodes(
     signals: Signals, rows: np.ndarray, target: np.ndarray, joint: int, arm: list[int], seed: int
 ) -> JointFit:
-    """Fit `target` on rows of signals in time order."""
+    """Fit `target` on rows of signals in time order.
+
+    Two searches are averaged. One holds out regions, which a repeated path cannot fool; the other
+    holds out stretches of time, which a quirk of one run cannot.
+    """
     rng, fits = random.Random(f"{seed} {joint}"), []
-    fold = folds_by_pose(rows[:, : signals.n_joints])
-    for _ in range(_SEARCHES):
+    for fold in folds_by_pose(rows[:, : signals.n_joints]), folds_by_time(len(rows)):
         fits.append(_search(signals, rows, target, joint, arm, fold, rng))
         if len(fits[0].nodes) == fits[0].n_base:
             break  # nothing is left to find

@@ -14,6 +14,7 @@ from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.identification.log_det_newton import Prior, solve
 from edgeelm.models.arm.identification.regression import Regression
 from edgeelm.models.arm.identification.validation import folds_by_pose, is_worse
+from edgeelm.models.arm.nodes import node_values
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.pseudo_inertia import inertial_parameters
@@ -21,9 +22,10 @@ from edgeelm.robot.pseudo_inertia import inertial_parameters
 _STRENGTHS = 10.0 ** np.arange(1, -5.1, -0.5)
 _WEAKEST = 0.3  # strength, in independent rows
 # Rises in held-out cost: that a stronger prior may bring, and that a joint's optional terms must.
-_TOLERATED, _NEEDED = 0.02, 0.05
+_TOLERATED, _NEEDED = 0.004, 0.05
 _OTHER_WAY = 0.7  # share of the cost below which torques are taken as reversed, or without gravity
 _COMPARED_ROWS = 600
+_MIMICKED = 0.2  # share of an acceleration's variance
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,13 @@ def _needed(
     return kept
 
 
+def _mimics_inertia(signals: Signals, rows: np.ndarray, profile: list[Term]) -> bool:
+    """Whether its joint's acceleration is partly a function of that joint's position."""
+    steps = node_values([(), *(term.node for term in profile)], signals, rows)
+    qdd = rows[:, signals.acceleration(profile[0].axis)]
+    return bool((steps @ np.linalg.lstsq(steps, qdd, rcond=1e-4)[0]).var() > _MIMICKED * qdd.var())
+
+
 def link_regressors(chain: Chain, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rigid-body regressor of rows of signals, and its part that is gravity."""
     q, qd, qdd = np.hsplit(rows[:, : 3 * len(chain.names)], 3)
@@ -152,8 +161,12 @@ def identify(geometry: Geometry, rows: np.ndarray, torque: np.ndarray, signed: b
         regressor, rows, exerted, sum(profiles, drives.joint_terms(signals)), fold
     )
     prior, x = regression.weigh_by_least_squares(links)
-    # A profile is only there to shield the inertia, and need not hold in regions that it never saw.
-    x = x[regression.keep(_needed(regression, prior, x, profiles, _NEEDED, held_out=False))]
+    # A profile that shields the inertia need not hold in regions that it never saw. Any other must,
+    # or it would take gravity's place within the data and leave nothing beyond.
+    shields = [group for group in profiles if _mimics_inertia(signals, rows, group)]
+    others = [group for group in profiles if group not in shields]
+    kept = _needed(regression, prior, x, shields, _NEEDED, held_out=False)
+    x = x[regression.keep(kept & _needed(regression, prior, x, others, _NEEDED))]
 
     # Friction may depend on the load, which is known now.
     rows, groups = rows.copy(), drives.optional_terms(signals, geometry.chain.arms)

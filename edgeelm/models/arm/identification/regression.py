@@ -13,8 +13,9 @@ from edgeelm.models.arm.nodes import magnitudes, node_values
 from edgeelm.models.arm.signals import Signals
 
 # A term's likely size, as a share of its joint's spread of torque; a profile's, of its noise.
-_SIZES = {drives.OFFSET: 0.3, drives.SPRING: 0.1}
+_SIZES = {drives.OFFSET: 0.3, drives.SPRING: 0.1, drives.TREND: 1.0}
 _BRISK = 2.0  # the least acceleration at which a rotor takes its share [rad/s^2]
+_SHORTEST_TREND = 0.05  # spread of positions below which a slope is not believed [rad]
 _USUAL_SIZE, _PROFILE_SIZE, _SPARSE = 0.03, 3.0, 0.2
 
 
@@ -49,6 +50,8 @@ class Regression:
         )
         self._values[:, rotors] = rows[:, qdd] @ self._shares[:, rotors]
         self._sizes[rotors] = np.maximum(self._values[:, rotors].std(axis=0), _BRISK)
+        trends = [term.kind == drives.TREND for term in terms]
+        self._sizes[trends] = np.maximum(self._values[:, trends].std(axis=0), _SHORTEST_TREND)
 
     def weigh(self, errors: np.ndarray) -> None:
         """Form each fold's products, trusting each joint and row as far as these errors allow."""

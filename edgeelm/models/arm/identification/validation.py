@@ -22,6 +22,11 @@ def folds_by_pose(q: np.ndarray) -> np.ndarray:
     return fold
 
 
+def folds_by_time(count: int) -> np.ndarray:
+    """Each row's fold, for rows in time order: unbroken stretches of equal length."""
+    return np.arange(count) * FOLDS // count
+
+
 def is_worse(costs: np.ndarray, than: np.ndarray, share: float) -> bool:
     """Whether the folds' costs rise by this share, and by 1.5 standard errors or five times it."""
     rise, least = costs - than, share * abs(than.mean())
