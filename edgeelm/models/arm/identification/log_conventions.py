@@ -120,8 +120,8 @@ def _by_size(logged: RigidProblem) -> list[np.ndarray]:
     firsts = np.argsort(np.where(logged.carried > 0.02 * logged.carried.max(), logged.static, 2))
     # Where friction is most of a wrist's torque, the wrists feel less gravity than the base.
     heavy = next(first for first in firsts if first in order[:3])
-    firsts = list(dict.fromkeys([firsts[0], heavy, *firsts]))
-    return [np.append(first, order[order != first]) for first in firsts[:2]]
+    likeliest = list(dict.fromkeys([firsts[0], heavy, *firsts]))[:2]
+    return [np.append(first, order[order != first]) for first in likeliest]
 
 
 def readings(
