@@ -15,7 +15,7 @@ from arm_logs import ARMS, fit, print_table, read, remembered, robot_file
 from arm_rivals import rival_scores
 
 from edgeelm.models.arm import refit
-from edgeelm.models.arm.identification import node_selection, physical_fit, regression
+from edgeelm.models.arm.identification import node_selection, physical_fit, regression, validation
 
 SETTINGS = {
     "_TOLERATED": (physical_fit, [0.0008, 0.02]),
@@ -24,6 +24,7 @@ SETTINGS = {
     "_MIMICKED": (physical_fit, [0.05, 0.5]),
     "_PROFILE_SIZE": (regression, [1.0, 9.0]),
     "_SPARSE": (regression, [0.07, 0.6]),
+    "_STRETCHES": (validation, [2, 4]),
     "_CHANCE": (node_selection, [0.0, 2.0]),
     "_BASE_RIDGE": (node_selection, [1e-5, 1e-3]),
     "_GROWN_RIDGE": (node_selection, [0.003, 0.03]),
@@ -42,7 +43,7 @@ def rows_of(log, rows):
     return replace(log, **{name: x[rows] for name, x in signals.items() if x is not None})
 
 
-def validation(arm):
+def rises_on(arm):
     """For each setting, the log of each other value's error over the shipped value's."""
     log, known, choose = read(arm, "train"), {}, refit.choose_geometry
     cut = int(0.7 * len(log.t))
@@ -62,7 +63,7 @@ def validation(arm):
 
 
 def main():
-    errors, rows, ratios = {arm: validation(arm) for arm in ARMS}, [], []
+    errors, rows, ratios = {arm: rises_on(arm) for arm in ARMS}, [], []
     for arm, title in ARMS.items():
         values = {}
         for name, (_, others) in SETTINGS.items():

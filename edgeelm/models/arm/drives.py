@@ -41,11 +41,12 @@ def joint_terms(signals: Signals) -> list[Term]:
     return [term for j in joints for term in (Term(OFFSET, j, ()), *usual_terms(signals, j))]
 
 
-def profile_terms(signals: Signals, rows: np.ndarray) -> list[list[Term]]:
+def profile_terms(signals: Signals, rows: np.ndarray, masses_known: bool) -> list[list[Term]]:
     """Smooth steps across each joint's range, for cogging, cables and a sensor's own errors.
 
     Without them, inertia would be bent to fit such torques: on a sine, qdd is a multiple of q.
-    Over a short range steps can also pass for gravity, so a sine carries their trend beyond it.
+    Within a quarter turn steps can also pass for gravity, unless known masses already give it. A
+    sine then carries their trend beyond the range.
     """
     groups = []
     for joint, q in enumerate(rows[:, : signals.n_joints].T):
@@ -54,7 +55,8 @@ def profile_terms(signals: Signals, rows: np.ndarray) -> list[list[Term]]:
         steps = (Unit("sigmoid", joint, slope, -slope * place) for place in places.tolist())
         turns = np.eye(signals.n_joints, dtype=int)[joint].tolist()
         trend = Term(TREND, joint, (wave(turns, 0)._replace(bias=-float(q.mean())),))
-        groups.append([trend, *(Term(PROFILE, joint, (step,)) for step in dict.fromkeys(steps))])
+        profile = [Term(PROFILE, joint, (step,)) for step in dict.fromkeys(steps)]
+        groups.append(profile if masses_known or np.ptp(q) > np.pi / 2 else [trend, *profile])
     return groups
 
 

@@ -156,7 +156,7 @@ def identify(geometry: Geometry, rows: np.ndarray, torque: np.ndarray, signed: b
         link_regressors(geometry.chain, rows),
     )
     regressor -= (1 - share) * gravity
-    profiles = drives.profile_terms(signals, rows)
+    profiles = drives.profile_terms(signals, rows, geometry.chain.inertia is not None)
     regression = Regression(
         regressor, rows, exerted, sum(profiles, drives.joint_terms(signals)), fold
     )

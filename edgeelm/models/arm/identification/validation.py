@@ -3,6 +3,7 @@
 import numpy as np
 
 FOLDS = 5
+_STRETCHES = 1  # of time, in each fold
 
 
 def regions_by_pose(q: np.ndarray) -> list[np.ndarray]:
@@ -24,7 +25,7 @@ def folds_by_pose(q: np.ndarray) -> np.ndarray:
 
 def folds_by_time(count: int) -> np.ndarray:
     """Each row's fold, for rows in time order: unbroken stretches of equal length."""
-    return np.arange(count) * FOLDS // count
+    return np.arange(count) * FOLDS * _STRETCHES // count % FOLDS
 
 
 def is_worse(costs: np.ndarray, than: np.ndarray, share: float) -> bool:
