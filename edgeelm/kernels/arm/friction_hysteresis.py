@@ -56,7 +56,13 @@ def advance(signals: Doubles, motion: Doubles, n: int, travel: Doubles) -> None:
         # A speed that reverses while nothing moves is a question about one pose, not a path.
         afresh = leapt or (not moved and abs(sliding) > 1.0 and sliding * states[axis] <= 0.0)
         afresh |= abs(sliding) > SPINNING / SLIDING
-        for scale, play in enumerate(PLAYS):
-            i = scale * n_axes + axis
-            state = sliding if afresh else states[i] + travel[axis] * (1.0 / play)
-            states[i] = min(max(state, -1.0), 1.0)
+        own, step = shift(states, axis), travel[axis]
+        if afresh:
+            for scale in range(len(PLAYS)):
+                own[scale * n_axes] = min(max(sliding, -1.0), 1.0)
+        elif step > 0.0:  # only one bound can be reached
+            for scale, play in enumerate(PLAYS):
+                own[scale * n_axes] = min(own[scale * n_axes] + step * (1.0 / play), 1.0)
+        else:
+            for scale, play in enumerate(PLAYS):
+                own[scale * n_axes] = max(own[scale * n_axes] + step * (1.0 / play), -1.0)

@@ -89,7 +89,7 @@ class ArmBoard(Struct):
     def __init__(self, model: Any, most_reach: int, adds_gravity: bool) -> None:
         arm, n, self._without = model.core, model.n_joints, model.left_off_boards
         super().__init__(arm=arm, memory=arm.memory, forgets=arm.memory < math.inf)
-        self.cautious, self.supervised = arm.supervisor.armed, "supervisor" not in self._without
+        self.supervised = "supervisor" not in self._without
         if not self.supervised:
             self.guard, arm.frozen, arm.guarded = Guard(Blueprint.of(model)), True, True
         self.uses_prior, self.in_newtons = model.uses_prior, model.payload is not None

@@ -21,7 +21,7 @@ def twin_of(build: Build) -> Any:
     model = build.plan.copy().model.unfreeze()
     settle_on_board(model, build.most_reach)
     model.core.frozen = model.core.guarded = not build.board.supervised
-    model.core.supervisor.armed &= build.board.supervised
+    model.core.supervisor.armed = build.board.supervised and build.board.cautious
     model._refit_scheduler.poll = lambda: None  # a moved zero would ask for it too
     return model
 

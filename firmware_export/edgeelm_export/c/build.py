@@ -94,6 +94,7 @@ class Build:
         with one_lane():
             if self.plan.kind == "arm":
                 board: Any = ArmBoard(rebuild(content), self.most_reach, self.target.adds_gravity)
+                board.cautious = self.plan.cautious  # which a snapshot does not hold
             else:
                 board = PlantBoard(rebuild(content), self.origin)
         board.fingerprint = self.fingerprint
@@ -124,6 +125,7 @@ class Build:
             homes=self.learned,
             replaced=getattr(self.board, "replaced", None),
             absent=[] if self.plan.kind == "arm" and self.plan.model.uses_prior else ["prior"],
+            specialises=not self.target.small,
         )
 
     @cached_property

@@ -52,6 +52,7 @@ class Expressions:
     module: str
     locals: set[str]
     spent: set[str]  # loop variables after their loop, where C and Python disagree
+    unrolled: dict[str, int]  # and those of the loops that are being written out
 
     def value(self, node: ast.expr) -> Code:
         if (known := self.global_object(node)) is not None:
@@ -123,7 +124,8 @@ class Expressions:
         return self.constant(node.value)
 
     def of_Name(self, node: ast.Name) -> Code:
-        return self.variable(node.id)
+        known = self.unrolled.get(node.id)
+        return self.variable(node.id) if known is None else self.constant(known)
 
     def of_Tuple(self, node: ast.Tuple) -> Code:
         return self.pack([self.value(item) for item in node.elts])

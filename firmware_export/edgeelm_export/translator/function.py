@@ -53,6 +53,7 @@ class Function(Calls):
         self.locals = {*self.parameters, *_assigned(self.tree)}
         self.doc = ast.get_docstring(self.tree)
         self._temporaries: dict[Any, str] = {}
+        self.unrolled = {}
 
     def translate(self) -> None:
         """Fill `lines` and `needs`, by what is known of the program so far."""
@@ -170,6 +171,14 @@ class Function(Calls):
             return []
         return [f"while ({self._emit(test)}) {{", *_indented(body), "}"]
 
+    def _calls_for_each(self, loop: Any) -> bool:
+        """Whether a loop only hands each Struct of a list to a routine, which can be specialised."""
+        call = loop.body[0].value if isinstance(loop.body[0], ast.Expr) else None
+        first = next(iter(getattr(call, "args", ())), None)
+        if not (self.program.specialises and len(loop.body) == 1 and hasattr(first, "slice")):
+            return False
+        return isinstance(self.value(first.value).type, Handle)  # type: ignore[union-attr]
+
     def do_For(self, node: Any) -> list[str]:
         called = self.global_object(node.iter.func) if isinstance(node.iter, ast.Call) else None
         index, lines, items = node.target, list[str](), None
@@ -199,6 +208,13 @@ class Function(Calls):
         )
         if turns == 0:
             return []
+        if turns and self._calls_for_each(node):
+            for k in range(*(x.value for x in limits[:3])):
+                self.unrolled[index.id] = k
+                lines += self._block(node.body)
+            del self.unrolled[index.id]
+            self.spent.add(index.id)
+            return lines
         self.spent.discard(index.id)
         self.program.assign(
             self, index.id, Code("", kind, value=start.value if turns == 1 else None)

@@ -40,6 +40,7 @@ class Program:
         homes: Other places in the state for some of them.
         replaced: Routines, and what others call in their place; None leaves their calls out.
         absent: Names of the entries' parameters that this model never reads.
+        specialises: Spend flash on a routine for each Struct that it serves, with constant sizes.
 
     Raises:
         ExportError: Something has no faithful translation. It names the file and the line.
@@ -55,8 +56,9 @@ class Program:
         homes: Mapping[Place, Path] | None = None,
         replaced: Mapping[Any, Any] | None = None,
         absent: Iterable[str] = (),
+        specialises: bool = True,
     ) -> None:
-        self.real = real
+        self.real, self.specialises = real, specialises
         self._replaced = {routine.py_func: other for routine, other in (replaced or {}).items()}
         self._absent = set(absent)
         self._facts: dict[Any, Any] = {}
@@ -141,7 +143,8 @@ class Program:
         return function
 
     def _function(self, source: Any, arguments: list[Code]) -> Function:
-        key = source, *(getattr(x.type, "space", getattr(x.type, "cls", 0)) for x in arguments)
+        tell = "members" if self.specialises else "cls"
+        key = source, *(getattr(x.type, "space", getattr(x.type, tell, 0)) for x in arguments)
         function = self._functions.get(key) or Function(self, source)
         if function in self._active or len(arguments) != len(function.parameters):
             raise Refusal("a routine takes all its arguments in order, and does not call itself")
