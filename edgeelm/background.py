@@ -67,13 +67,13 @@ class BackgroundWorker:
                 Thread(target=self._serve, args=[self._queue], name="edgeelm", daemon=True).start()
             return self._queue
 
-    def submit(self, argument: Any, finish: Callable[[Any], Any]) -> BackgroundCall:
-        """Compute `finish(function(argument))`. `finish` runs here, in the worker's thread."""
-        return BackgroundCall(partial(self._enqueue, argument, finish))
+    def submit(self, prepare: Callable[[], Any], finish: Callable[[Any], Any]) -> BackgroundCall:
+        """Compute `finish(function(prepare()))`. Those two run here, in the worker's thread."""
+        return BackgroundCall(partial(self._enqueue, prepare, finish))
 
-    def _enqueue(self, argument: Any, finish: Callable[[Any], Any]) -> Future:
+    def _enqueue(self, prepare: Callable[[], Any], finish: Callable[[Any], Any]) -> Future:
         future: Future = Future()
-        self.start().put((argument, finish, future))
+        self.start().put((prepare, finish, future))
         return future
 
     def _forget(self) -> None:
@@ -96,9 +96,9 @@ class BackgroundWorker:
         with suppress(OSError):  # the first call tries again, and reports it
             self._living_child()
         while True:
-            argument, finish, future = queue.get()
+            prepare, finish, future = queue.get()
             try:
-                result = self._living_child().call(argument)
+                result = self._living_child().call(prepare())
                 with self._no_fork:
                     future.set_result(finish(result))
             except Exception as error:

@@ -33,9 +33,9 @@ def test_results_and_errors_come_back_whatever_the_child_prints():
 
 def test_a_child_that_dies_is_reported_and_replaced():
     worker = BackgroundWorker("builtins:eval")
-    error = worker.submit("__import__('os')._exit(3)", str).exception()
+    error = worker.submit(lambda: "__import__('os')._exit(3)", str).exception()
     assert isinstance(error, ChildProcessError)
-    assert worker.submit("6 * 7", str).result() == "42"
+    assert worker.submit(lambda: "6 * 7", str).result() == "42"
 
 
 def test_modules_in_the_working_folder_hide_nothing(tmp_path, monkeypatch):
@@ -68,7 +68,7 @@ class Watched(subprocess.Popen):
         print(not others or core not in os.sched_getaffinity(self.pid))
 
 subprocess.Popen = Watched
-print(BackgroundWorker("os:nice").submit(0, int).result() >= 10)
+print(BackgroundWorker("os:nice").submit(lambda: 0, int).result() >= 10)
 print(os.sched_getscheduler(0) == os.SCHED_FIFO, os.sched_getaffinity(0) == {core})
 """)
     if printed == ["forbidden"]:
@@ -91,11 +91,11 @@ def finish(result):
         return "finished"
 
 worker = BackgroundWorker("time:sleep")
-call = worker.submit(0.4, finish)
+call = worker.submit(lambda: 0.4, finish)
 time.sleep({delay})
 if not os.fork():
     signal.alarm(60)
-    raise SystemExit(print(call.result(), worker.submit(0, str).result()))
+    raise SystemExit(print(call.result(), worker.submit(lambda: 0, str).result()))
 print(os.wait()[1], call.result())
 """) == ["finished", "None", "0", "finished"]
 

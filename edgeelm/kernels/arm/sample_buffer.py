@@ -28,6 +28,7 @@ class SampleBuffer(Struct):
     slots: Singles
     order: Indices  # each row's slot, so that no step has to move the rows
     count: int
+    lent: bool  # another thread has yet to copy the rows, so they must not be thinned
     thinnings: int  # how often every other row has gone
     spacing: float
     excitation: float
@@ -45,12 +46,12 @@ class SampleBuffer(Struct):
     def rows(self) -> np.ndarray:
         """The slots, put in order. Later steps may thin them, so ask again after those."""
         if not np.array_equal(self.order, _IN_ORDER):
-            self.slots[...], self.order[...] = self.slots[self.order], _IN_ORDER
+            self.rows = self.slots[self.order]
         return self.slots
 
     @rows.setter
     def rows(self, values: np.ndarray) -> None:
-        self.slots[...], self.order[...] = values, _IN_ORDER
+        self.slots, self.order[...] = np.array(values, np.float32, order="C"), _IN_ORDER
 
     def limits(self) -> dict[str, int]:
         return {"count": CAPACITY}

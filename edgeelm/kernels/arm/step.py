@@ -20,7 +20,7 @@ from edgeelm.kernels.arm.rehoming import note_jumps, start_search
 from edgeelm.kernels.arm.residual_statistics import RAW, THRESHOLD, allow_for_lag, median
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
 from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
-from edgeelm.kernels.arm.sample_buffer import excitation_increment, offer
+from edgeelm.kernels.arm.sample_buffer import CAPACITY, excitation_increment, offer
 from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push, torque_ago
 from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques, forget_slip
 from edgeelm.kernels.arm.supervisor import review
@@ -265,6 +265,8 @@ def step(arm: ArmCore) -> bool:
     if arm.payload.changes != changes:
         _bridge_desired(arm)
     due = arm.elapsed >= arm.poll_at_time or arm.sample_buffer.excitation >= arm.poll_at_excitation
+    if arm.sample_buffer.lent and arm.sample_buffer.count == CAPACITY:
+        return True
     return (due or _wants_folding(arm)) and arm.supervisor.state_code <= LEARNING
 
 

@@ -152,13 +152,17 @@ def weigh(block: PackedBlock, h: Reals, y: Doubles) -> None:
         y[block.first_output + output] = dot(weights, h, block.size)
 
 
+@routine(forceinline=True)
+def _evaluate_block(block: PackedBlock, work: Reals, y: Doubles) -> None:
+    weigh(block, nodes_of(block, work), y)
+
+
 @routine
 def evaluate(network: PackedNetwork, x: Doubles, work: Reals, y: Doubles) -> None:
     """Write the outputs for sane inputs `x` to `y`, and leave each block's nodes in `work`."""
     fill_values(network, x, work)
     for index in range(network.n_blocks):
-        block = network.blocks[index]
-        weigh(block, nodes_of(block, work), y)
+        _evaluate_block(network.blocks[index], work, y)
 
 
 @kernel(nogil=True)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import NativeValue, models, register_model, unbox
 
-from edgeelm.kernels.runtime.compiler import bind, routine
+from edgeelm.kernels.runtime.compiler import bind, kernel, routine
 from edgeelm.kernels.runtime.simd import intrinsic
 
 PyObject = Any  # in a kernel, the words of any Python object
@@ -66,3 +66,10 @@ def copy_vector(target: PyObject, source: PyObject) -> bool:
     for i in range(count):
         _at(target[_DATA], np.float64)[i] = _at(source[_DATA] + i * stride, np.float64)[0]
     return True
+
+
+@kernel(_nrt=False)
+def copy_three(
+    own_a: PyObject, own_b: PyObject, own_c: PyObject, a: PyObject, b: PyObject, c: PyObject
+) -> bool:
+    return copy_vector(own_a, a) and copy_vector(own_b, b) and copy_vector(own_c, c)

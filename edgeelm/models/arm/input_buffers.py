@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.runtime.objects import bind_buffers, copy_three
 from edgeelm.models import checks
 from edgeelm.models.arm.recording import FEWEST_STAMPS, check_seconds
 from edgeelm.models.checks import stage
@@ -31,9 +32,10 @@ class InputBuffers:
     def __init__(self, core: ArmCore, before_any_prior: Callable[[], None]) -> None:
         self._core, self._before_any_prior = core, before_any_prior
         self._q, self._qd, self._qdd, self._tau, self._prior = core.sample[:-1].reshape(5, core.n)
-        views: Any = [part.data for part in (self._q, self._tau, self._qd, core.sample[-1:])]
-        self._q_view, self._tau_view, self._qd_view, self._time = views
+        self._time: Any = core.sample[-1:].data
         self._wanted = tuple(core.wanted[:-1].reshape(5, core.n))
+        self._copy_measured = bind_buffers(copy_three, (), (self._q, self._tau, self._qd))
+        self._copy_wanted = bind_buffers(copy_three, (), self._wanted[:3])
         self._given: tuple[bool, bool, bool] | None = None
         self.uses_prior: bool | None = None
         self._first_times: list[float] | None = []
@@ -65,7 +67,7 @@ class InputBuffers:
         stage_time(self._time, t)
         if self._first_times is not None:
             self._check_time(self._first_times, qd is None or qdd is None)
-        if not (type(q) is type(tau) is type(qd) is np.ndarray and self._took_doubles(q, tau, qd)):
+        if not self._copy_measured(q, tau, self._qd if qd is None else qd):
             stage("q", self._q, q)
             stage("tau", self._tau, tau)
             if qd is not None:
@@ -74,14 +76,6 @@ class InputBuffers:
             stage("qdd", self._qdd, qdd)
         if prior is not None:
             stage("prior", self._prior, prior)
-
-    def _took_doubles(self, q: np.ndarray, tau: np.ndarray, qd: np.ndarray) -> bool:
-        """The usual case. A memoryview checks the type and the shape, in half of `stage`'s time."""
-        try:
-            self._q_view[:], self._tau_view[:], self._qd_view[:] = q, tau, qd
-        except (TypeError, ValueError):
-            return False
-        return True
 
     def _check_time(self, times: list[float], must_derive: bool) -> None:
         """A wrong unit is a mistake of set-up, so only the first samples can stop a loop."""
@@ -95,8 +89,9 @@ class InputBuffers:
     def desired(self, q: Any, qd: Any, qdd: Any, prior: Any) -> None:
         if (prior is not None) != self.uses_prior:
             self.check_prior(prior is not None)
-        stage("q", self._wanted[0], q)
-        stage("qd", self._wanted[1], qd)
-        stage("qdd", self._wanted[2], qdd)
+        if not self._copy_wanted(q, qd, qdd):
+            stage("q", self._wanted[0], q)
+            stage("qd", self._wanted[1], qd)
+            stage("qdd", self._wanted[2], qdd)
         if prior is not None:
             stage("prior", self._wanted[4], prior)

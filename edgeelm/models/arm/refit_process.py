@@ -50,11 +50,23 @@ class Refit:
     error_left: float = 1.0  # squared error over that of the dynamics before, in a typical joint
 
 
+class Draft:
+    """A job that is put together once, by whichever thread first needs it."""
+
+    def __init__(self, make: Callable[[], RefitJob]) -> None:
+        self._make = make
+        self._jobs: dict[None, RefitJob] = {}
+
+    def job(self) -> RefitJob:
+        """With no lock for a fork to inherit: of two threads, the first to finish decides."""
+        return self._jobs.get(None) or self._jobs.setdefault(None, self._make())
+
+
 def start() -> None:
     """Have the process ready before the first refit."""
     _worker.start()
 
 
-def submit(job: RefitJob | None, finish: Callable[[Refit], Any]) -> BackgroundCall:
+def submit(job: Callable[[], RefitJob], finish: Callable[[Refit], Any]) -> BackgroundCall:
     """Refit in the background, and `finish` the result there too, unless it is None."""
     return _worker.submit(job, lambda refit: refit and finish(refit))

@@ -6,14 +6,17 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from edgeelm.background import BackgroundCall
+from edgeelm.errors import InputError
 from edgeelm.kernels.arm import step as kernels
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
+from edgeelm.kernels.arm.sample_buffer import CAPACITY
 from edgeelm.kernels.arm.supervisor_state import Undo
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models.arm import refit_process
@@ -48,7 +51,8 @@ class RefitScheduler:
     ) -> None:
         self._core, self._dynamics = core, dynamics
         self.online, self.robot, self.seed = online, robot, seed
-        self._job: refit_process.RefitJob | None = None
+        self._job: refit_process.Draft | None = None
+        self._retired: list[Any] = []  # for the worker to free, which takes twenty steps' time
         self._future: BackgroundCall | None = None
         self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
         self.postpone: Callable[[bool], bool] | None = None
@@ -81,21 +85,28 @@ class RefitScheduler:
         due = max(_FIRST_REFIT, min(factor * progress, _SOON * progress + _LONG_WAIT))
         self._core.poll_at_excitation = due if self.online else math.inf
         self._core.poll_at_time, self._job, self._future = math.inf, None, None
+        self._core.sample_buffer.lent = False
+
+    def _draft(self, tracking: bool) -> refit_process.Draft:
+        """Note what the next steps will change. Copying the rows takes a hundred steps' time."""
+        core, buffer, stated = self._core, self._core.sample_buffer, self._dynamics
+        slots, order, retired = buffer.slots, buffer.order[: buffer.count].copy(), self._retired
+        packed, self._retired = core.dynamics.learner.network, []
+        weights = [block.weights.astype(float) for block in packed.blocks]
+        rest = self.robot, core.payload.active, core.payload.changes, tracking, core.memory
+
+        def make() -> refit_process.RefitJob:
+            retired.clear()
+            blocks = map(lambda b, w: replace(b, weights=w), stated.network.blocks, weights)
+            incumbent = replace(stated, network=replace(stated.network, blocks=tuple(blocks)))
+            return refit_process.RefitJob(
+                slots[order], incumbent, *rest, core.dtype.name, self.seed
+            )
+
+        return refit_process.Draft(make)
 
     def _new_job(self, tracking: bool) -> refit_process.RefitJob:
-        core = self._core
-        rows = core.sample_buffer.slots[core.sample_buffer.order[: core.sample_buffer.count]]
-        return refit_process.RefitJob(
-            rows,
-            incumbent=self.dynamics,
-            robot=self.robot,
-            carrying=core.payload.active,
-            payload_changes=core.payload.changes,
-            tracking=tracking,
-            memory=core.memory,
-            dtype=core.dtype.name,
-            seed=self.seed,
-        )
+        return self._draft(tracking).job()
 
     def _prepare(
         self, growth: refit_process.Refit
@@ -105,46 +116,57 @@ class RefitScheduler:
         packed.restore(growth.state)
         return growth, packed, self._core.undo_for(packed)
 
-    def _launch(self) -> BackgroundCall:
-        self._launched = self._core.poll_at_time - _SWAP_DELAY, time.monotonic()
-        return refit_process.submit(self._job, self._prepare)
+    def _launch(self, draft: refit_process.Draft) -> BackgroundCall:
+        core, window, n = self._core, self._core.window, self._core.n
+        self._launched = core.poll_at_time - _SWAP_DELAY, time.monotonic()
+        # A wrong unit is a mistake of set-up, so a mature stream is never stopped for one.
+        checked = core.rows_seen < _YOUNG and window.has_speed and not window.has_acceleration
+        latest = window.latest if checked else None
 
-    def _check_units(self) -> None:
-        """A wrong unit is a mistake of set-up, so a mature stream is never stopped for one."""
-        window, n = self._core.window, self._core.n
-        if window.has_speed and not window.has_acceleration and self._core.rows_seen < _YOUNG:
-            check_speeds(window.latest[:, -1], window.latest[:, :n], window.latest[:, n : 2 * n])
+        def checked_job() -> refit_process.RefitJob:
+            if latest is not None:
+                check_speeds(latest[:, -1], latest[:, :n], latest[:, n : 2 * n])
+            return draft.job()
+
+        return refit_process.submit(checked_job, self._prepare)
 
     def poll(self) -> None:
         """Start a growth or finish one, as the step has asked."""
-        core = self._core
+        core, buffer = self._core, self._core.sample_buffer
+        if self._job and buffer.lent and buffer.count == CAPACITY:
+            self._job.job()
+            buffer.lent = False
+            return None
         if core.rehomed:
             return self._fold_zeros()
         if self._job is None:
-            self._check_units()
-            if core.sample_buffer.count < FEWEST_ROWS:
+            if buffer.count < FEWEST_ROWS:
                 return self._schedule()
-            self._job, core.undos_at_launch = self._new_job(tracking=True), core.supervisor.undos
+            self._job, core.undos_at_launch = self._draft(tracking=True), core.supervisor.undos
             core.poll_at_time, core.poll_at_excitation = core.elapsed + _SWAP_DELAY, math.inf
-            self._future = self._launch()
-            return None
+            self._future, buffer.lent = self._launch(self._job), True
+            return self.poll() if buffer.count == CAPACITY else None
         if core.supervisor.undos != core.undos_at_launch:
             return self._schedule(1.0)  # some of its rows were a fault's
-        future = self._future or self._launch()
+        future = self._future or self._launch(self._job)
         stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
         # Only a caller far ahead of the stream's own clock has time to wait.
         unready = not future.done()
         if self.postpone(unready) if self.postpone else unready and wall > stream / 2:
             core.poll_at_time = core.elapsed + 0.05
             return None
-        if future.exception() is not None:
-            logging.getLogger("edgeelm").warning("Growth failed: %r", future.exception())
+        if isinstance(error := future.exception(), InputError):
+            self._schedule(1.0)
+            raise error
+        if error is not None:
+            logging.getLogger("edgeelm").warning("Growth failed: %r", error)
         elif future.result() and not core.frozen:
             growth, packed, undo = future.result()
             same_chain = growth.same_chain and not growth.payload_refuted
-            if core.payload.changes != self._job.payload_changes and not same_chain:
+            if core.payload.changes != self._job.job().payload_changes and not same_chain:
                 self._job = None  # the new payload would mean nothing to this result, so ask again
                 return self.poll()
+            self._retired = [core.dynamics, core.undo, self._dynamics, self._job, future]
             self._adopt(growth, packed, undo, smoothly=True)
             return self._schedule(_SOON if growth.error_left < _PAYS else _LATER)
         return self._schedule(_LATER)
@@ -222,7 +244,7 @@ class RefitScheduler:
             "robot": self.robot and asdict(self.robot),
             "seed": self.seed,
             "dynamics": asdict(self._dynamics),
-            "job": self._job and {**asdict(self._job), "memory": None, "robot": None},
+            "job": self._job and {**asdict(self._job.job()), "memory": None, "robot": None},
         }
 
     def resume(self, job: dict[str, Any] | None) -> None:
@@ -230,4 +252,4 @@ class RefitScheduler:
         if job is not None:
             incumbent = Dynamics.from_dict(job["incumbent"])
             own = {"incumbent": incumbent, "memory": self._core.memory, "robot": self.robot}
-            self._job = refit_process.RefitJob(**{**job, **own})
+            self._job = refit_process.Draft(partial(refit_process.RefitJob, **{**job, **own}))

@@ -172,7 +172,7 @@ class Function(Calls):
         return [f"while ({self._emit(test)}) {{", *_indented(body), "}"]
 
     def _calls_for_each(self, loop: Any) -> bool:
-        """Whether a loop only hands each Struct of a list to a routine, which can be specialised."""
+        """Whether a loop only hands each Struct of a list to a routine."""
         call = loop.body[0].value if isinstance(loop.body[0], ast.Expr) else None
         first = next(iter(getattr(call, "args", ())), None)
         if not (self.program.specialises and len(loop.body) == 1 and hasattr(first, "slice")):

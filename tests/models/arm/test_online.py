@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import edgeelm
+from edgeelm.errors import InputError
 from edgeelm.models.arm import refit_process, refit_scheduler
 
 
@@ -66,6 +67,29 @@ def test_a_live_loop_never_waits_for_growth(record, monkeypatch):
     for now[0], q, tau in zip(log.t, log.q, log.tau, strict=True):
         model.step(now[0], q, tau)
     assert len([job for job in launched if job]) == 1
+
+
+def test_a_late_worker_gets_the_rows_from_before_a_thinning(record, monkeypatch):
+    log, model, launched = record(seconds=40), edgeelm.ArmModel(2), []
+    buffer = model.core.sample_buffer
+
+    def submit(job, _):
+        launched.append((job, buffer.slots[buffer.order[: buffer.count]]))
+        return Future()
+
+    monkeypatch.setattr(refit_process, "submit", submit)
+    model._refit_scheduler.postpone = bool
+    feed(model, log)
+    ((job, rows),) = launched
+    assert buffer.thinnings
+    np.testing.assert_array_equal(job().rows, rows)
+
+
+def test_a_young_stream_is_stopped_for_speeds_in_degrees(record):
+    log, model = record(seconds=10), edgeelm.ArmModel(2)
+    rows = zip(log.t, log.q, log.tau, np.degrees(log.qd), strict=True)
+    with pytest.raises(InputError, match="times as fast as qd says"):
+        [model.step(*row) for row in rows]
 
 
 def test_desired_and_measured_motion_do_not_disturb_each_other(fitted, record):
