@@ -71,33 +71,38 @@ def _keep_first(element: Element, parts: dict[str, tuple[str, ...]]) -> None:
         _keep_first(part, parts)
 
 
-def _numbers(element: Element, key: str, default: str) -> list[float]:
-    text, count = element.get(key, default), len(default.split())
+def numbers_in(element: Element, key: str, default: str, needed: bool = False) -> list[float]:
+    """As many finite numbers as `default` has, or a ValueError that gives the line."""
+    text, count = element.get(key, "" if needed else default), len(default.split())
     try:
         values = [float(word) for word in text.split()]
     except ValueError:
         values = []
     if len(values) != count or not np.isfinite(values).all():
-        raise _invalid(element, f'{key}="{text}" should be like "{default}"')
+        raise invalid(element, f'{key}="{text}" should be like "{default}"')
     return values
 
 
-def _invalid(element: Element, problem: str) -> ValueError:
+def invalid(element: Element, problem: str) -> ValueError:
     return ValueError(f"{problem}, in <{element.tag}>, line {getattr(element, 'line', 0)}")
 
 
-def _take_rotation(origin: Element) -> np.ndarray:
-    """(3, 3) remove an origin's `rpy`, or URDF 1.1's `quat_xyzw`, and return it."""
+def rotation_of(origin: Element) -> np.ndarray:
+    """(3, 3) an origin's `rpy`, or URDF 1.1's `quat_xyzw`."""
     from scipy.spatial.transform import Rotation
 
-    angles = _numbers(origin, "rpy", "0 0 0")
-    quaternion = _numbers(origin, "quat_xyzw", "0 0 0 1")
+    angles = numbers_in(origin, "rpy", "0 0 0")
+    quaternion = numbers_in(origin, "quat_xyzw", "0 0 0 1")
     if not any(quaternion):
-        raise _invalid(origin, "quat_xyzw is all zeros")
+        raise invalid(origin, "quat_xyzw is all zeros")
     if any(angles) and "quat_xyzw" in origin.attrib:
-        raise _invalid(origin, "both rpy and quat_xyzw are given")
-    origin.attrib = {"xyz": origin.get("xyz", "0 0 0")}
+        raise invalid(origin, "both rpy and quat_xyzw are given")
     return (Rotation.from_euler("xyz", angles) * Rotation.from_quat(quaternion)).as_matrix()
+
+
+def _take_rotation(origin: Element) -> np.ndarray:
+    turn, origin.attrib = rotation_of(origin), {"xyz": origin.get("xyz", "0 0 0")}
+    return turn
 
 
 def roll_pitch_yaw(turn: np.ndarray) -> tuple[float, float, float]:
@@ -112,7 +117,7 @@ def _align_inertia(inertial: Element) -> None:
     if (inertia := inertial.find("inertia")) is None:
         inertial.append(inertia := Tag("inertia"))
     keys = np.array([["i" + min(a + b, b + a) for a in "xyz"] for b in "xyz"])
-    tensor = np.array([[_numbers(inertia, key, "0.0")[0] for key in row] for row in keys])
+    tensor = np.array([[numbers_in(inertia, key, "0.0")[0] for key in row] for row in keys])
     if np.linalg.eigvalsh(tensor)[0] < 1e-12:
         # Small parts often carry one placeholder in all six entries, which no real body has.
         tensor = np.diag(tensor.diagonal() + 1e-10)
@@ -125,7 +130,7 @@ def _align_inertia(inertial: Element) -> None:
 def _armatures(root: Element, transmissions: list[Element]) -> dict[str, float]:
     """Rotor inertia at each joint: Isaac Gym's `armature`, or Drake's rotor times its gear^2."""
     found = {
-        joint.get("name", ""): _numbers(dynamics, "armature", "0.0")[0]
+        joint.get("name", ""): numbers_in(dynamics, "armature", "0.0")[0]
         for joint in root.findall("joint")
         for dynamics in joint.findall("dynamics")
     }
@@ -133,7 +138,7 @@ def _armatures(root: Element, transmissions: list[Element]) -> dict[str, float]:
         stated = {part.tag: part for part in transmission.findall("actuator/*")}
         joint = transmission.find("joint")
         if joint is not None and "drake:rotor_inertia" in stated:
-            (rotor,) = _numbers(stated["drake:rotor_inertia"], "value", "0.0")
-            (gear,) = _numbers(stated.get("drake:gear_ratio", Tag("")), "value", "1.0")
+            (rotor,) = numbers_in(stated["drake:rotor_inertia"], "value", "0.0")
+            (gear,) = numbers_in(stated.get("drake:gear_ratio", Tag("")), "value", "1.0")
             found[joint.get("name", "")] = rotor * gear**2
     return found

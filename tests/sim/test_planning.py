@@ -1,11 +1,15 @@
 """Planned paths, checked by Pinocchio and Coal."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import pinocchio as pin
 import pytest
 import trimesh
 
 from edgeelm.errors import InputError
+from edgeelm.robot.twin.document import twin_document
+from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm_sim import Limits, Scenario, Surroundings, excite, robot_path
 from edgeelm_sim.arm import Arm
 from edgeelm_sim.planning.shapes import read_shapes
@@ -100,9 +104,32 @@ def test_an_mjcf_s_shapes_are_where_mujoco_has_them(tmp_path):
     ).write_text("""<mujoco><worldbody><geom type="plane" size="1 1 1"/>
       <body pos="0 0 .5" euler="0 30 0"><joint/><geom type="box" size=".1 .2 .3" euler="10 20 30"/>
       <body pos=".3 0 0"><joint/><geom type="cylinder" size=".01" fromto="0 0 0 .2 .1 0"/>
+      <frame pos=".1 0 .2" euler="0 0 40"><geom type="box" size=".01 .02 .03"/></frame>
       </body></body></worldbody></mujoco>""")
     model = mujoco.MjModel.from_xml_path(str(file))
     mujoco.mj_kinematics(model, data := mujoco.MjData(model))
     for geom, shape in enumerate(read_shapes(Arm(Scenario(str(file))))[0], start=1):
         local = (shape.points - data.geom_xpos[geom]) @ data.geom_xmat[geom].reshape(3, 3)
         assert np.abs(local).max(0) == pytest.approx(model.geom_aabb[geom, 3:], abs=2e-4)
+
+
+def test_the_planner_and_the_twin_read_a_urdf_s_shapes_alike(tmp_path):
+    import mujoco
+
+    (tmp_path / "meshes").mkdir()
+    trimesh.creation.box([0.09, 0.04, 0.02]).export(tmp_path / "meshes/hand.stl")
+    mesh = '<mesh filename="file:///another/computer/meshes/hand.stl"/>'
+    root = ElementTree.fromstring(robot_path("arm5").read_text())
+    for part in root.findall("link/collision")[-1:]:
+        part[:] = ElementTree.fromstring(
+            f'<a><origin quat_xyzw="0 0.6 0 0.8"/><geometry>{mesh}</geometry></a>'
+        )
+    (file := tmp_path / "arm.urdf").write_bytes(ElementTree.tostring(root))
+    (tmp_path / "twin.xml").write_bytes(twin_document(read_chain(file, 5), "mjcf", tmp_path))
+    model = mujoco.MjModel.from_xml_path(str(tmp_path / "twin.xml"))
+    mujoco.mj_kinematics(model, data := mujoco.MjData(model))
+    (geom,) = np.flatnonzero(model.geom_type == int(mujoco.mjtGeom.mjGEOM_MESH))
+    corners = model.mesh_vert @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+    extent = [0.28 * 0.09 + 0.96 * 0.02, 0.04, 0.96 * 0.09 + 0.28 * 0.02]
+    for points in corners, read_shapes(Arm(Scenario(str(file))))[0][-1].points:
+        assert np.ptp(points, axis=0) == pytest.approx(extent, abs=1e-6)

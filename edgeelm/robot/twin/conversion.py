@@ -11,9 +11,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from edgeelm.robot.chain import Chain
+from edgeelm.robot.shapes import BodyShape, pose_of
 from edgeelm.robot.twin.editing import mjcf_inertial, urdf_inertial
 from edgeelm.robot.twin.inertials import Inertial, body_inertias, moved, numbers, poses
-from edgeelm.robot.twin.shapes import BodyShape, pose_of
 from edgeelm.robot.urdf import roll_pitch_yaw
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, frame_along
 
@@ -57,6 +57,17 @@ class _Urdf:
         return self.unused(name + "_") if name in self.links else name
 
     def show(self, link: str, shape: BodyShape, world_pose: np.ndarray) -> None:
+        """A capsule becomes a cylinder with two spheres. What else URDF lacks is left out."""
+        if shape.kind == "capsule":
+            self.show(link, shape._replace(kind="cylinder"), world_pose)
+            for end in -shape.size[1], shape.size[1]:
+                tip = world_pose @ pose_of([0, 0, end], np.eye(3))
+                self.show(link, shape._replace(kind="sphere"), tip)
+        if shape.kind in ("capsule", "ellipsoid") or (shape.kind == "mesh" and not shape.name):
+            return
+        if shape.kind == "mesh":
+            offset, turn = shape.size * shape.reference[:3, 3], shape.reference[:3, :3]
+            world_pose = world_pose @ pose_of(offset, turn)
         sizes = {
             "box": {"size": numbers(2 * shape.size)},
             "sphere": {"radius": numbers(shape.size[0])},
@@ -94,7 +105,7 @@ def chain_as_urdf(chain: Chain) -> bytes:
         urdf.show(link, BodyShape(0, frame, "sphere", np.array([1.3 * radius])), frame)
         reach = frame[:3, 3] - urdf.poses[parent][:3, 3]
         if (length := np.linalg.norm(reach)) > radius:
-            middle = pose_of(frame[:3, 3] - reach / 2, Rotation.from_matrix(frame_along(reach)))
+            middle = pose_of(frame[:3, 3] - reach / 2, frame_along(reach))
             urdf.show(
                 parent, BodyShape(0, middle, "cylinder", np.array([radius, length / 2])), middle
             )

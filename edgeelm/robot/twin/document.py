@@ -9,9 +9,9 @@ from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.mjcf import mjcf_spec
 from edgeelm.robot.pseudo_inertia import pseudo_inertia
+from edgeelm.robot.shapes import BodyShape, shapes_in
 from edgeelm.robot.twin import conversion, editing
 from edgeelm.robot.twin.inertials import Inertial, body_inertias, moved, poses, shared_out
-from edgeelm.robot.twin.shapes import BodyShape, mjcf_shapes, urdf_shapes
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, at_zero, open_robot, read_chain
 from edgeelm.robot.xml_file import read_xml
 from edgeelm.robot.xml_text import XmlText
@@ -91,11 +91,13 @@ def _with_values(path: Path, content: bytes, chain: Chain, in_world: np.ndarray)
 
 def _converted(path: Path, content: bytes, chain: Chain) -> bytes:
     robot, root = open_robot(path, masses=True, content=content), read_xml(path, content)
-    data = at_zero(robot)
+    data, shapes = at_zero(robot), shapes_in(root, path, robot.model)
+    for shape in shapes:
+        if shape.kind == "invalid":
+            _log.warning(f"A shape is left out: {shape.name}. That changes no dynamics.")
+    shapes = [shape for shape in shapes if shape.size.all()]
     if root.tag == "mujoco":
-        shapes = list(mjcf_shapes(root, path))
         return conversion.as_urdf(robot, data, shapes, root.get("model", "arm"))
-    shapes = list(urdf_shapes(root, path.parent, robot.model))
     meshes = {shape.name: shape for shape in shapes if shape.kind == "mesh"}
     if lost := sorted(
         name for name, shape in meshes.items() if not _mujoco_reads(path.parent, shape)

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
-from scipy.spatial.transform import Rotation
 
 from edgeelm.errors import RobotError
-from edgeelm.robot.mjcf import mjcf_spec
+from edgeelm.robot.shapes import BodyShape, shapes_in
 from edgeelm.robot.urdf_mjcf import open_robot
 from edgeelm.robot.xml_file import read_xml
 from edgeelm_sim.arm import Arm, stated_limits
@@ -43,13 +41,11 @@ def read_shapes(arm: Arm) -> tuple[list[Shape], list[int]]:
 
     Fingers are taken at every opening, and any other joint that is not driven at zero.
     """
-    robot, root = open_robot(arm.path), read_xml(arm.path)
+    robot = open_robot(arm.path)
     model, tree = robot.model, robot.joints
     joints = [tree.names.index(name) for name in arm.names]
     owner, data = owners(model, joints), mujoco.MjData(model)
-    parts = list(
-        _urdf_parts(root, arm.path, model) if root.tag == "robot" else _mjcf_parts(root, arm.path)
-    )
+    parts = list(_parts(arm.path, model))
     fingers = [
         j for j in range(model.njnt)
         if tree.one_axis[j] and j not in joints and joints[arm.links.tool] in tree.ancestors(j)
@@ -106,48 +102,33 @@ def _hull(points: np.ndarray) -> np.ndarray:
     return points[ConvexHull(points).vertices]
 
 
-def _rod(radius: float, half_length: float, end: np.ndarray) -> np.ndarray:
-    return np.vstack([radius * end + [0, 0, z] for z in (-half_length, half_length)])
+def _parts(path: Path, model: Any) -> Iterator[Part]:
+    """A body's collision shapes, or if it has none those that are only seen."""
+    shapes = [shape for shape in shapes_in(read_xml(path), path, model) if shape.kind != "site"]
+    solid = {shape.body for shape in shapes if shape.collides}
+    for shape in shapes:
+        if shape.collides or shape.body not in solid:
+            points = _points(shape, path)
+            yield shape.body, None if points is None else _moved(points, shape.pose)
 
 
-def _urdf_parts(root: Any, path: Path, model: Any) -> Iterator[Part]:
-    for link in root.findall("link"):
-        body = model.body(link.get("name")).id
-        for element in link.findall("collision") or link.findall("visual"):
-            origin = {} if (found := element.find("origin")) is None else found.attrib
-            for shape in element.findall("geometry/*"):
-                try:
-                    points = _urdf_points(shape, path)
-                    if points is not None:
-                        turn = Rotation.from_euler("xyz", _numbers(origin, "rpy", "0 0 0"))
-                        points = turn.apply(points) + _numbers(origin, "xyz", "0 0 0")
-                except ValueError:
-                    raise RobotError(
-                        f"In {path}, the shape at line {shape.line} lacks a size or has a bad "
-                        "number. Correct it."
-                    ) from None
-                yield body, points
+def _moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    return points @ pose[:3, :3].T + pose[:3, 3]
 
 
-def _numbers(element: Any, key: str, default: str = "nan") -> np.ndarray:
-    return np.asarray_chkfinite(element.get(key, default).split(), float)
-
-
-def _urdf_points(shape: Any, path: Path) -> np.ndarray | None:
-    if shape.tag == "box":
-        return _CORNERS * _numbers(shape, "size") / 2
-    if shape.tag == "sphere":
-        return _SPHERE * _numbers(shape, "radius")
-    if shape.tag in ("cylinder", "capsule"):
-        (radius,), (size,) = _numbers(shape, "radius"), _numbers(shape, "length")
-        return _rod(radius, size / 2, _CIRCLE if shape.tag == "cylinder" else _SPHERE)
-    # A package:// path is sought, by ever shorter tails, in the file's folder and those above.
-    address = urlsplit(shape.get("filename", ""))
-    words = Path(address.netloc + address.path).parts
-    tails = [Path(*words[first:]) for first in range(len(words))]
-    places = (folder / tail for tail in tails for folder in path.resolve().parents)
-    points = next((_mesh(file) for file in places if file.is_file()), None)
-    return None if points is None else points * _numbers(shape, "scale", "1 1 1")
+def _points(shape: BodyShape, path: Path) -> np.ndarray | None:
+    if shape.kind == "invalid":
+        raise RobotError(f"{path} has a shape that cannot be read ({shape.name}). Correct it.")
+    if shape.kind in ("cylinder", "capsule"):
+        end = shape.size[0] * (_CIRCLE if shape.kind == "cylinder" else _SPHERE)
+        return np.vstack([np.add(end, [0, 0, z]) for z in (-shape.size[1], shape.size[1])])
+    if shape.kind != "mesh":
+        return shape.size * (_CORNERS if shape.kind == "box" else _SPHERE)
+    file = path.resolve().parent / shape.name
+    points = _mesh(file) if file.is_file() else shape.vertices
+    if points is None or not len(points):
+        return None
+    return shape.size * _moved(points, shape.reference)
 
 
 @lru_cache(maxsize=64)
@@ -162,55 +143,3 @@ def _mesh(file: Path) -> np.ndarray | None:
         return _hull(np.asarray_chkfinite(scene.to_mesh().vertices) * metres)
     except Exception:  # a mesh library raises nearly anything; the link is then estimated
         return None
-
-
-def _mjcf_parts(root: Any, path: Path) -> Iterator[Part]:
-    spec, kinds = mjcf_spec(root, path), mujoco.mjtGeom
-    folder = path.parent / spec.meshdir
-    meshes = {mesh.name or Path(mesh.file).stem: mesh for mesh in spec.meshes}
-    for number, body in enumerate(_depth_first(spec.worldbody)):
-        solid = [geom for geom in body.geoms if geom.contype or geom.conaffinity]
-        for geom in solid or body.geoms:
-            size, place = np.array(geom.size), np.array(geom.pos)
-            quaternion, angles = geom.quat, (spec.compiler.degree, spec.compiler.eulerseq)
-            if geom.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
-                quaternion = spec.resolve_orientation(*angles, geom.alt)
-            if np.isfinite(geom.fromto[0]):
-                start, end = np.reshape(geom.fromto, (2, 3))
-                quaternion, place = np.empty(4), (start + end) / 2
-                mujoco.mju_quatZ2Vec(quaternion, end - start)
-                is_rod = geom.type in (kinds.mjGEOM_CAPSULE, kinds.mjGEOM_CYLINDER)
-                size[1:] = size[0]
-                size[1 if is_rod else 2] = np.linalg.norm(end - start) / 2
-            if geom.meshname in meshes:
-                points = _mjcf_mesh(meshes[geom.meshname], folder)
-            elif geom.type in (kinds.mjGEOM_PLANE, kinds.mjGEOM_HFIELD):
-                continue
-            else:
-                points = {
-                    kinds.mjGEOM_SPHERE: _SPHERE * size[0],
-                    kinds.mjGEOM_ELLIPSOID: _SPHERE * size,
-                    kinds.mjGEOM_CAPSULE: _rod(size[0], size[1], _SPHERE),
-                    kinds.mjGEOM_CYLINDER: _rod(size[0], size[1], _CIRCLE),
-                }.get(geom.type, _CORNERS * size)
-            yield number, None if points is None else _turn(quaternion).apply(points) + place
-
-
-def _depth_first(body: Any) -> Iterator[Any]:
-    """In the order of a compiled model's bodies."""
-    yield body
-    for child in body.bodies:
-        yield from _depth_first(child)
-
-
-def _turn(quaternion: Any) -> Rotation:
-    return Rotation.from_quat(np.roll(quaternion, -1))
-
-
-def _mjcf_mesh(mesh: Any, folder: Path) -> np.ndarray | None:
-    points: np.ndarray | None = np.reshape(mesh.uservert, (-1, 3))
-    if mesh.file:
-        points = _mesh(folder / mesh.file) if (folder / mesh.file).is_file() else None
-    if points is None or not len(points):
-        return None
-    return _turn(mesh.refquat).inv().apply(points - mesh.refpos) * mesh.scale
