@@ -36,6 +36,8 @@ def read_lerobot_calibration(path: str | os.PathLike[str]) -> dict[str, Servo]:
         servos = {name: _servo(**entry) for name, entry in joints.items()}
     except OSError as error:
         raise DeviceError(f"Cannot open {path}: {error.strerror}. {fix}") from None
+    except json.JSONDecodeError as error:
+        raise DeviceError(f"{path} is not valid JSON ({error}). {fix}") from None
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         raise DeviceError(
             f"{path} does not give each joint an id, drive_mode, homing_offset, and a range_min "

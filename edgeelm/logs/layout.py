@@ -11,16 +11,9 @@ from edgeelm.logs.columns.grouping import Joints, Value, group_joints, pick, sel
 from edgeelm.logs.columns.mapping import EXAMPLE, Mapping
 from edgeelm.logs.columns.names import PWM, RECEIVED, Meaning, by_number, fold, listed
 from edgeelm.logs.columns.units import scale_of, signal_of, split_unit
+from edgeelm.models.motion import repairs
 
-WORDS = {
-    "t": "time",
-    "q": "position",
-    "qd": "velocity",
-    "qdd": "acceleration",
-    "tau": "torque",
-    "current": "current",
-    "prior": "prior torque",
-}
+WORDS = {"t": "time", **repairs.WORDS, "current": "current", "prior": "prior torque"}
 GRIPPER = re.compile(r"grip|finger|knuckle|jaw|claw|robotiq", re.IGNORECASE)
 _ONE_JOINT = '--columns "t=1 t.unit=ms q=2 q.unit=deg tau=3"'
 

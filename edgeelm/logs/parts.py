@@ -10,13 +10,12 @@ from edgeelm.errors import LogError, MissingSignalError
 from edgeelm.logs.columns.channels import Channel, match_time
 from edgeelm.logs.columns.clock import time_scale
 from edgeelm.logs.columns.mapping import Mapping
-from edgeelm.logs.columns.names import fold, listed, read_name
+from edgeelm.logs.columns.names import LONG_NAMES, fold, listed, read_name
 from edgeelm.logs.columns.units import split_unit
 from edgeelm.logs.formats.detection import load_table
 from edgeelm.logs.table import Table, check_shape
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_LONG_NAMES = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -84,7 +83,7 @@ def _name_columns(table: Table, signal: str, unit: str) -> None:
         joint, own_unit = split_unit(table.names[index])
         if not table.names[index].endswith(("]", ")")):
             joint, own_unit = table.names[index], ""
-        word = _LONG_NAMES.get(signal, signal)
+        word = LONG_NAMES.get(signal, signal)
         table.names[index] = f"{word}{number}" if bare else f"{joint}/{word}"
         table.units[index] = own_unit or table.units[index] or unit
     table.units[0] = table.units[0] or (unit if signal == "t" else "")

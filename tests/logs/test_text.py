@@ -146,6 +146,16 @@ def test_a_mark_that_may_group_thousands_is_not_guessed(save):
         read_signals(save(["u\ty", "1\t512", "2\t1,024", "3\t2,048"]), ["y"])
     with pytest.raises(LogError, match=r"'1\.024'"):
         read_signals(save(["u;y", "1;512", "2;1.024", "3;2.048"]), ["y"])
+    with pytest.raises(LogError, match=r"'1\.000'"):
+        read_signals(save(["u;y", "0,5;1.000", "0,25;1.010", "0,1;1.020"]), ["y"])
+
+
+def test_what_cannot_be_used_is_named(save):
+    echo = "header:\n  stamp:\n    sec: 1\n    nanosec: 0\nposition:\n- 0.5\n---\n"
+    with pytest.raises(LogError, match=r"YAML\. Echo the topic with --csv"):
+        read_joints(save(3 * echo))
+    with pytest.raises(LogError, match=r"mapping\.txt is empty"):
+        read_joints(save("t,q1,tau1\n0,1,2\n"), columns=save("\n", "mapping.txt"))
 
 
 @pytest.mark.parametrize(("limit", "message"), [("MAX_VALUES", "values"), ("MAX_BYTES", "GB")])

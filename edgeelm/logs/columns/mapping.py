@@ -95,6 +95,8 @@ def _text(columns: str | os.PathLike[str]) -> str:
                 f"--columns: {os.fspath(columns)!r} is neither a readable file nor a list of "
                 f"signals such as {EXAMPLE}."
             ) from None
+        if not text.strip():
+            raise LogError(f"--columns: {os.fspath(columns)} is empty. Save the mapping again.")
     if len(text) > _MAX_CHARACTERS:
         raise LogError(f"--columns is over {_MAX_CHARACTERS:,} characters. Is it the log itself?")
     return text

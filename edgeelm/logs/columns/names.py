@@ -35,6 +35,7 @@ _COMMANDED = re.compile(r"target|des(ired)?|d|cmd|command(s|ed)?|ref(erence)?|go
 _DERIVED = re.compile(r"err(or)?|ext(ernal)?|limits?|max|min|gain|pred(icted)?|deviation|std")
 _NOT_A_JOINT = re.compile(rf"[xyz]|tcp|tool|ee|cartesian|imu|trajectory|points|{_DERIVED.pattern}")
 _FILLER = re.compile(r"joints?|jnt|j|axis|motor|link|field|data|states?|angular|count|val(ue)?")
+LONG_NAMES = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
 RECEIVED = "received"  # by a serial monitor
 _CLOCKS = (
     *("t", "time", "timestamp", "stamp", "times", "timestamps", "tout", "simtime", "elapsed"),

@@ -17,12 +17,12 @@ TIME_OF_DAY = r"\d\d?:\d\d:\d\d(\.\d+)?"
 # A spreadsheet's #N/A or #DIV/0! opens a data row, not a comment.
 COMMENT = r"^\s*(#|%|//|```)"
 ERROR_CELL = r"^#(N/A|[A-Z/0]+[!?])"
-_PLAIN = r"[-+\u2212]?((\d+(\.\d*)?|\.\d+)([eE][-+\u2212]?\d+)?|(?i:nan|inf(inity)?))"
+_PLAIN = r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i:nan|inf(inity)?))"
 _NUMBER = re.compile(_PLAIN)
-_COMMA_NUMBER = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _BOOKKEEPING = r"\(\d[\d.,]*\)|\d[\d.,]*-"
 _VALUE = re.compile(f"{_PLAIN}|{_COMMA_NUMBER.pattern}|{DATE}|{TIME_OF_DAY}|{_BOOKKEEPING}")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+_may_group = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+").fullmatch  # thousands
 _ODD_NUMBER = re.compile(rf"{_BOOKKEEPING}|-?\d[\d.]*([,'\s]\d+)+(\.\d+)?")
 _BLANKS = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
 _ANY_UNIT = re.compile(r"[\[(].{0,27}[\])]|-+")
@@ -76,15 +76,16 @@ def sniff(lines: list[str], separator: str) -> Dialect:
     start = data[0] if header is None else (below or header) + 1
     body = [rows[number] for number in counts if number >= start and len(rows[number]) == width]
     names = [""] * width if header is None else rows[header]
-    filled = Counter(len(_trimmed(row)) for row in body).most_common(1)
+    lengths = Counter(map(_filled, body))
+    filled = lengths.most_common(1)
     if filled and filled[0][0] > len(names):
         raise LogError(
             f"The header on line {(header or 0) + 1} has {len(names)} names, but the rows have "
             f"{filled[0][0]} values. Name every column; with decimal commas, split by semicolons."
         )
-    names = names[: max([len(_trimmed(names)), *(len(_trimmed(row)) for row in body)])]
+    names = names[: max([_filled(names), *lengths])]
     check_shape(1, len(names))
-    columns = [[row[i] for row in body if i < len(row)] for i in range(len(names))]
+    columns = [*map(list, zip(*body, strict=True)), *[[]] * len(names)][: len(names)]
     decimal_comma = separator != "," and _has_decimal_commas([c for row in body for c in row])
     units = rows[below] if below else cells_of(_remark(lines[:start], "units?"), separator)
     units = [cell.strip("[]()- ") for cell in units] if below or len(units) == len(names) else []
@@ -117,11 +118,13 @@ def cells_of(line: str, separator: str) -> list[str]:
         # A unit in brackets belongs to the name before it.
         cells = re.findall(r'"[^"]*"|[^\s\[(]+ [\[(][^\s\d][^\s]*[\])]|\S+', line)
         return [cell.strip('"') for cell in cells]
+    if '"' not in line:
+        return list(map(str.strip, line.split(separator)))
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
-    return [cell.strip() for cell in row]
+    return list(map(str.strip, row))
 
 
 def _are_plain(cells: list[str]) -> bool:
@@ -137,8 +140,12 @@ def _count_values(cells: list[str]) -> int:
     return len(cells if _are_plain(cells) else list(filter(_VALUE.fullmatch, cells)))
 
 
-def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: next((end for end in range(len(cells), 0, -1) if cells[end - 1]), 0)]
+def _filled(cells: list[str]) -> int:
+    """How many there are, less the empty ones at the end."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
 
 
 def _counting(width: int, cells: list[str]) -> list[str]:
@@ -201,14 +208,16 @@ def _are_units(cells: list[str]) -> bool:
 def _has_decimal_commas(cells: list[str]) -> bool:
     """True unless points are in use, or every comma could as well mark thousands."""
     commas = [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
-    points = sum(1 for cell in cells if "." in cell and _NUMBER.fullmatch(cell))
+    points = [cell for cell in cells if "." in cell and _NUMBER.fullmatch(cell)]
     if not commas:
         return not points
-    return points < len(commas) and not all(map(_THOUSANDS.fullmatch, commas))
+    return sum(not _may_group(cell) for cell in points) < len(commas) and not all(
+        map(_may_group, commas)
+    )
 
 
 def _clock_form(cells: list[str]) -> str | None:
-    for form in (DATE, TIME_OF_DAY):
+    for form in (DATE, TIME_OF_DAY) if ":" in "".join(cells[:20]) else ():
         if 2 * sum(1 for cell in cells[:20] if re.fullmatch(form, cell)) > len(cells[:20]):
             return form
     return None
@@ -216,13 +225,12 @@ def _clock_form(cells: list[str]) -> str | None:
 
 def _unreadable(cells: list[str], separator: str, decimal_comma: bool) -> str | None:
     """An example from a column of text, or of numbers such as (1.5) or 1,234."""
-    # Where semicolons are the custom, 960 may be followed by 1.020.
-    pointed = [cell for cell in cells if "." in cell]
+    # Where semicolons are the custom, 1.020 may follow 960, or stand beside 0,5.
+    pointed = [cell for cell in cells if "." in cell] if decimal_comma or separator == ";" else []
     if (
-        separator == ";"
-        and pointed
-        and all(_THOUSANDS.fullmatch(cell.replace(".", ",")) for cell in pointed)
-        and any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells)
+        pointed
+        and all(map(_may_group, pointed))
+        and (decimal_comma or any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in cells))
     ):
         return pointed[0]
     if _are_plain(cells):

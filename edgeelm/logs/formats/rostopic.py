@@ -10,6 +10,7 @@ from edgeelm.logs.formats.joint_states import FIELDS, UNREADABLE, Message, packe
 from edgeelm.logs.table import Table, check_shape
 
 ROS1_HEADER = re.compile(r'field\.name0[" ]*([,;\t])', re.IGNORECASE)
+YAML_ECHO = re.compile(r"header: ?\n +(seq|stamp):")
 # After any warnings: seconds, nanoseconds, a frame, the joints' names, and then numbers alone.
 _ROS2_ROW = re.compile(
     r"(?m)(?:[^,\n]*\n){0,9}\d{1,10},\d{1,9},(?:[A-Za-z_/][\w/]*)?"

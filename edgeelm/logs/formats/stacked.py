@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgeelm.logs.columns.names import Meaning, fold, read_name
+from edgeelm.logs.columns.names import LONG_NAMES, Meaning, fold, read_name
 from edgeelm.logs.formats.name_lists import NAME_LIST
 from edgeelm.logs.table import Table, check_shape
 
 _MOST_JOINTS = 200
 _JOINT_COLUMN = re.compile(r"(joint|motor|servo|axis|dxl)(name|id|index|idx|no|number)?|names?|id")
-_FIELDS = {"q": "position", "qd": "velocity", "qdd": "acceleration", "tau": "effort"}
 
 
 class _Places(NamedTuple):
@@ -98,7 +97,7 @@ def _spread(table: Table, key: int, meanings: list[Meaning | None], places: _Pla
             spread.append((name, np.fmin.reduce(block), table.units[index]))
         else:
             if meaning and not meaning.commanded:
-                name = _FIELDS.get(meaning.signal, meaning.signal)
+                name = LONG_NAMES.get(meaning.signal, meaning.signal)
             spread += [(f"{j}/{name}", part, unit) for j, part in zip(joints, block, strict=True)]
         if index in table.unreadable:
             unreadable |= dict.fromkeys(range(first, len(spread)), table.unreadable[index])

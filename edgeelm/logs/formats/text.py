@@ -64,6 +64,8 @@ def read_text(file: io.BufferedReader, size: int) -> Table:
         table = rostopic.read_rostopic(lines, header[1])
     elif rostopic.is_ros2_echo(head):
         table = rostopic.read_ros2_echo(lines)
+    elif rostopic.YAML_ECHO.search(head, 0, 20_000):
+        raise LogError("The log is YAML. Echo the topic with --csv (ROS 1: -p), or record a bag.")
     elif printed := capture.recognise(first[:sniffed]):
         table = capture.read_capture(lines, printed)
     else:
@@ -87,7 +89,7 @@ def _chunks(raw: _Limited) -> Iterator[str]:
         rest = text.readline(MAX_LINE)
         if len(rest) == MAX_LINE and not is_document:
             raise LogError(f"A line is over {MAX_LINE:,} characters. Save one sample on each line.")
-        chunk += rest
+        chunk = (chunk + rest).replace("\u2212", "-")  # a typographic minus
         if '"' in chunk and not is_document:
             chunk = _join_quoted_lines(chunk, text)
         # Whatever line a cut file ends in may have lost digits.
@@ -118,8 +120,6 @@ def _tidy(chunk: str, dialect: Dialect) -> pl.Series:
             rf'"([^"{separator}]+)"|"[^"]*"', "${1}" if separator != " " else "${1}\x01"
         )
         lines = lines.str.replace_all(r"(\S)\x01", "${1}") if separator == " " else lines
-    if "\u2212" in chunk:
-        lines = lines.str.replace_all("\u2212", "-", literal=True)
     if dialect.decimal_comma:
         lines = lines.str.replace_all(",", ".", literal=True)
     if separator == " ":
