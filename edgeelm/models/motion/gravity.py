@@ -28,15 +28,20 @@ def misfit_ratio(view: View, joint: int, radians: float) -> float:
     seconds = [own + sign * other for other in view.q[usable, near].T for sign in (1, -1)]
     left = tau - basis @ (basis.T @ tau)
 
-    def unexplained(scale: float, second: np.ndarray) -> float:
-        angles = scale * np.column_stack([own, second])
-        waves = np.hstack([np.sin(angles), np.cos(angles)])
-        waves -= basis @ (basis.T @ waves)
-        error = left - waves @ np.linalg.lstsq(waves, left, rcond=1e-9)[0]
-        return float(error[len(error) % _BLOCK :].reshape(-1, _BLOCK).mean(axis=1).var())
+    angles = np.array([own, *(s for s in seconds if s.any() and not np.array_equal(s, 2 * own))])
+    pairs = np.array([[0, 1, 2 * k, 2 * k + 1] for k in range(len(angles))])
 
-    seconds = [own, *(s for s in seconds if s.any() and not np.array_equal(s, 2 * own))]
-    theirs, ours = (min(unexplained(scale, s) for s in seconds) for scale in (radians, 1.0))
+    def unexplained(scale: float) -> float:
+        phases = (scale * angles).astype(np.float32)  # whose sines are ten times as fast
+        waves = np.stack([np.sin(phases), np.cos(phases)], 1, dtype=float).reshape(-1, len(own))
+        waves -= waves @ basis @ basis.T
+        grams = (waves @ waves.T)[pairs[:, :, None], pairs[:, None]]
+        weights = np.linalg.pinv(grams, 1e-12, hermitian=True) @ (waves @ left)[pairs, None]
+        rows = np.vstack([waves, left])[:, len(own) % _BLOCK :]
+        means = rows.reshape(len(rows), -1, _BLOCK) @ np.full(_BLOCK, 1 / _BLOCK)
+        return float((means[-1] - (weights * means[pairs]).sum(axis=1)).var(axis=1).min())
+
+    theirs, ours = unexplained(radians), unexplained(1.0)
     theirs, ours = (error / tau.var() + 0.002 for error in (theirs, ours))
     return float(theirs / ours) if min(theirs, ours) < 0.2 else 1.0
 

@@ -65,12 +65,12 @@ def _blanked(motion: MeasuredMotion, signal: str, rows: np.ndarray) -> MeasuredM
 
 
 def _largest(values: np.ndarray) -> np.ndarray:
-    return np.abs(values.astype(float)).max(axis=1)
+    return np.abs(values, dtype=float, order="F").max(axis=1)
 
 
 def _steps(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
     """The largest change of any joint at each step, and the size of a few counts."""
-    changes = np.abs(after.astype(float) - before)
+    changes = np.abs(np.subtract(after, before, dtype=float, order="F"))
     return changes.max(axis=1), _FEW_COUNTS * changes.min(initial=np.inf, where=changes > 0)
 
 
