@@ -10,7 +10,7 @@ from edgeelm.errors import ExportError
 from edgeelm.models.servo import ServoModel
 from edgeelm_export import onnx_folder
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.board.runtime import TOLERANCES
+from edgeelm_export.board.runtime import TOLERANCES, differences
 from edgeelm_export.budget import cost, shrink
 from edgeelm_export.c import avr
 from edgeelm_export.c import folder as c_folder
@@ -18,7 +18,7 @@ from edgeelm_export.c.build import Build, Target
 from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.folder import write
 from edgeelm_export.learned import adopt
-from edgeelm_export.servo.folder import export_servos
+from edgeelm_export.servo import folder as servo_folder
 from edgeelm_export.twin import export_twin
 from edgeelm_export.vectors import Vectors
 
@@ -74,18 +74,25 @@ def export(
             "Only a C or Arduino export takes a name, a board, double, a rate or adds_gravity. "
             "Leave it out."
         )
-    if isinstance(model, ServoModel):
-        return export_servos(model, folder, to, target)
-    plan = Blueprint.of(model)
-    build, vectors = Build(plan, target), Vectors.of(plan)
-    if board is not None and not Footprint(build).fits(avr.find(board)):
-        raise ExportError(f"This model is too large for the {board}. Pass it through shrink().")
-    files = onnx_folder.files(plan, vectors) if to == "onnx" else c_folder.files(build, vectors)
     compiled = to != "onnx" and c_folder.compiler()
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(scratch)
-        write(trial, files if compiled or to == "onnx" else onnx_folder.files(plan, vectors))
-        found = c_folder.differences(trial, name) if compiled else onnx_folder.differences(trial)
+        if isinstance(model, ServoModel):
+            files, found = servo_folder.files(model, to, target)
+        else:
+            plan = Blueprint.of(model)
+            build, vectors = Build(plan, target), Vectors.of(plan)
+            if board is not None and not Footprint(build).fits(avr.find(board)):
+                raise ExportError(
+                    f"This model is too large for the {board}. Pass it through shrink()."
+                )
+            if not compiled:
+                write(trial, files := onnx_folder.files(plan, vectors))
+                found = differences(trial, "cpu")
+            files = files if to == "onnx" else c_folder.files(build, vectors)
+        if compiled:
+            write(trial, files)
+            found = c_folder.differences(trial, name)
         files = c_folder.as_library(build, files) if to == "arduino" else files
         if with_model:
             model.save(trial / "saved")
@@ -95,8 +102,8 @@ def export(
             raise ExportError(
                 f"Nothing was written: when {mode}, the export differs from the model by "
                 f"{difference:.2g} of an output's standard deviation, and {tolerance:g} is "
-                "allowed. Float32 is too coarse for this model. Take large offsets out of its "
-                "signals, or raise its ridge, and learn it again."
+                "allowed. Float32 is too coarse for this model. Export it to C with --double; or "
+                "take large offsets out of its signals, or raise its ridge, and learn it again."
             )
     write(Path(folder), files)
     if to != "onnx" and not compiled:

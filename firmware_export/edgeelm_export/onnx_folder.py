@@ -3,7 +3,6 @@
 import io
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -72,8 +71,3 @@ def files(plan: Blueprint, vectors: Vectors) -> dict[str, bytes]:
         **runtime_files(),
         **{name: render(f"onnx/{name}", plan=plan) for name in _TEXTS},
     }
-
-
-def differences(folder: Path) -> list[float]:
-    """Run the self-test in `folder`."""
-    return runtime.differences(folder, "cpu")

@@ -114,7 +114,7 @@ def test_a_wrong_export_is_not_written(to, zoo, tmp_path, monkeypatch):
 
 def test_an_export_that_learns_wrongly_is_not_written(zoo, tmp_path, monkeypatch):
     model = zoo("belm").model
-    monkeypatch.setattr(learner, "update", learner._follow_at_standstill)  # Numba has its own
+    monkeypatch.setattr(learner, "update", learner.follow_at_standstill)  # Numba has its own
     with pytest.raises(ExportError, match="when learning"):
         export(model, tmp_path, "c")
 

@@ -148,6 +148,16 @@ def _put(part: Doubles, values: Given, n: int) -> None:
 
 
 @routine
+def new_time(window: Window, dt: float) -> float:
+    """The newest sample is always at time zero, so that float32 resolves time for ever."""
+    if not abs(dt) < 1e15:
+        return np.nan
+    for slot in range(window.slots):
+        window.rows[slot * window.stride + row_size(window.n) - 1] -= dt
+    return 0.0
+
+
+@routine
 def _stage(board: ArmBoard, row: Doubles, q: Given, qd: Given, qdd: Given, prior: Given) -> None:
     n = board.arm.n
     _put(row, q, n)
@@ -181,10 +191,7 @@ def learn(
         window.count = window.fits = 0
     _stage(board, arm.sample, q, qd, qdd, prior)
     _put(tau_of(arm.sample, n), tau, n)
-    # The newest sample is always at time zero, so that float32 resolves time for ever.
-    arm.sample[row_size(n) - 1] = 0.0 if abs(dt) < 1e15 else np.nan
-    for slot in range(window.slots if abs(dt) < 1e15 else 0):
-        window.rows[slot * window.stride + row_size(n) - 1] -= dt
+    arm.sample[row_size(n) - 1] = new_time(window, dt)
     if board.forgets:
         arm.memory = board.memory
     if board.supervised:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,6 @@ from edgeelm.errors import ExportError
 from edgeelm.kernels.arm.savitzky_golay import MOST_REACH
 from edgeelm.kernels.runtime.structs import one_lane
 from edgeelm.models.base import rebuild
-from edgeelm_export import text
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.c import avr
 from edgeelm_export.c.arm_calls import ArmBoard
@@ -131,29 +129,6 @@ class Build:
     @cached_property
     def parts(self) -> dict[str, Any]:
         return self.program.parts()
-
-    @cached_property
-    def _signatures(self) -> dict[str, tuple[str, str]]:
-        """Each public call's C signature, and its docstring."""
-        found, prefix = {}, self.target.name
-        for name, function in zip(self.board.calls(), self.program.entries.values(), strict=True):
-            line = self.program.signature(function, f"{prefix}_{name}")
-            line = line.replace("real *x", "double *x") if self.wide else line
-            line = re.sub(r"\breal\b", self.target.real, line.replace("(state", f"({prefix}_state"))
-            found[name] = line, function.doc or ""
-        return found
-
-    @property
-    def prototypes(self) -> list[str]:
-        pairs = self._signatures.values()
-        return [f"{text.block_comment(doc, '/**')}\n{text.folded(line)};" for line, doc in pairs]
-
-    @property
-    def methods(self) -> Iterator[tuple[str, str, str, list[str]]]:
-        """For C++: each call's result, name, parameters, and their names."""
-        for name, (line, _) in self._signatures.items():
-            parameters = line[:-1].partition(", ")[2]
-            yield line.split()[0], name, parameters, re.findall(r"(\w+)(?:,|$)", parameters)
 
     def state_type(self, avr: bool = False) -> Any:
         """The C state as a ctypes Structure."""

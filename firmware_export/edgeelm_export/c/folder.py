@@ -21,10 +21,10 @@ from edgeelm_export.board.runtime import TOLERANCES
 from edgeelm_export.board.tables import CONVERT
 from edgeelm_export.c.arm_trial import with_trial
 from edgeelm_export.c.avr import SKETCH_RAM
-from edgeelm_export.c.build import Build
+from edgeelm_export.c.build import Build, Target
 from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.plain_log import columns_of
-from edgeelm_export.text import render
+from edgeelm_export.text import block_comment, folded, render
 from edgeelm_export.translator.layout import c_members
 from edgeelm_export.translator.program import Given, Program
 from edgeelm_export.vectors import Vectors
@@ -65,13 +65,33 @@ def _for_replay(plan: Blueprint) -> str:
     return f"typedef struct {{\n{c_members(program.members)}\n}} replay_state;\n\n{code.decode()}"
 
 
+def header_context(program: Program, target: Target, wide: bool = False) -> dict[str, Any]:
+    """What any model's headers are filled with. If `wide`, inputs are doubles."""
+    name, prototypes, methods = target.name, [], []
+    for entry, function in program.entries.items():
+        call = entry.removeprefix("private_" if wide else f"{name}_")
+        line = program.signature(function, f"{name}_{call}").replace("(state", f"({name}_state")
+        line = line.replace("real *x", "double *x") if wide else line
+        line = re.sub(r"\breal\b", target.real, line)
+        prototypes.append(f"{block_comment(function.doc or '', '/**')}\n{folded(line)};")
+        parameters = line[:-1].partition(", ")[2]
+        methods.append((line.split()[0], call, parameters, re.findall(r"(\w+)(?:,|$)", parameters)))
+    context = {"prototypes": prototypes, "methods": methods, "tolerances": TOLERANCES}
+    return {"name": name, "NAME": name.upper(), "real": target.real, **context}
+
+
+def rendered(templates: list[str], context: dict[str, Any]) -> dict[str, bytes]:
+    """Their files, and those that every C export has."""
+    templates = [*templates, "c/model.hpp", "c/Makefile", "c/CMakeLists.txt"]
+    names = (Path(template).name.replace("model", context["name"]) for template in templates)
+    return {name: render(path, **context) for name, path in zip(names, templates, strict=True)}
+
+
 def _context(build: Build) -> dict[str, Any]:
     plan, target, members = build.plan, build.target, dict(build.program.members)
     avr_state = sizeof(build.state_type(avr=True))
     return {
-        "name": target.name,
-        "NAME": target.name.upper(),
-        "real": target.real,
+        **header_context(build.program, target, build.wide),
         "input": "double" if build.wide else target.real,
         "plan": plan,
         "build": build,
@@ -84,7 +104,8 @@ def _context(build: Build) -> dict[str, Any]:
         "legend": plan.legend,
         "states": STATES,
         "learned_members": c_members(members.pop("learned")),
-        "other_members": c_members(members, build.board.describe()),
+        "members": f"    {target.name}_learned learned;\n"
+        + c_members(members, build.board.describe()),
         "avr_need": avr_state + SKETCH_RAM // 2 + min(Footprint(build).stack, 300),
         **build.parts,
     }
@@ -94,7 +115,7 @@ def files(build: Build, vectors: Vectors) -> dict[str, bytes]:
     plan, context = build.plan, _context(build)
     context |= {
         "vectors": with_trial(build, vectors) if plan.kind == "arm" else vectors,
-        "tolerances": TOLERANCES,
+        "programs": ["replay", "self_test"],
         "columns": _columns(plan),
         "headings": [header_line([signal.name])[:-1].decode() for signal in plan.outputs],
         "translated": _for_replay(plan),
@@ -102,15 +123,9 @@ def files(build: Build, vectors: Vectors) -> dict[str, bytes]:
         "plausible": savitzky_golay.PLAUSIBLE,
         "fold": friction_hysteresis.FOLD,
     }
-    paths = ["model.h", "model.c", "model.hpp", "replay.c", "self_test.c", "README.md"]
-    paths += [
-        "Makefile",
-        "CMakeLists.txt",
-        *["torque_loop.hpp"] * ("compensate" in context["calls"]),
-    ]
-    return {
-        path.replace("model", build.target.name): render(f"c/{path}", **context) for path in paths
-    }
+    paths = ["model.h", "model.c", "replay.c", "self_test.c", "README.md"]
+    paths += ["torque_loop.hpp"] * ("compensate" in context["calls"])
+    return rendered([f"c/{path}" for path in paths], context)
 
 
 def as_library(build: Build, c_files: dict[str, bytes]) -> dict[str, bytes]:

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels.arm.rows import row_size
 from edgeelm.kernels.arm.step import store_sample
 from edgeelm.kernels.runtime.simd import copy
 from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros
 from edgeelm.kernels.servo import step
 from edgeelm.kernels.servo.core import ServoCore
-from edgeelm_export.c.arm_calls import settle_on_board
+from edgeelm_export.c.arm_calls import new_time, settle_on_board
 from edgeelm_export.translator.program import Given
 
 FIELDS = {
@@ -66,10 +65,7 @@ def learn(board: ServoBoard, dt: float, q: Given, target_q: Given) -> bool:
     servo, arm, n = board.servo, board.servo.arm, board.servo.n
     for j in range(n):
         servo.sample[j], servo.sample[n + j] = q[j], target_q[j]
-    # The newest sample is always at time zero, so that float32 resolves time for ever.
-    servo.sample[2 * n] = 0.0 if abs(dt) < 1e15 else np.nan
-    for slot in range(arm.window.slots if abs(dt) < 1e15 else 0):
-        arm.window.rows[slot * arm.window.stride + row_size(n) - 1] -= dt
+    servo.sample[2 * n] = new_time(arm.window, dt)
     arm.frozen, before = board.frozen, arm.learned
     step.step(servo)
     board.samples, board.skipped = arm.learned, arm.unreadable + arm.outlier_gate.skipped

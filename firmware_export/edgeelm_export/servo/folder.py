@@ -1,14 +1,9 @@
-"""The files of a `ServoModel`'s C or ONNX export, each run against the model before it is kept."""
+"""The files of a `ServoModel`'s C or ONNX export."""
 
 import copy
 import json
-import os
-import re
-import tempfile
-import warnings
 from ctypes import sizeof
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +13,8 @@ from edgeelm.models.base import rebuild
 from edgeelm.models.servo import ServoModel
 from edgeelm_export import text
 from edgeelm_export.blueprint import Blueprint
-from edgeelm_export.board.runtime import TOLERANCES
 from edgeelm_export.c import folder as c_folder
 from edgeelm_export.c.build import Build, Target
-from edgeelm_export.folder import write
 from edgeelm_export.servo import calls, graph
 from edgeelm_export.translator.layout import c_members, c_struct
 from edgeelm_export.translator.program import Program
@@ -86,31 +79,15 @@ def _c(model: ServoModel, trial: Trial, target: Target, most_reach: int) -> dict
     entries = {f"{name}_{key}": call for key, call in calls.CALLS.items()}
     public = [(board, field) for field in calls.FIELDS]
     program = Program(board, entries, target.real, public=public, replaced=board.replaced)
-    parts, prototypes = program.parts(), []
-    for key, function in zip(entries, program.entries.values(), strict=True):
-        line = program.signature(function, key).replace("(state", f"({name}_state")
-        line = text.folded(re.sub(r"\breal\b", target.real, line))
-        prototypes.append(f"{text.block_comment(function.doc or '', '/**')}\n{line};")
-    context: dict[str, Any] = {"name": name, "NAME": name.upper(), "real": target.real, **parts}
-    context |= {
-        "model": model,
-        "trial": trial,
-        "tolerances": TOLERANCES,
-        "prototypes": prototypes,
-        "members": c_members(program.members, calls.FIELDS),
-        "ram": sizeof(c_struct(program.members, False)),
-    }
-    files = {
-        path.replace("model", name): text.render(f"servo/{path}", **context)
-        for path in ("model.h", "model.c", "self_test.c", "Makefile")
-    }
-    return files | {"CMakeLists.txt": text.render("c/CMakeLists.txt", **context)}
+    context = c_folder.header_context(program, target) | program.parts()
+    context |= {"model": model, "trial": trial, "programs": ["self_test"]}
+    context["members"] = c_members(program.members, calls.FIELDS)
+    context["ram"] = sizeof(c_struct(program.members, False))
+    return c_folder.rendered(["servo/model.h", "servo/model.c", "servo/self_test.c"], context)
 
 
-def export_servos(
-    model: ServoModel, folder: str | os.PathLike[str], to: str, target: Target
-) -> float:
-    """`edgeelm_export.export`, for a `ServoModel`. Differences are over the corrections' spread."""
+def files(model: ServoModel, to: str, target: Target) -> tuple[dict[str, bytes], list[float]]:
+    """With the graph's differences from the model, over the corrections' spread."""
     if target.board or target.adds_gravity or to == "arduino":
         raise ExportError(
             "Position servos export to onnx, or to c for a 32-bit board, with no --board or "
@@ -121,20 +98,5 @@ def export_servos(
     rate = target.rate or 1 / model.arm.core.window.period
     most_reach = Build(Blueprint.of(model.arm), Target(rate=rate)).most_reach
     trial = _trial(model, most_reach)
-    files, found = _onnx(model, trial)
-    if to == "c":
-        files = _c(model, trial, target, most_reach)
-        if c_folder.compiler():
-            with tempfile.TemporaryDirectory() as scratch:
-                write(Path(scratch), files)
-                found = c_folder.differences(Path(scratch), target.name)
-        else:
-            warnings.warn("There is no C compiler here, so the C was not run.", stacklevel=3)
-    for (mode, tolerance), difference in zip(TOLERANCES.items(), found, strict=True):
-        if not difference <= tolerance:
-            raise ExportError(
-                f"Nothing was written: when {mode}, the export's corrections differ from the "
-                f"model's by {difference:.2g} of their size. Try --to c --double."
-            )
-    write(Path(folder), files)
-    return found[0]
+    graph_files, found = _onnx(model, trial)
+    return _c(model, trial, target, most_reach) if to == "c" else graph_files, found
