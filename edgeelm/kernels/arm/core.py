@@ -125,6 +125,6 @@ class ArmCore(Struct):
     def expect_loads(self, kilograms: float) -> None:
         """Say what mass this arm might plausibly pick up, which also sizes forces."""
         diagnosis, payload = self.supervisor.diagnosis, self.payload
-        forces = diagnosis.force, diagnosis.offset, self.supervisor.wrench.fit
+        forces = diagnosis.force, self.supervisor.wrench.fit
         for hypothesis in payload.trial, payload.tracker, *forces:
             hypothesis.scale = kilograms

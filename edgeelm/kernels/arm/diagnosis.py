@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels.arm.hypothesis import Hypothesis, nominate, refine, restart, torque_of, turns
+from edgeelm.kernels.arm.hypothesis import (
+    Hypothesis,
+    nominate,
+    refine,
+    restart,
+    scale_covariance,
+    torque_of,
+    turns,
+)
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.arm.payload_estimation import (
     TRIAL_MEMORY,
@@ -27,6 +35,13 @@ from edgeelm.kernels.arm.residual_statistics import (
     ResidualStatistics,
     row_of,
 )
+from edgeelm.kernels.arm.sensor_error import (
+    SensorError,
+    drift_error,
+    offset_error,
+    restart_scores,
+    try_sensor,
+)
 from edgeelm.kernels.arm.wrench import (
     WRENCH_SIZES,
     WrenchFit,
@@ -36,7 +51,7 @@ from edgeelm.kernels.arm.wrench import (
 )
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
-from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, aligned, padded, zeros
+from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
 
 UNDECIDED, NO_LOAD, PREVIOUS_LOAD, NEW_LOAD, CHANGED_ARM = range(5)  # ever more to be learned
 
@@ -44,8 +59,12 @@ _ONSET = 0.03  # for this long, derivatives mix samples from before and after a 
 _LOOK_AHEAD = 0.25  # how far a hypothesis has to predict; a new load has to do so twice [s]
 _FIRST_LOOK = 0.18  # the samples behind the first estimates [s]
 _LONGEST_MEMORY = 2.0  # [s]
+_LIFTING, _MOST_DOUBT = 1.0, 30.0  # a load may take this long to come [s]; a factor of covariance
+_SURPRISE = 4.0  # a squared residual that needs a cause, in usual variances
 _LOAD_LEAVES, _FORCE_LEAVES = 0.1, 0.25  # shares of the squared residual, beyond the usual
 _PREFERRED = 0.1  # more than chance gives
+# For a second, a mass can mimic a drift by chance. That falls with the root of the time.
+_CHANCE, _LONGEST_PROOF = 0.6, 4.0  # a preference, and [s]
 _PATIENCE = 3.0  # motion that nothing explains, before the arm counts as changed [s]
 LONGEST_FAULT = 90.0  # an offset or a change that outlasts this much motion is the arm's own [s]
 
@@ -60,9 +79,9 @@ class Diagnosis(Struct):
     unexplained: float  # share of the patience that is used up
     steady: float  # seconds for which a force or an offset has explained it
     preference: float  # for the payload over the force, from -1 to 1
+    sensor_preference: float  # and over a drifting sensor
     force: Hypothesis
-    offset: Hypothesis
-    identity: Reals  # its regressor
+    sensor: SensorError
     turn: int  # which of the filters learns this sample
     at_tool: bool  # whether a force at the tool explains the residual at this instant
     left: Doubles  # smoothed residuals: as it is, with no load, and with the previous load
@@ -80,7 +99,8 @@ class Diagnosis(Struct):
         "turn",
         "at_tool",
         "force",
-        "offset",
+        "sensor",
+        "sensor_preference",
         "left",
         "errors",
         "mean_square",
@@ -89,8 +109,7 @@ class Diagnosis(Struct):
     def __init__(self, n: int, dtype: Any) -> None:
         super().__init__(dtype, n=n, stride=padded(n), left=zeros((3, n)), errors=zeros(3))
         self.force = Hypothesis(n, WRENCH_SIZES, dtype)
-        self.offset = Hypothesis(n, np.full(n, WRENCH_SIZES[0]), dtype)
-        self.identity = aligned(np.eye(n), dtype)
+        self.sensor = SensorError(n)
         self.mean_square, self.variance, self.sample_variance = zeros((3, n))
 
     def limits(self) -> dict[str, int]:
@@ -107,7 +126,8 @@ def start_diagnosis(diagnosis: Diagnosis, payload: PayloadFilter) -> None:
     diagnosis.lasted, diagnosis.due, diagnosis.unexplained = 0.0, _FIRST_LOOK, 0.0
     diagnosis.steady, diagnosis.preference, diagnosis.at_tool = 0.0, 0.0, False
     restart(diagnosis.force)
-    restart(diagnosis.offset)
+    restart_scores(diagnosis.sensor)
+    diagnosis.sensor_preference = 0.0
     restart(payload.trial)
     for i in range(3 * diagnosis.stride):
         diagnosis.left[i] = 0.0
@@ -129,6 +149,17 @@ def weigh_joints(diagnosis: Diagnosis, statistics: ResidualStatistics, dt: float
         )
 
 
+@routine(forceinline=True)
+def _memory(diagnosis: Diagnosis) -> float:
+    return min(max(TRIAL_MEMORY, 0.2 * diagnosis.lasted), _LONGEST_MEMORY)
+
+
+@routine(forceinline=True)
+def _is_first_look(diagnosis: Diagnosis) -> bool:
+    """Whether the hypotheses have had no candidate so far."""
+    return diagnosis.lasted < _FIRST_LOOK + _LOOK_AHEAD
+
+
 @routine
 def _try(
     diagnosis: Diagnosis,
@@ -145,14 +176,17 @@ def _try(
         hypothesis.left[j] += share * (left - hypothesis.left[j])
         error += hypothesis.left[j] ** 2 / diagnosis.variance[j]
     hypothesis.error += share * (error - hypothesis.error)
-    memory = min(max(TRIAL_MEMORY, 0.2 * diagnosis.lasted), _LONGEST_MEMORY)
+    memory = _memory(diagnosis)
     if has_turn(diagnosis, turn, dt):
         refine(
             hypothesis, regressor, residual, diagnosis.sample_variance, memory / (turns(dt) * dt)
         )
     if due:
         nominate(hypothesis)
-    if due and diagnosis.lasted < _FIRST_LOOK + _LOOK_AHEAD:  # so far it has had no candidate
+    if due and diagnosis.lasted < _LIFTING:  # it is as unsure as its prediction was wrong
+        doubt = hypothesis.error / (_SURPRISE * diagnosis.n)
+        scale_covariance(hypothesis.factor, min(max(doubt, 1.0), _MOST_DOUBT))
+    if due and _is_first_look(diagnosis):
         hypothesis.error = 0.0
         for j in range(diagnosis.n):
             hypothesis.left[j] = 0.0
@@ -174,21 +208,37 @@ def _try_known_loads(
 
 
 @routine
+def _weigh_rivals(diagnosis: Diagnosis, trial: float, dt: float) -> None:
+    """Average by how much the mass predicts better than a force, and than a drifting sensor.
+
+    A steady pull differs from a mass only by inertia, so there the least difference counts.
+    """
+    force, drift = diagnosis.force.error, drift_error(diagnosis.sensor)
+    share = dt / min(0.3 * diagnosis.lasted, _LONGEST_MEMORY)
+    preference = (force - trial) / (force + trial + 1e-30)
+    diagnosis.preference += share * (preference - diagnosis.preference)
+    preference = (drift - trial) / (drift + trial + 2.0 * diagnosis.n)
+    diagnosis.sensor_preference += 0.5 * share * (preference - diagnosis.sensor_preference)
+
+
+@routine
 def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int:
     n, trial = diagnosis.n, payload.trial.error
     surprise, unladen, reladen = diagnosis.errors[0], diagnosis.errors[1], diagnosis.errors[2]
-    if diagnosis.lasted < 2.0 * SMOOTHING[LONG] or surprise < 4.0 * n:
+    if diagnosis.lasted < 2.0 * SMOOTHING[LONG] or surprise < _SURPRISE * n:
         return UNDECIDED
     explained = n + _LOAD_LEAVES * (surprise - n)
-    scored = diagnosis.lasted > _FIRST_LOOK + _LOOK_AHEAD
-    known = min(explained, 2.0 * (trial + n)) if scored else explained
+    rival = 2.0 * (min(trial, drift_error(diagnosis.sensor)) + n)
+    known = explained if _is_first_look(diagnosis) else min(explained, rival)
     if unladen < min(known, reladen + n):
         return NO_LOAD
     if reladen < known:
         return PREVIOUS_LOAD
-    offset = diagnosis.offset.error  # which a drifting sensor's lags as much as any load's does
+    offset = offset_error(diagnosis.sensor)
     proved = trial < min(explained, diagnosis.force.error, 0.8 * offset, n + 0.3 * (offset - n))
     proved &= diagnosis.preference > _PREFERRED
+    chance = _CHANCE / np.sqrt(min(diagnosis.lasted, _LONGEST_PROOF))
+    proved &= diagnosis.sensor_preference > chance
     if due and diagnosis.lasted > 2.5 * _LOOK_AHEAD and proved and is_physical(payload):
         return NEW_LOAD
     return UNDECIDED
@@ -220,15 +270,19 @@ def diagnose(
         diagnosis.mean_square[j] += change * dt / min(diagnosis.lasted, 1.0 + dt)
     weigh_joints(diagnosis, statistics, dt)
     _try_known_loads(diagnosis, payload, residual, dt)
-    _try(diagnosis, diagnosis.offset, diagnosis.identity, residual, 0, dt, due)
+    sensor = diagnosis.sensor
+    memory = min(diagnosis.lasted - _ONSET, _memory(diagnosis))
+    try_sensor(sensor, residual, diagnosis.variance, memory, dt, due)
+    if due and _is_first_look(diagnosis):
+        restart_scores(sensor)
     explained = n + _FORCE_LEAVES * max(diagnosis.errors[0] - n, 0.0)
-    is_offset, is_force = diagnosis.offset.error < explained, False
+    is_offset, is_force = offset_error(sensor) < explained, False
     if dynamics.has_chain:
         take_pose(wrench, dynamics, q)
         fill_wrench_regressor(wrench, 6)
         _try(diagnosis, diagnosis.force, wrench.regressor, residual, 1, dt, due)
-        is_force = diagnosis.force.error < min(explained, 2.0 * diagnosis.offset.error)
-        if n > 4 and has_turn(diagnosis, 3, dt):  # so many joints show a force, however it varies
+        is_force = diagnosis.force.error < min(explained, 2.0 * offset_error(sensor))
+        if n > 4 and has_turn(diagnosis, 0, dt):  # so many joints show a force, however it varies
             left = fit_wrench(wrench, diagnosis.left, diagnosis.variance, 3)
             diagnosis.at_tool = left < _LOAD_LEAVES
         is_force |= diagnosis.at_tool != 0
@@ -240,11 +294,8 @@ def diagnose(
     diagnosis.steady = min(diagnosis.steady + dt, _PATIENCE) if is_force or is_offset else 0.0
     if weighs:
         _try(diagnosis, payload.trial, payload.regressor, residual, 2, dt, due)
-        # A steady pull differs from a mass only by inertia.
         if diagnosis.lasted > _LOOK_AHEAD:
-            force, trial = diagnosis.force.error, payload.trial.error
-            change = (force - trial) / (force + trial + 1e-30) - diagnosis.preference
-            diagnosis.preference += change * dt / min(0.3 * diagnosis.lasted, _LONGEST_MEMORY)
+            _weigh_rivals(diagnosis, payload.trial.error, dt)
         verdict = _judge_loads(diagnosis, payload, due)
         if verdict != UNDECIDED and (moving or verdict != NEW_LOAD):
             return verdict

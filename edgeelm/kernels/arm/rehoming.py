@@ -17,14 +17,15 @@ from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, restart
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, add_rigid_torque
 from edgeelm.kernels.arm.residual_statistics import LONG, SMOOTHING
 from edgeelm.kernels.runtime.compiler import routine
-from edgeelm.kernels.runtime.simd import shift
+from edgeelm.kernels.runtime.simd import copy, shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
 
-_SEARCH = 10.0  # motion for which a search goes on [s]
+_SEARCH = 25.0  # motion for which a search goes on: slow arms need it to rule out a drift [s]
+REFINING = 8.0  # and for which zeros are corrected once they are accepted [s]
 _LEAST_JUMP = 0.003  # two counts of a coarse encoder [rad or m]
 _JITTER = 0.015  # by which a real log's stamps may be off [s]
 _SPREAD = 0.2  # of an unknown zero [rad or m]
-_MEMORY = 3.0  # [s]
+_EVIDENCE = 3.0  # over which errors are averaged, where the zeros are free to follow them [s]
 _FASTEST = 3.0  # that a guess moves, as the Jacobian holds only near it [rad/s or m/s]
 _NUDGE = 0.01  # large enough for float32 [rad or m]
 
@@ -48,6 +49,8 @@ class ZeroSearch(Struct):
     left: Doubles  # the smoothed residual as it is, and as the guess would leave it
     error: float
     guessed_error: float
+    line: Doubles  # the level and rate of a straight line in time through the smoothed residual
+    drift_error: float  # what that leaves, as it would of a drifting torque sensor
     latest_guessed_error: float  # not averaged
     motion: Doubles
     torques: Doubles
@@ -66,13 +69,14 @@ class ZeroSearch(Struct):
             "regressor",
             "column",
         ),
-        *("left", "error", "guessed_error", "latest_guessed_error"),
+        *("left", "error", "guessed_error", "line", "drift_error", "latest_guessed_error"),
     )
 
     def __init__(self, n: int, dtype: Any) -> None:
         super().__init__(
             dtype, n=n, stride=padded(n), guess=zeros(n), moved=zeros(n), left=zeros((2, n))
         )
+        self.line = zeros((2, n))
         self.correction = Hypothesis(n, np.full(n, _SPREAD), dtype)
         self.regressor, self.motion, self.torques = (
             zeros((n, n), dtype),
@@ -92,8 +96,9 @@ def start_search(search: ZeroSearch, seen: bool) -> None:
             seen and search.seen != 0 and search.remaining > 0.0 and not search.returning
         )
         search.left[j] = search.left[search.stride + j] = 0.0
+        search.line[j] = search.line[search.stride + j] = 0.0
     search.remaining, search.lasted, search.seen, search.accepted = _SEARCH, 0.0, seen, False
-    search.error = search.guessed_error = search.latest_guessed_error = 0.0
+    search.error = search.guessed_error = search.drift_error = search.latest_guessed_error = 0.0
     search.returning = False
     restart(search.correction)
 
@@ -126,7 +131,9 @@ def note_jumps(
         allowed = (_JITTER + 0.5 * dt) * abs(speeds[j])
         if slip_variance[j] > 0.0:
             allowed = min(allowed, 6.0 * np.sqrt(slip_variance[j]))
-        if abs(jump) > _LEAST_JUMP + allowed:
+        # A search for all zeros will find a small one too, and is not given up for it.
+        least = 2.0 * _NUDGE if search.remaining > 0.0 and not search.seen else _LEAST_JUMP
+        if abs(jump) > least + allowed:
             if not started:
                 start_search(search, True)
             search.guess[j], started = wrapped(search.guess[j] + jump), True
@@ -135,13 +142,23 @@ def note_jumps(
 @routine
 def _rigid_torque(search: ZeroSearch, dynamics: PackedDynamics, row: int) -> Doubles:
     torque = shift(search.torques, row * search.stride)
-    for j in range(search.n):
-        torque[j] = 0.0
-    if dynamics.has_chain:
-        add_rigid_torque(dynamics, search.motion, torque)
-    for j in range(search.n):
-        torque[j] += dynamics.beside_load[j]
+    add_rigid_torque(dynamics, search.motion, torque)
+    copy(torque, dynamics.torque, search.n)
     return torque
+
+
+@routine
+def _follow_line(search: ZeroSearch, j: int, residual: float, dt: float) -> float:
+    """Fit the line to all of the search, by the expanding memory filter of Morrison (1969).
+
+    Returns what it leaves of the smoothed residual, which is late by its smoothing.
+    """
+    line, k = shift(search.line, j), max(search.lasted / dt, 2.0)
+    line[0] += line[search.stride] * dt
+    error = 2.0 * (residual - line[0]) / (k * (k + 1.0))
+    line[0] += (2.0 * k - 1.0) * error
+    line[search.stride] += 3.0 * error / dt
+    return search.left[j] - line[0] + SMOOTHING[LONG] * line[search.stride]
 
 
 @routine
@@ -154,26 +171,30 @@ def try_guess(
     sample_variance: Doubles,
     dt: float,
 ) -> None:
-    """Score the guess on a sample in motion, and improve it unless it was seen."""
+    """Score the guess on the motion that was just predicted, and improve it unless it was seen."""
     n = search.n
     search.lasted, search.remaining = search.lasted + dt, max(search.remaining - dt, 0.0)
     search.probation = max(search.probation - dt, 0.0)
     for i in range(3 * n):
         search.motion[i] = motion[i]
-    left = _rigid_torque(search, dynamics, 0)
+    left = search.torques
     for j in range(n):
         search.motion[j] -= search.guess[j]
+        left[j] = dynamics.torque[j]
     guessed = _rigid_torque(search, dynamics, 1)
-    share, error, guessed_error = dt / (dt + SMOOTHING[LONG]), 0.0, 0.0
+    share, error, guessed_error, drift_error = dt / (dt + SMOOTHING[LONG]), 0.0, 0.0, 0.0
     for j in range(n):
         left[j] += residual[j] - guessed[j]
         search.left[j] += share * (residual[j] - search.left[j])
         search.left[search.stride + j] += share * (left[j] - search.left[search.stride + j])
         error += search.left[j] ** 2 / variance[j]
         guessed_error += search.left[search.stride + j] ** 2 / variance[j]
-    share = min(dt / min(0.5 * search.lasted, 1.0), 1.0)
+        off_line = _follow_line(search, j, residual[j], dt)
+        drift_error += off_line**2 / variance[j]
+    share = min(dt / min(0.5 * search.lasted, 1.0 if search.seen else _EVIDENCE), 1.0)
     search.error += share * (error - search.error)
     search.guessed_error += share * (guessed_error - search.guessed_error)
+    search.drift_error += share * (drift_error - search.drift_error)
     search.latest_guessed_error = guessed_error
     if search.seen:
         return
@@ -183,7 +204,7 @@ def try_guess(
     for j in range(n):
         search.regressor[j * correction.stride + search.column] = (nudged[j] - guessed[j]) / _NUDGE
         correction.estimate[j] = 0.0
-    memory = min(0.2 + 0.3 * search.lasted, _MEMORY)  # early samples were linearised far away
+    memory = 0.2 + 0.6 * search.lasted  # early samples were linearised far away
     if search.lasted > (n + 0.5) * dt:  # every column is this search's own
         refine(correction, search.regressor, left, sample_variance, memory / dt)
     for j in range(n):
@@ -209,8 +230,10 @@ def is_proved(search: ZeroSearch, laden: bool) -> bool:
         elif search.lasted > 1.0 and guessed > 2.0 * error:
             search.remaining = 0.0
         return False
-    if search.lasted > 2.0 and error < 1.5 * n:
+    if search.lasted > 2.0 and error < 1.5 * n and guessed > 0.5 * error:
         search.remaining = 0.0
     # So many free zeros explain some of any error: the smaller it is, the longer the proof.
-    enough = search.lasted > (1.5 if error > 10.0 * n else 5.0) and error > 2.0 * n
-    return enough and guessed - n < min(0.1 * (error - n), 10.0 * n)
+    if search.lasted < (1.5 if error > 10.0 * n else 5.0) or error < guessed + 0.5 * n:
+        return False
+    explained = guessed < min(n + 0.1 * (error - n), 11.0 * n, 0.4 * error)
+    return explained and guessed < 0.75 * search.drift_error

@@ -37,6 +37,7 @@ class Window(Struct):
     smoothing: float  # what `reach` should be, in seconds
     noise: float  # variance of the signal under the parabola
     fits: int
+    unusual: bool  # set by the caller while the signal is not as it is in sound motion
     slope: Doubles
     curvature: Doubles
 
@@ -247,7 +248,8 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
     if not full or widened:  # after widening, the middle is the one already learned
         return False
     complete(window, middle, 0.0, delayed)
-    _gauge_noise(window, middle)
+    if not window.unusual:
+        _gauge_noise(window, middle)
     return True
 
 

@@ -16,8 +16,10 @@ from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros
 # Sound torques of ten real arms repeat up to four times as long as they lately did.
 _HOLD_FACTOR, _HOLD_MARGIN = 4.0, 8.0
 _HOLD_KEPT = 0.99  # share of the longest hold that is remembered at each change
+_COARSE = _HOLD_KEPT**10  # a coarse sensor repeats often; a clipped one holds out of the blue
 _NEVER_CHANGED = 1e9  # the longest hold of a torque that has had one value so far
 _SLIP_MEMORY = 0.2  # [s]
+_STEADY = 1.0  # no error of timing keeps its sign for this long [s]
 _CLOCK_ERROR = 0.06  # real logs stamp or filter speeds up to this much apart from positions [s]
 _LEAST_SLIP = 0.005  # a few counts of a coarse encoder [rad or m]
 _SLIP_SIGMAS = 6.0
@@ -33,6 +35,7 @@ class SignalChecks(Struct):
     hold: Doubles
     longest_hold: Doubles
     slip: Doubles
+    steady_slip: Doubles  # its recent mean
     slip_variance: Doubles
     slipped: Doubles  # from 1 to 2 after a lasting slip, until the signals have agreed again
     speed: Doubles  # the recent peak
@@ -44,13 +47,13 @@ class SignalChecks(Struct):
 
     saved = (
         *("torque", "hold", "longest_hold", "slip", "slipped", "slip_variance", "speed", "travel"),
-        *("stuck", "slipping", "lasting", "doubtful"),
+        *("stuck", "slipping", "lasting", "doubtful", "steady_slip"),
     )
 
     def __init__(self, n: int) -> None:
         super().__init__(n=n)
         self.torque, self.hold, self.longest_hold, self.slipped = zeros((4, n))
-        self.slip, self.slip_variance, self.speed, self.travel = zeros((4, n))
+        self.slip, self.steady_slip, self.slip_variance, self.speed, self.travel = zeros((5, n))
         self.torque[...], self.longest_hold[...] = np.nan, _NEVER_CHANGED
 
 
@@ -61,7 +64,7 @@ def is_stuck(checks: SignalChecks, joint: int) -> bool:
 
 
 @routine
-def check_torques(checks: SignalChecks, row: Doubles, faulty: bool) -> None:
+def check_torques(checks: SignalChecks, row: Doubles, faulty: bool, parked: bool) -> None:
     """Take the newest row. Holds that end during a fault say little about a sound signal."""
     checks.stuck = checks.doubtful = False
     for j in range(checks.n):
@@ -71,7 +74,9 @@ def check_torques(checks: SignalChecks, row: Doubles, faulty: bool) -> None:
             checks.stuck |= is_stuck(checks, j)
             checks.doubtful |= hold > longest
         elif not np.isnan(checks.torque[j]):
-            if faulty:
+            if longest < _COARSE and not parked:
+                hold = min(hold, 1.0)
+            elif faulty:
                 hold = min(hold, _HOLD_FACTOR * longest + _HOLD_MARGIN)
             kept = _HOLD_KEPT * longest if longest < _NEVER_CHANGED else 0.0
             checks.hold[j], checks.longest_hold[j] = 0.0, max(hold, kept, 1e-3)
@@ -91,6 +96,7 @@ def check_speeds(checks: SignalChecks, before: Doubles, row: Doubles) -> None:
         checks.speed[j] = max(kept * checks.speed[j], abs(speed), 1e-30)
         allowed = _LEAST_SLIP + _CLOCK_ERROR * checks.speed[j]
         allowed += _SLIP_SIGMAS * np.sqrt(checks.slip_variance[j])
+        checks.steady_slip[j] += dt / (_STEADY + dt) * (slip - checks.steady_slip[j])
         known = checks.travel[j] > 0.1 * _SLIP_HABIT
         travel = min(abs(speed) * dt, 0.1)
         if known and abs(slip) > allowed:
@@ -105,8 +111,10 @@ def check_speeds(checks: SignalChecks, before: Doubles, row: Doubles) -> None:
         else:
             checks.slipped[j] = 0.0
             checks.travel[j] = min(checks.travel[j] + travel, _SLIP_HABIT)
-            most = 9.0 * checks.slip_variance[j] + 1e-8 if known else np.inf
-            change = min(slip * slip + 1e-30, most) - checks.slip_variance[j]
+            # What is steady about a slip may be a drifting speed, which must not become usual.
+            most = 9.0 * checks.slip_variance[j] + 1e-8
+            most = min(most, max((slip - checks.steady_slip[j]) ** 2, checks.slip_variance[j]))
+            change = min(slip * slip + 1e-30, most if known else np.inf) - checks.slip_variance[j]
             checks.slip_variance[j] += change * travel / (checks.travel[j] + 1e-12)
         checks.lasting |= checks.slipped[j] > 1.0
         checks.slip[j] = slip
@@ -118,4 +126,4 @@ def forget_slip(checks: SignalChecks) -> None:
     """A new run begins."""
     checks.slipping = checks.lasting = False
     for j in range(checks.n):
-        checks.slip[j] = checks.slipped[j] = 0.0
+        checks.slip[j] = checks.steady_slip[j] = checks.slipped[j] = 0.0

@@ -167,7 +167,8 @@ def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
 def _check_signals(arm: ArmCore) -> None:
     """Check `arm.sample` against the row before it, which is still the window's newest."""
     supervisor, window = arm.supervisor, arm.window
-    check_torques(supervisor.checks, arm.sample, supervisor.fault > UNREADABLE)
+    faulty, parked = supervisor.fault > UNREADABLE, supervisor.rest.parked != 0
+    check_torques(supervisor.checks, arm.sample, faulty, parked)
     before, n = newest_row(window), arm.n
     pause = time_of(arm.sample, n) - time_of(before, n)
     if window.count == 0 or not -window.period < pause < SETTLING:  # a new run
@@ -186,6 +187,7 @@ def _check_signals(arm: ArmCore) -> None:
                 supervisor.checks.slip_variance,
                 pause,
             )
+    window.unusual = faulty or parked or supervisor.checks.slipping != 0
 
 
 @routine

@@ -28,7 +28,7 @@ from edgeelm.kernels.arm.payload_estimation import (
     put_down,
     track,
 )
-from edgeelm.kernels.arm.rehoming import is_proved, start_search, try_guess, try_way_back
+from edgeelm.kernels.arm.rehoming import REFINING, is_proved, start_search, try_guess, try_way_back
 from edgeelm.kernels.arm.residual_statistics import (
     BRIEF,
     EXPERIENCED,
@@ -46,6 +46,7 @@ from edgeelm.kernels.arm.residual_statistics import (
     update_variance,
 )
 from edgeelm.kernels.arm.rows import qd_of, tau_of
+from edgeelm.kernels.arm.sensor_error import follow_drift, forget_drift
 from edgeelm.kernels.arm.supervisor_state import (
     SOUND,
 )
@@ -97,6 +98,7 @@ def _apply_verdict(arm: ArmCore, verdict: int) -> None:
     if search.remaining > 0.0 and not (search.accepted or search.returning):
         start_search(search, search.seen != 0)
     share_payload(arm.undo, arm.payload)
+    forget_drift(supervisor.diagnosis.sensor)
     explain_away(arm)
 
 
@@ -148,17 +150,13 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
         arm.supervisor.diagnosis,
     )
     weigh_joints(diagnosis, supervisor.statistics, dt)
-    variances, residual = (
-        (diagnosis.variance, diagnosis.sample_variance),
-        supervisor.statistics.steady,
-    )
     try_guess(
         search,
         arm.dynamics,
         arm.delayed.signals,
-        residual,
-        variances[0],
-        variances[1],
+        supervisor.statistics.steady,
+        diagnosis.variance,
+        diagnosis.sample_variance,
         turns(dt) * dt,
     )
     if not is_proved(search, arm.payload.active != 0):
@@ -174,7 +172,10 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
         if supervisor.provisional and supervisor.on_trial < search.lasted + 1.0:
             end_trial(arm, False)
         explain_away(arm)
-    search.accepted, search.remaining = True, 0.0 if search.seen else search.remaining
+    search.accepted, search.remaining = (
+        True,
+        min(search.remaining, 0.0 if search.seen else REFINING),
+    )
     arm.rehomed, search.probation = True, 0.0 if search.returning else LONGEST_FAULT
 
 
@@ -235,8 +236,7 @@ def _track_payload(arm: ArmCore, dt: float, excitation: float) -> None:
 @routine
 def _prepare_to_learn(arm: ArmCore, weighs: bool, dt: float, excitation: float) -> None:
     supervisor, statistics = arm.supervisor, arm.supervisor.statistics
-    if not supervisor.checks.doubtful:
-        take_when_due(arm, supervisor.provisional != 0, dt)
+    take_when_due(arm, supervisor.provisional != 0, dt)
     temper_standing(statistics, arm.residual, shift(arm.delayed.signals, arm.n_signals))
     if supervisor.provisional and not supervisor.reopened:  # a bias has to outlast the trial
         for j in range(arm.n):
@@ -267,17 +267,14 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     for j in range(n):
         moving |= abs(qd_of(row, n)[j]) > 0.5 * SLIDING and not supervisor.rest.parked
         powered |= tau_of(row, n)[j] != 0.0
-    weighs = (
-        arm.dynamics.has_chain != 0
-        and arm.dynamics.weighs != 0
-        and not arm.frozen
-        and supervisor.guided == 0.0
-    )
+    follows = arm.dynamics.has_chain != 0 and not arm.frozen and supervisor.guided == 0.0
+    weighs = follows and arm.dynamics.weighs != 0
 
     bound_friction(
         statistics, learner, arm.undo.trusted.weights, arm.undo.trusted.stride, qd_of(row, n), dt
     )
     take_residual(statistics, arm.residual, dt)
+    follow_drift(supervisor.diagnosis.sensor, statistics.steady, supervisor.alarmed != 0, dt)
     compare(arm, moving, dt)
     if supervisor.provisional and arm.undo.vote > _CLEAR_VOTE:
         end_trial(arm, False)
@@ -290,7 +287,7 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     changes = arm.payload.changes
     _watch_residual(arm, row, moving, weighs, dt)
     search = supervisor.zero_search
-    if not (weighs and statistics.experience >= EXPERIENCED):
+    if not (follows and statistics.experience >= EXPERIENCED):
         search.remaining = 0.0
     elif search.remaining == 0.0 and search.probation > 0.0:
         try_way_back(search)
@@ -299,7 +296,7 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
         _watch_zeros(arm, dt)
     supervisor.state_code = next_state(supervisor)
 
-    if supervisor.alarmed or supervisor.checks.stuck or supervisor.guided > 0.0:
+    if supervisor.alarmed or supervisor.checks.doubtful or supervisor.guided > 0.0:
         return False
     if supervisor.rest.parked or arm.payload.changes != changes:
         return False

@@ -78,10 +78,19 @@ def _supervise(content: dict[str, Any]) -> None:
 
 
 def _from_3(content: dict[str, Any]) -> None:
-    """A learner spreads its work over its steps."""
+    """A learner spreads its work over its steps, and an arm looks out for drifting sensors."""
     for model in content, content.get("inner"):
         if model is not None and "autoscaling" in model:
             _pace(model["state"], model["memory"] or np.inf)
+    if content["kind"] in ("ArmModel", "ServoModel"):
+        arm = content.get("arm", content)
+        new = (
+            "supervisor/diagnosis/sensor",
+            "supervisor/checks/steady_slip",
+            "supervisor/zero_search/drift_error",
+            "supervisor/zero_search/line",
+        )
+        arm["new_state"] = (*arm.get("new_state", ()), *new)
 
 
 def _pace(state: dict[str, Any], memory: float) -> None:

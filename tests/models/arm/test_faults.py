@@ -1,6 +1,7 @@
 """Faults in a stream and in a log, on a two-link arm whose torque is known in closed form."""
 
 import copy
+import itertools
 import logging
 
 import numpy as np
@@ -85,6 +86,37 @@ def test_a_young_model_refuses_a_noisy_error_code(stream):
     model, faulty = edgeelm.ArmModel(2, grow=False), stream.between(0, 1400)
     faulty.tau[1000:, 0] += 32767
     assert model.partial_fit(*faulty).fault == "absurd torque"
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_drifting_torque_is_neither_a_payload_nor_new_zeros(models, stream, has_file):
+    rng, believed = np.random.default_rng(0), []
+    for joint, size in itertools.product((0, 1, None), (0.1, -0.2, 0.4, -0.8, 1.6)):
+        model, first = copy.deepcopy(models[not has_file]), int(rng.integers(RATE, 40 * RATE))
+        mishap, dynamics = Mishap("drifting", 6000, "tau", joint, size), model.core.dynamics
+        drifting = mishap.inject(stream.between(first, first + 6000), stream, rng)
+        drifting.t[3000:] += 100  # a restart, after which zeros are sought
+        core = model.partial_fit(*stream.between(0, first)).partial_fit(*drifting).core
+        if core.payload.changes or core.rehomed or core.dynamics is not dynamics:
+            believed.append(mishap)
+    assert believed == []
+
+
+def test_a_slowly_drifting_speed_never_becomes_usual(model, stream):
+    mishap = Mishap("drifting", 30 * RATE, "qd", size=0.7)
+    model.partial_fit(
+        *mishap.inject(stream.between(0, 30 * RATE), stream, np.random.default_rng(0))
+    )
+    assert model.fault == "contradictory speed"
+
+
+@pytest.mark.parametrize("mishap", [Mishap("brake", 4000), Mishap("code", 200, "qd", 0)])
+def test_derivatives_are_smoothed_as_before_a_fault(model, stream, mishap):
+    rng = np.random.default_rng(0)
+    noisy = stream._replace(qd=stream.qd + rng.normal(0, 0.02, stream.qd.shape))
+    before = model.partial_fit(*noisy.between(0, 6000)).core.window.smoothing
+    model.partial_fit(*mishap.inject(noisy.between(6000, 6300), noisy, rng))
+    assert model.core.window.smoothing == pytest.approx(before, rel=0.1)
 
 
 def more_friction(log, factor):
