@@ -5,6 +5,7 @@ parameters are fitted again by iteratively reweighted least squares, with one we
 stretch. That recovers the arm which most of the log agrees on, and the rest then stands out.
 """
 
+from bisect import bisect
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ _FITTED_ROWS, _ROUNDS = 1200, 6
 # In usual errors. The first makes a stretch faulty, as does the second where a torque sticks.
 # It then extends for as long as the third is passed.
 _FAULTY, _FAULTY_IF_STUCK, _DOUBTFUL = 8.0, 4.0, 2.0
+_CERTAIN = 4 * _FAULTY  # which the odd moments of real logs stay well below
 # Real logs have odd moments too. They are left out only if learning them makes some joint's
 # squared error on the other rows this many times as large, which is less where a torque sticks.
 _HARM, _HARM_IF_STUCK = 2.5, 1.4
@@ -125,12 +127,26 @@ def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
     faulty = doubtful & np.isin(runs, runs[gross])
     if not 0 < faulty.mean() < 0.5:
         return none
-    learned, spared = (
-        (_refitted(columns, residual, weights)[~faulty] ** 2).mean(axis=0) + (0.1 * least) ** 2
-        for weights in (np.ones(len(rows)), 1.0 - faulty)
-    )
-    harm = _HARM_IF_STUCK if stuck[faulty].any(axis=1).mean() > 0.3 else _HARM
-    return faulty if (learned > harm * spared).any() else none
+
+    def error_with(suspects: np.ndarray) -> np.ndarray:
+        """Each joint's squared error on the sound rows, if these are learned too."""
+        error = _refitted(columns, residual, 1.0 - (faulty & ~suspects))[~faulty]
+        return (error**2).mean(axis=0) + (0.1 * least) ** 2
+
+    def do_harm(suspects: np.ndarray) -> bool:
+        is_stuck = stuck[suspects].any(axis=1).mean() > 0.3
+        return (error_with(suspects) > (_HARM_IF_STUCK if is_stuck else _HARM) * spared).any()
+
+    spared = error_with(none)
+    if not do_harm(faulty):
+        return none
+    # One collision must not convict all odd moments: the mildest stay while they do no harm.
+    certain = (levels > np.where(stuck, _FAULTY_IF_STUCK, _CERTAIN)).any(axis=1)
+    odd = faulty & ~np.isin(runs, runs[certain])
+    severity = np.bincount(runs, odd * levels.max(axis=1) ** 2)[runs]
+    bounds = np.unique(severity[odd])
+    harmless = bisect(bounds, False, key=lambda bound: do_harm(odd & (severity <= bound)))
+    return faulty & ~(odd & np.isin(severity, bounds[:harmless]))
 
 
 class Timeline:
