@@ -5,6 +5,7 @@ another cache, to compile it once whatever constants it is passed, and to keep i
 pyproject.toml therefore bounds Numba's version, and tests/kernels checks that each takes effect.
 """
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -28,7 +29,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Like `numba.njit(cache=True)`, for a function that Python calls."""
     if function is None:
         return partial(kernel, **options)
-    dispatcher = numba.njit(**{"error_model": "numpy", **options})(function)
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    dispatcher = numba.njit(pipeline_class=_KernelCompiler, **options)(function)
     if function.__closure__ is None:  # the sources do not tell what a closure holds
         with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
             dispatcher._cache = KernelCache(function)  # internal
@@ -47,6 +49,19 @@ def routine(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return dispatcher
 
 
+class _KernelCompiler(Compiler):
+    """Pauses the garbage collector, whose passes would add an eighth to the time."""
+
+    def compile_extra(self, func: Any) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 class _Fragment(JITCodeLibrary):  # internal
     """A routine's LLVM code, which is linked, optimised and made machine code only in a kernel.
 
@@ -55,6 +70,9 @@ class _Fragment(JITCodeLibrary):  # internal
 
     _linking_libraries: list[Any]
     codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # which would write to machine code
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def finalize(self) -> None:
         self._finalized = True

@@ -7,7 +7,6 @@ import itertools
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import lfilter
 
 from edgeelm.kernels.servo.backlash import SLIDING, Backlash, sides_along
 from edgeelm.models.servo.runs import Runs
@@ -76,6 +75,8 @@ def _robust_fit(terms: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _lagged(values: np.ndarray, lag: float, period: float) -> np.ndarray:
+    from scipy.signal import lfilter  # half a second, which every command would wait for
+
     kept = np.exp(-period / max(lag, 1e-6))
     return lfilter([1 - kept], [1, -kept], values, axis=0)
 
