@@ -1,6 +1,5 @@
 """The report on an arm's model."""
 
-import copy
 import os
 from collections.abc import Sequence
 
@@ -13,6 +12,7 @@ from edgeelm.models.arm.estimates import estimate_parameters
 from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.stored_rows import as_learned
+from edgeelm.models.arm.trial_fit import trial_fit
 from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse
 from edgeelm.report import figures, identification, sections
@@ -47,7 +47,7 @@ def _friction(model: ArmModel) -> Section:
     stored, torque, _, _ = as_learned(model.core.sample_buffer, dynamics)
     rows, rigid = dynamics.with_load(stored)
     fitted = dynamics.network.outputs_at(rows)
-    figure, axes = figures.panels(n, min(n, 4), 2.0)
+    figure, axes = figures.grid(n, min(n, 4), 2.0)
     for j, (ax, title) in enumerate(zip(axes, sections.titles(model.outputs), strict=True)):
         still, speed = rows.copy(), rows[:, signals.speed(j)]
         for axis in j, *signals.coupled_axes(j):
@@ -69,10 +69,10 @@ def _friction(model: ArmModel) -> Section:
 
 
 def _refit(model: ArmModel, logs: Sequence[CheckedLog], rows: int) -> ArmModel:
-    """A model of the same settings on the first rows only."""
+    """A model of the same settings and kinematics, on the first rows only."""
     starts = np.cumsum([0, *map(len, logs)]).tolist()
     first = [log[: rows - start] for log, start in zip(logs, starts, strict=False) if start < rows]
-    return copy.deepcopy(model).fit_runs(first)
+    return trial_fit(model, first)
 
 
 def write_arm_report(
@@ -91,7 +91,8 @@ def write_arm_report(
     elif test is None:
         cut = int(len(logs[-1]) * (1 - sections.HELD_OUT))
         logs, test = [*logs[:-1], logs[-1][:cut]], logs[-1][cut:]
-        scored = _refit(model, logs, sum(map(len, logs)))
+        scored = trial_fit(model, logs)
+        basis += " It has the kinematics that the whole log gave."
     total = sum(map(len, logs))
     every, window = 1 + total // _BASELINE_ROWS, scored.core.window
     learned = np.concatenate(

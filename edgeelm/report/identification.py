@@ -40,7 +40,7 @@ def excitation(
     """What the motion let the fit determine. `motion` and `test` are rows of q, qd and qdd."""
     n = model.n_joints
     parts: list[str | HtmlTable] = []
-    figure, axes = figures.panels(n, min(n, 4), 2.0)
+    figure, axes = figures.grid(n, min(n, 4), 2.0)
     for j, (ax, name) in enumerate(zip(axes, model.joint_names, strict=True)):
         for data, colour in (motion, figures.MEASURED), (test, figures.ACCENT):
             some = data[:: 1 + len(data) // 3000]
