@@ -32,7 +32,7 @@ def learners():
     """Names, each with a call that makes a model, and the rows for its `step`."""
     X, Y = eventful(timing.N_INPUTS, timing.N_OUTPUTS)
     shape, rows = (timing.N_INPUTS, timing.N_OUTPUTS), list(zip(X, Y, strict=True))
-    for features in 64, 256, 1024:
+    for features in 64, 128, 256, 1024:
         for memory in None, 1000:
             model = partial(edgeelm.OSELM, *shape, features - shape[0] - 1, memory=memory)
             yield f"`OSELM`, {features} features, `memory={memory}`", model, rows

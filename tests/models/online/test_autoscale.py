@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,27 @@ def test_calibrating_from_limits_fixes_the_scaling():
     model.partial_fit(Z * UNITS + OFFSETS, plant(Z))
     np.testing.assert_allclose(model.network.scale, 1 / UNITS)
     assert error(model) < 0.03
+
+
+@pytest.mark.parametrize("memory", [None, 500])
+@pytest.mark.parametrize("seed", range(3))
+def test_work_that_steps_put_off_is_the_same_whenever_it_is_done(seed, memory):
+    """Predictions and copies come while rows are relearned, and while released ones wait."""
+    rng, Z = np.random.default_rng(seed), motion(1500)
+    Z[rng.integers(300, 600) :, 0] *= 5
+    X, Y, leap = Z * UNITS + OFFSETS, plant(Z), rng.integers(700, 1200)
+    Y[leap:] += 1000
+    plain, busy = (edgeelm.OSELM(3, 1, 30, memory=memory) for _ in range(2))
+    copied = {leap + 35, *rng.integers(0, 1500, 2).tolist()}
+    for row, (x, y) in enumerate(zip(X, Y, strict=True)):
+        if rng.random() < 0.1:
+            busy.predict(X[0])
+        if row in copied:
+            busy = copy.deepcopy(busy)
+        np.testing.assert_allclose(busy.step(x, y), plain.step(x, y), rtol=1e-9, atol=1e-9)
+    assert (busy.samples, busy.skipped) == (1500, 0)
+    if memory is None:
+        network = busy.network
+        H, (block,) = network.nodes_at(X), network.blocks
+        ridge = np.linalg.solve(H.T @ H + np.diag(block.prior), H.T @ Y)
+        np.testing.assert_allclose(busy.predict(X), H @ ridge, rtol=0, atol=1e-4)
