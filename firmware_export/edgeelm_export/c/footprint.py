@@ -56,7 +56,7 @@ class Footprint:
         operations = len(re.findall(r" [-+*/<>=&|!?]+ |\w[\[(]", text))
         operations += 2 * len(self.build.parts["starts"])
         operations += 700 * ("newton_euler" in text)  # its triples are three operations each
-        return 500 + (14 if self.build.target.small else 19) * operations
+        return 500 + (14 if self.build.target.small else 16) * operations
 
     @property
     def instructions(self) -> int:
