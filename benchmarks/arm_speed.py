@@ -97,10 +97,14 @@ def longest(runs=4):
         gc.disable()
         found = np.array([timed_run(copy.deepcopy(model), rows) for _ in range(runs)])
         gc.enable()
-        times, refits = found[:, 1:, 0].min(axis=0), found[0, 1:, 1] > 0
-        cells = np.median(times), times[~refits].max(), *times[refits][:2], found[:, 0, 0].min()
+        times, refits = found[..., 0].min(axis=0), found[0, :, 1] > 0
+        cold = np.arange(len(times)) < 100  # of a copy that has just been made
+        others = times[~(refits | np.roll(refits, 1) | cold)]
+        after = times[np.roll(refits, 1)]
+        cells = np.median(times), others.max(), *times[refits][:2], after.max(), times[cold].max()
         table.append([arm, *(f"{x:.1f}" for x in cells)])
-    print_table(["us", "median", "longest other", "a refit's start", "its swap", "first"], table)
+    heads = "longest other", "a refit's start", "its swap", "the step after either", "the first 100"
+    print_table(["us", "median", *heads], table)
 
 
 def learning():

@@ -53,7 +53,7 @@ def main(root: Path, others: list[str]) -> None:
     (root / "tick.c").write_text(PROGRAM)
     programs = {}
     for label, folder in (folders | {other: Path(other) for other in others}).items():
-        for flags in "-O2", "-O3 -fno-math-errno":
+        for flags in "-O2", "-O3 -fno-math-errno -fno-trapping-math":
             programs[label, flags] = program = root / f"tick{len(programs)}"
             sources = [f"-I{folder}", root / "tick.c", folder / "model.c", "-lm"]
             subprocess.run(["cc", *flags.split(), *sources, "-o", program], check=True)

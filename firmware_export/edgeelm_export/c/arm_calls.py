@@ -37,7 +37,7 @@ _FIELDS = {
 }
 _SUPERVISED = {
     "activity": "What is going on: one of the enum above.",
-    "contacts": "How many there have been since init.",
+    "contacts": "Since init, less those that proved to be a payload or a fault.",
     "contact_joint": "The joint that felt the last one most, from 0.",
     "external": "The torque that the surroundings apply, smoothed over 20 ms.",
 }
