@@ -167,7 +167,7 @@ class Learner(Model):
         return y[0]
 
     def run(self, X: np.ndarray, measured: np.ndarray, weight: float = 0.0) -> np.ndarray:
-        """An arm's rows are predicted a lesson at a time, and its last sound row is learned."""
+        """An arm learns each lesson's last sound row, and predicts it with the weights before."""
         size = int(LESSON / weight + 0.5) if weight and self.kind == "arm" else 1
         if size < 2:
             return super().run(X, measured, weight)
@@ -180,14 +180,17 @@ class Learner(Model):
             rows = usable[start : start + 32 * size]
             x = _folded(self.facts, X[rows])
             x, states = x.astype("f4"), _arm_states(self.facts, x, self.state)  # type: ignore[arg-type]
+            weights = []
             for first in range(0, len(rows), size):
-                lesson = slice(first, first + size)
-                out[rows[lesson]], after = self._predict({"x": x[lesson], "state": states[lesson]})
-                taught = first + np.flatnonzero(sound[rows[lesson]])
+                lesson = rows[first : first + size]
+                weights += [self._feed["weights"]] * len(lesson)
+                taught = first + np.flatnonzero(sound[lesson])
                 if len(taught):
                     self.state, before = states[taught[-1:]], self._feed["guards"][0, :3]
                     self.step(x[taught[-1]], measured[rows[taught[-1]]], len(taught) * weight)
                     counts += len(taught) * (self._feed["guards"][0, :3] - before)
+            feed = {"x": x, "state": states, "weights": np.concatenate(weights)}
+            out[rows], after = self._predict(feed)
             self.state = after[-1:]
         self._feed["guards"][0, :3] = counts
         return out
@@ -195,7 +198,7 @@ class Learner(Model):
     def _predict(self, feed: Dict[str, np.ndarray]) -> List[np.ndarray]:
         """An arm has a graph that takes the weights and learns nothing, which is far quicker."""
         frozen: Any = self._frozen
-        return frozen.run(["y", "next_state"], dict(feed, weights=self._feed["weights"]))
+        return frozen.run(["y", "next_state"], {"weights": self._feed["weights"], **feed})
 
     @property
     def withheld(self) -> int:

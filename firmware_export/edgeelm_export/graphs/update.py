@@ -32,9 +32,13 @@ def _parts(plan: Blueprint, x: Tensor) -> tuple[Tensor, Tensor | None]:
 
 
 def with_given_weights(graph: Graph, plan: Blueprint, x: Tensor) -> Tensor:
-    """An arm's network on a batch, under the `weights` that `Update` has learned."""
+    """An arm's network on a batch, under the `weights` that `Update` has learned.
+
+    Those of several moments may be stacked, one for each row.
+    """
     n, size = len(plan.outputs), max(plan.n_learned)
-    weights = graph.input("weights", (n, 1, size), np.float64).cast(np.float32).reshape(1, -1)
+    weights = graph.input("weights", ("joints", 1, size), np.float64)
+    weights = weights.cast(np.float32).reshape(-1, n * size)
     h, fixed = _parts(plan, x)
     fit = (h * weights).reshape(-1, n, size).sum(2).reshape(-1, n)
     return fit if fixed is None else fit + fixed
