@@ -1,6 +1,8 @@
 """How closely an arm's C follows Python, with the supervisor and the compensator on.
 
 python benchmarks/export_fidelity.py DATA [--hours 24] [--rate 200] [--mishaps 40]
+
+No mishaps leaves the table out, and no hours the day.
 """
 
 import argparse
@@ -54,7 +56,7 @@ def compare(name: str, loops: list[CLoop], logs: list[tuple[np.ndarray, ...]]) -
     print(f"| {name} | {worst:.0e} |", *(f"{x} of {count} |" for x in same), f"{max(ratios):.3%} |")
 
 
-def main(data: Path, hours: float, rate: float, mishaps: int, root: Path) -> None:
+def table(data: Path, mishaps: int, root: Path) -> None:
     arm, train = sim.Simulation("arm6").arm, sim.simulate("arm6", seconds=40)
     model = edgeelm.ArmModel(6, arm.path, joint_names=arm.names).fit(*rows_of(train))
     loops = [CLoop(model, root / str(double), "-O3", double=double) for double in (True, False)]
@@ -85,28 +87,34 @@ def main(data: Path, hours: float, rate: float, mishaps: int, root: Path) -> Non
     print(f"\nUR10e: the C weighs {found.mass[-1]:.2f} kg. RMS residual in C, and in `ArmModel`:")
     print(f"{rms(found.residual):.3f} and {rms(refitting):.3f} Nm")
 
-    # A day in float32, beside the same day in double, which the table shows to be Python's.
-    scenario, ends = sim.Scenario("arm2", rate=rate), []
+
+def day(hours: int, rate: float, root: Path) -> None:
+    """Float32 beside double, which the table shows to be Python's. Each hour ends with `EVENTS`."""
+    scenario = sim.Scenario("arm2", rate=rate)
     arm, calm = sim.Simulation(scenario).arm, rows_of(sim.simulate(scenario, seconds=300, seed=3))
     model = edgeelm.ArmModel(2, arm.path, joint_names=arm.names)
     model.fit(*rows_of(sim.simulate(scenario, seconds=40)))
     loops = [CLoop(model, root / f"day{double}", "-O3", double=double) for double in (True, False)]
     eventful = rows_of(sim.simulate(replace(scenario, events=EVENTS), seconds=15, seed=1))
-    repeated = with_desired(calm, calm)
-    for loop in loops:
-        for _ in range(round(12 * hours)):  # its clock restarts each time
-            loop.run(*repeated)
-        ends.append(loop.run(*with_desired(eventful, eventful)))
-    ratio = rms(ends[1].residual) / rms(ends[0].residual) - 1
-    print(f"After {hours:g} h: float32's RMS error differs by {ratio:.3%}. Events:")
-    print(*(events(end.state) for end in ends), sep="\n")
+    hour = [with_desired(calm, calm)] * 12 + [with_desired(eventful, eventful)]
+    print("\n| hour | events | the same in float32 | RMS error differs by: calm | eventful |")
+    for count in range(1, hours + 1):
+        pairs = [[loop.run(*log) for loop in loops] for log in hour]  # the clock restarts each time
+        double, single = ([events(run.state) for run in runs] for runs in zip(*pairs, strict=True))
+        ratios = [f"{rms(b.residual) / rms(a.residual) - 1:.3%}" for a, b in pairs[-2:]]
+        cells = count, sum(map(len, double)), double == single, *ratios
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--hours", type=float, default=24)
+    parser.add_argument("--hours", type=int, default=24)
     parser.add_argument("--rate", type=float, default=200, help="of the day's samples [Hz]")
     parser.add_argument("--mishaps", type=int, default=40)
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(**vars(parser.parse_args()), root=Path(scratch))
+        if args.mishaps:
+            table(args.data, args.mishaps, Path(scratch))
+        if args.hours:
+            day(args.hours, args.rate, Path(scratch))
