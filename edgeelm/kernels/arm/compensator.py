@@ -1,11 +1,12 @@
 """Turn an arm's feed-forward into a bounded correction to the user's prior.
 
-torque = prior + share * limited(model + friction trim - firmware's gravity - prior)
+torque = prior + share * limited(model + trims + disturbance - firmware's gravity - prior)
 """
 
 import numpy as np
 
 from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.arm.disturbance_observer import Observer, disturbance, let_go, take_residual
 from edgeelm.kernels.arm.firmware_gravity import (
     FirmwareGravity,
     expect_feedback,
@@ -14,11 +15,21 @@ from edgeelm.kernels.arm.firmware_gravity import (
     observe,
 )
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
-from edgeelm.kernels.arm.friction_trim import MOVING, RELAXING, Trim, follow, learn_trim, relax
+from edgeelm.kernels.arm.friction_trim import (
+    MOVING,
+    RELAXING,
+    Trim,
+    follow,
+    learn_trim,
+    relax,
+    trimmed_inertia,
+)
+from edgeelm.kernels.arm.inverse_dynamics import inertia_diagonal
 from edgeelm.kernels.arm.rows import qd_of, qdd_of, tau_of
 from edgeelm.kernels.arm.savitzky_golay import is_plausible
 from edgeelm.kernels.arm.step import torque
-from edgeelm.kernels.arm.supervisor_state import CHECKING, CONTACT, FAULT, UNREADABLE
+from edgeelm.kernels.arm.supervisor_state import CHECKING, CONTACT, FAULT, SLIPPING, UNREADABLE
+from edgeelm.kernels.arm.tracking_trim import TrackingTrim, learn_lags, steadying, within
 from edgeelm.kernels.arm.trust import Trust, fade, score_torque, score_tracking, yield_to_contact
 from edgeelm.kernels.rls.learner import deviations
 from edgeelm.kernels.rls.small_regression import forget, predict
@@ -27,8 +38,13 @@ from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros
 
 _STILL = 1e-4  # a desired speed below this means standing [rad/s or m/s]
-_BREAKAWAY = MOVING / 2  # and one above this gets the whole friction of a moving joint
+_BREAKAWAY = 5e-4  # and one above this gets the whole friction of a moving joint,
+_CREEPING = 0.005  # which is read at no less than this: slower samples are too few
+_AVERAGING = 0.002  # the trim learns by turns, so the samples between are averaged [s]
 _FRICTION_PLAYS = 3  # the model's hysteresis scales that stand for friction
+_QUICK_SHARE = 0.5  # of the friction, so that what reacts to the sensors cannot move a joint alone
+_LEAST_SLIP, _SLIP_SIGMAS = 3e-4, 6.0  # between position and integrated speed [rad or m]
+_GLITCH = 0.05  # unreadable torques are ridden through for this long [s]
 LONGEST_TICK = 0.05  # a caller that stalled gets no larger a step than this allows [s]
 
 
@@ -39,13 +55,22 @@ class JointBlend(Struct):
     rate: float
     trust: Trust
     trim: Trim
+    tracking: TrackingTrim
+    observer: Observer
     prior: float  # the last usable one
     offered: float  # the model's whole correction to it
     correction: float  # as applied
     unfelt: float  # commanded torque that the sensor misses, as old as the sample being learned
+    missed: float  # by model and trim, on the samples since the trim's last turn
     speed: float  # the desired one
+    inertia: float  # at the desired pose
+    last_q: float  # as measured
+    last_qd: float
 
-    saved = ("trust", "trim", "prior", "offered", "correction", "unfelt")
+    saved = (
+        *("trust", "trim", "tracking", "observer", "prior", "offered", "correction", "unfelt"),
+        *("missed", "inertia", "last_q", "last_qd"),
+    )
 
 
 class Blend(Struct):
@@ -62,20 +87,13 @@ class Blend(Struct):
     samples: int
     excitation: float  # the model's, when last seen
     undos: int  # likewise
-    turn: int  # the joint that learns from this sample
+    turn: int  # the joint that learns from this sample; at n, the inertias are renewed instead
     deviation: Doubles
     torque: Doubles
 
     saved = (
-        "joints",
-        "firmware",
-        "age",
-        "samples",
-        "excitation",
-        "undos",
-        "turn",
-        "guided",
-        "torque",
+        *("joints", "firmware", "age", "samples", "excitation", "undos"),
+        *("turn", "guided", "torque"),
     )
 
     def __init__(
@@ -83,19 +101,20 @@ class Blend(Struct):
     ) -> None:
         super().__init__(timeout=timeout, adds_gravity=adds_gravity, age=np.inf)
         self.joints = [
-            JointBlend(limit=most, rate=fastest, trust=Trust(), trim=Trim())
+            JointBlend(
+                limit=most,
+                rate=fastest,
+                trust=Trust(),
+                trim=Trim(),
+                tracking=TrackingTrim(),
+                observer=Observer(),
+            )
             for most, fastest in zip(limit, rate, strict=True)
         ]
         self.firmware, self.given = FirmwareGravity(arm.n), zeros(2 * arm.n + 1)
         self.samples = arm.rows_seen - arm.unreadable - arm.outlier_gate.skipped
         self.excitation, self.undos = arm.supervisor.excitation, arm.supervisor.undos
         self.deviation, self.torque = zeros((2, arm.n))
-
-
-@routine(forceinline=True)
-def within(value: float, bound: float) -> float:
-    """Clip to +-`bound`."""
-    return min(max(value, -bound), bound)
 
 
 @routine
@@ -115,42 +134,73 @@ def _is_sliding(arm: ArmCore, j: int) -> bool:
 
 
 @routine
+def _is_frozen(joint: JointBlend, arm: ArmCore, j: int) -> bool:
+    """Whether joint j's position or speed stands against the other, long before that is a fault.
+
+    The feedback then drives the joint ahead, and only friction holds it back.
+    """
+    checks, q, qd = arm.supervisor.checks, arm.sample[j], qd_of(arm.sample, arm.n)[j]
+    stands, joint.last_q, joint.last_qd = q == joint.last_q or qd == joint.last_qd, q, qd
+    if not stands or abs(joint.speed) < _STILL:
+        return False
+    return checks.slip[j] ** 2 > _LEAST_SLIP**2 + _SLIP_SIGMAS**2 * checks.slip_variance[j]
+
+
+@routine
+def _learn_joint(blend: Blend, arm: ArmCore, j: int, unfelt: float, dt: float) -> None:
+    """Give the model's error on its delayed sample to joint j's observer and friction trim."""
+    n, joint, state = arm.n, blend.joints[j], arm.supervisor.state_code
+    trim, qd = joint.trim, qd_of(arm.delayed.row, n)[j]
+    network = arm.delayed.signals[arm.n_signals + j] - arm.residual[j]  # target less error
+    follow(
+        trim.measured, qd, qdd_of(arm.delayed.row, n)[j], arm.delayed.torque[j], network, qd * dt
+    )
+    joint.unfelt += (unfelt + 1e-30 - joint.unfelt) / (arm.window.reach + 2.0)
+    if state == CONTACT or not _is_sliding(arm, j):
+        joint.missed = 0.0
+        return let_go(joint.observer, dt)
+    missed = within(arm.residual[j] + joint.unfelt, joint.limit) - predict(trim.fit, trim.measured)
+    take_residual(joint.observer, missed, dt)
+    joint.missed += (missed + 1e-30 - joint.missed) * dt / (dt + _AVERAGING)
+    if j == blend.turn and state != CHECKING and not arm.frozen:
+        learn_trim(trim, joint.missed, (n + 1) * dt, arm.supervisor.statistics.experience)
+    return None
+
+
+@routine
 def _take_sample(blend: Blend, arm: ArmCore, dt: float) -> None:
     """Score the model's newest sample, which came `dt` after the last, and learn from it."""
-    n, measured, delayed = arm.n, arm.measured.row, arm.delayed.row
-    supervisor, state = arm.supervisor, arm.supervisor.state_code
+    n, measured, supervisor = arm.n, arm.measured.row, arm.supervisor
     excitation = max(supervisor.excitation - blend.excitation, 0.0)
     undone = supervisor.undos != blend.undos  # the trim has learned the same false samples
     blend.excitation, blend.undos = supervisor.excitation, supervisor.undos
-    learns = state != CHECKING and not arm.frozen
-    blend.turn = blend.turn + 1 if blend.turn + 1 < n else 0
+    blend.turn = blend.turn + 1 if blend.turn < n else 0
     for j in range(n):
         joint, firmware = blend.joints[j], blend.firmware.joints[j]
-        trust = joint.trust
+        trust, most = joint.trust, 3.0 * joint.limit
         tau, error = tau_of(measured, n)[j], wrapped(arm.wanted[j] - measured[j])
         if blend.adds_gravity:
             expect_feedback(firmware, arm, j, error, dt)
             observe(firmware, tau, blend.torque[j], dt)
             if j == blend.turn:
-                learn_gravity(firmware, n * dt)
-        network = arm.delayed.signals[arm.n_signals + j] - arm.residual[j]  # target less error
-        qd = qd_of(delayed, n)[j]
-        follow(joint.trim.measured, qd, qdd_of(delayed, n)[j], network, qd * dt)
+                learn_gravity(firmware, (n + 1) * dt)
         felt = tau - firmware.gravity - joint.prior
         needed = joint.correction + blend.given[n + j] if blend.has_feedback else felt
-        # While a new load or network fades in, the offer lags behind what the model knows.
-        if state == CONTACT or arm.desired.offset[j] ** 2 > 0.01 * trust.usual_prior_error > 0.0:
-            yield_to_contact(trust, error, joint.correction, joint.offered, dt)
-            continue
         if not np.isfinite(needed - joint.offered):
             continue
-        joint.unfelt += (needed - felt + 1e-30 - joint.unfelt) / (arm.window.reach + 2.0)
-        if j == blend.turn and learns and _is_sliding(arm, j):
-            missed = within(arm.residual[j] + joint.unfelt, joint.limit)
-            learn_trim(joint.trim, missed, n * dt, supervisor.statistics.experience)
-        needed, offered = within(needed, 3 * joint.limit), within(joint.offered, 3 * joint.limit)
-        score_torque(trust, needed, offered, dt, excitation)
-        if score_tracking(trust, error, joint.correction, dt, excitation) or undone:
+        _learn_joint(blend, arm, j, within(needed - felt, most), dt)
+        banned = False
+        if _is_frozen(joint, arm, j):
+            trust.paused = True
+        elif supervisor.state_code == CONTACT:
+            loaded = arm.payload.active != 0
+            yield_to_contact(trust, error, joint.correction, joint.offered, loaded, dt)
+        else:
+            score_torque(trust, within(needed, most), within(joint.offered, most), dt, excitation)
+            banned = score_tracking(trust, error, joint.correction, dt, excitation)
+            if trust.share == 1.0:
+                learn_lags(joint.tracking, error, joint.speed, qdd_of(arm.wanted, n)[j], dt)
+        if banned or undone:
             forget(joint.trim.fit)
 
 
@@ -167,29 +217,55 @@ def _relax_model(arm: ArmCore, dt: float) -> None:
 
 
 @routine
-def _offer(blend: Blend, arm: ArmCore, dt: float) -> None:
-    """Work out each joint's whole correction for the desired motion."""
+def _offer(blend: Blend, arm: ArmCore, watched: bool, dt: float) -> None:
+    """Work out each joint's whole correction. If `watched`, the last sample is up to date."""
     n, qd, qdd = arm.n, qd_of(arm.wanted, arm.n), qdd_of(arm.wanted, arm.n)
     for j in range(n):
-        # A joint that is to move at all needs its whole friction, which shows only from MOVING on.
-        blend.joints[j].speed = qd[j]
-        if abs(qd[j]) < MOVING:
-            qd[j] = MOVING * within(qd[j] / _BREAKAWAY, 1.0)
+        # A joint that is to creep needs its whole friction; one that swings round never sticks.
+        blend.joints[j].speed, least = qd[j], _CREEPING - abs(qdd[j]) * dt
+        if abs(qd[j]) < least:
+            qd[j] = least * within(qd[j] / _BREAKAWAY, 1.0)
     torque(arm)
     deviations(arm.dynamics.learner, arm.dynamics.learner.work, blend.deviation)
     _relax_model(arm, dt)
+    if blend.turn == n and arm.dynamics.has_chain:
+        inertias = inertia_diagonal(arm.dynamics)
+        for j in range(n):
+            blend.joints[j].inertia = trimmed_inertia(blend.joints[j].trim, inertias[j])
     if blend.adds_gravity:
         expect_gravity(blend.firmware, arm, arm.wanted)
     for j in range(n):
         joint, terms = blend.joints[j], blend.joints[j].trim.desired
         network = arm.dynamics.learner.fit[j] + arm.desired.offset[j]
-        follow(terms, qd[j], qdd[j], network, joint.speed * dt)
+        follow(terms, qd[j], qdd[j], arm.desired.torque[j], network, joint.speed * dt)
         if abs(qd[j]) < _STILL:
             relax(terms, dt)
         qd[j] = joint.speed
-        trim = within(predict(joint.trim.fit, terms), 2.0 * np.sqrt(joint.trust.usual_prior_error))
+        usual = np.sqrt(joint.trust.usual_prior_error)
+        trim = within(predict(joint.trim.fit, terms), 2.0 * usual)
         model = arm.desired.torque[j] - blend.firmware.joints[j].gravity
-        joint.offered = model + trim - joint.prior
+        joint.offered = model + trim + joint.tracking.lead * joint.inertia * qdd[j] - joint.prior
+        if watched and abs(joint.speed) >= _STILL:
+            # These answer to sensors that may be wrong, and so stay below what the model gains.
+            friction = arm.supervisor.statistics.friction[j] + abs(trim)
+            quick = disturbance(joint.observer) + steadying(
+                joint.tracking,
+                wrapped(arm.wanted[j] - arm.measured.row[j]),
+                joint.speed - qd_of(arm.measured.row, n)[j],
+                joint.speed,
+                joint.inertia,
+                arm.window.period,
+            )
+            joint.offered += within(quick, _QUICK_SHARE * min(friction, usual))
+
+
+@routine
+def _timeout(blend: Blend, arm: ArmCore) -> float:
+    """Without q or qd the feedback is blind, and only the feed-forward keeps the arm going."""
+    sighted = arm.supervisor.fault == UNREADABLE
+    for i in range(arm.n * (2 if arm.window.has_speed else 1) if sighted else 0):
+        sighted &= np.isfinite(arm.sample[i])
+    return min(blend.timeout, _GLITCH) if sighted else blend.timeout
 
 
 @kernel(_nrt=False)
@@ -206,18 +282,19 @@ def compensate(blend: Blend, arm: ArmCore) -> None:
             joint = blend.joints[j]
             joint.correction = within(blend.torque[j] - joint.prior, joint.limit)
     blend.guided = False
-    usable = is_plausible(arm.wanted, n)
+    usable, fresh = is_plausible(arm.wanted, n), has_new_sample(blend, arm)
     if usable:
-        _offer(blend, arm, dt)
-    if has_new_sample(blend, arm):
+        _offer(blend, arm, fresh or blend.age < 2.5 * arm.window.period, dt)
+    if fresh:
         if usable and 0.0 < blend.age < np.inf:
             _take_sample(blend, arm, min(blend.age, LONGEST_TICK))
         blend.age = 0.0
-    usable &= arm.supervisor.fault <= UNREADABLE  # lone bad samples are left to the timeout
-    usable &= blend.age <= max(blend.timeout, 3.0 * min(arm.window.period, 1.0))
+    usable &= arm.supervisor.fault != SLIPPING
+    checked = arm.supervisor.fault <= UNREADABLE  # unreadable samples are left to the timeout
+    checked &= blend.age <= max(_timeout(blend, arm), 3.0 * min(arm.window.period, 1.0))
     for j in range(n):
         joint = blend.joints[j]
-        fade(joint.trust, blend.deviation[j], usable, dt)
+        fade(joint.trust, blend.deviation[j], usable, checked, dt)
         wanted = joint.trust.share * within(joint.offered, joint.limit)
         if not np.isnan(wanted):
             joint.correction += within(wanted - joint.correction, joint.rate * dt)

@@ -9,7 +9,7 @@ could push the arm along by itself.
 
 import numpy as np
 
-from edgeelm.kernels.arm.compensator import LONGEST_TICK, Blend, has_new_sample, within
+from edgeelm.kernels.arm.compensator import LONGEST_TICK, Blend, has_new_sample
 from edgeelm.kernels.arm.core import ArmCore, Track
 from edgeelm.kernels.arm.firmware_gravity import certainty, expect_gravity, learn_gravity, observe
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
@@ -17,6 +17,7 @@ from edgeelm.kernels.arm.rows import qd_of, tau_of
 from edgeelm.kernels.arm.savitzky_golay import is_plausible
 from edgeelm.kernels.arm.step import predict_afresh
 from edgeelm.kernels.arm.supervisor_state import UNREADABLE
+from edgeelm.kernels.arm.tracking_trim import within
 from edgeelm.kernels.rls.learner import deviations
 from edgeelm.kernels.runtime.compiler import kernel, routine
 from edgeelm.kernels.runtime.structs import Doubles, Struct, zeros

@@ -13,8 +13,9 @@ from edgeelm.kernels.runtime.structs import Struct
 
 _SCORING = 0.1  # time over which errors are averaged [s]
 _BETTER, _WORSE = 0.5, 1.5  # a squared error with the model, over that without
-_PROBATION, _FADE_IN, _FADE_OUT = 0.5, 1.0, 0.1  # [s]
+_PROBATION, _FADE_IN, _FADE_OUT, _HANDING_OVER = 0.5, 1.0, 0.1, 0.5  # [s]
 _HABIT = 10.0  # excitation over which the usual errors are averaged
+_RINGING = 2.0  # a loop with an integrator rings for this long after a load, through no fault [s]
 _FIRST_BAN, _LONGEST_BAN = 2.0, 120.0  # after doing harm; it doubles each time [s]
 
 
@@ -30,6 +31,7 @@ class Trust(Struct):
     effort: float  # and of the correction's square
     usual_tracking_error: float
     untrusted: float  # the excitation over which that was averaged
+    upset: float  # the largest tracking error of a recent contact, fading
     credit: float  # seconds of having been the better, up to probation and fade-in
     banned: float  # seconds left
     ban: float  # the length of the last
@@ -39,8 +41,8 @@ class Trust(Struct):
 
     saved = (
         *("model_error", "prior_error", "usual_prior_error", "scored", "tracking_error"),
-        *("overshoot", "effort", "usual_tracking_error", "untrusted", "credit", "banned", "ban"),
-        *("paused", "earned", "share"),
+        *("overshoot", "effort", "usual_tracking_error", "untrusted", "upset", "credit"),
+        *("banned", "ban", "paused", "earned", "share"),
     )
 
 
@@ -79,7 +81,10 @@ def score_tracking(
     trust: Trust, error: float, correction: float, dt: float, excitation: float
 ) -> bool:
     """Learn the usual error while there is no correction. Returns whether one was just banned."""
-    harm, trust.paused = does_harm(trust, error, correction, dt), False
+    # A real load or push upsets the loop as much when it is taken over. A false one upset nothing.
+    trust.upset += (1e-30 - trust.upset) * dt / (dt + _RINGING)
+    harm = does_harm(trust, error, correction, dt) and trust.tracking_error > 4.0 * trust.upset
+    trust.paused = False
     if trust.share == 0.0:
         trust.untrusted = min(trust.untrusted + excitation + 1e-20, _HABIT)
         usual = min(excitation / trust.untrusted, 1.0)
@@ -94,21 +99,31 @@ def score_tracking(
 
 @routine
 def yield_to_contact(
-    trust: Trust, error: float, correction: float, offered: float, dt: float
+    trust: Trust, error: float, correction: float, offered: float, loaded: bool, dt: float
 ) -> None:
-    """A contact is not the model's fault, so harm only pauses it, until it would help."""
-    harm = does_harm(trust, error, correction, dt)
+    """A contact is not the model's fault, and an integrator would ring if the correction went.
+
+    Only one that is in doubt pauses, until it would help: it has lately been banned, or is `loaded`
+    with a payload that may be gone.
+    """
+    harm = does_harm(trust, error, correction, dt) and (loaded or trust.ban > 0.0)
+    trust.upset = max(trust.upset, trust.tracking_error)
     trust.paused = (harm or trust.paused != 0) and error * offered < 0.0
 
 
 @routine
-def fade(trust: Trust, deviation: float, usable: bool, dt: float) -> None:
-    """Move `share` towards what has been earned. `deviation` is the model's predictive one."""
+def fade(trust: Trust, deviation: float, usable: bool, checked: bool, dt: float) -> None:
+    """Move `share` towards what has been earned. `deviation` is the model's predictive one.
+
+    A correction that merely cannot be `checked` goes slowly, so that an integrator can take over.
+    """
     # Sure while the model expects under half of the prior's usual error; unsure from all of it.
     sure, goal = 2.0 - 2.0 * deviation / np.sqrt(trust.usual_prior_error), 0.0
     if usable and sure > 0 and trust.banned == 0.0:
         goal = min((trust.credit - _PROBATION) / _FADE_IN, sure)
     earned, quickest, trust.banned = trust.earned, dt / _FADE_OUT, max(trust.banned - dt, 0.0)
+    if not checked:
+        goal = min(goal, earned - dt / _HANDING_OVER)
     trust.earned = min(max(goal, earned - quickest, 0.0), earned + dt / _FADE_IN, 1.0)
     goal = 0.0 if trust.paused else trust.earned
     trust.share = min(max(goal, trust.share - quickest), trust.share + quickest)

@@ -24,7 +24,7 @@ class Compensator:
 
     The correction starts at zero, and fades in on each joint once the model has predicted that
     joint's torque better than the prior. It fades out where the model does worse or is unsure,
-    and when `model.step` stops getting good samples. This is no certified safety function.
+    and when `model.step` gets no good samples for long. This is no certified safety function.
 
     Args:
         model: Keep calling its `step` with each measurement, even if it is frozen.
@@ -33,6 +33,7 @@ class Compensator:
             UR's do. The result then leaves that out. Measured torque must still include it.
         rate: The fastest that it may change [Nm/s or N/s]; by default, `limit` in 50 ms.
         timeout: Seconds without a good sample, and at least three periods, before it fades out.
+            Until then it goes on along the desired motion, which keeps a blind arm near its path.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Compensator:
         adds_gravity: bool = False,
         *,
         rate: ArrayLike | None = None,
-        timeout: float = 0.05,
+        timeout: float = 10.0,
     ) -> None:
         if not isinstance(model, ArmModel):
             raise InputError(f"model must be an ArmModel, not {type(model).__name__}")
@@ -93,8 +94,9 @@ class Compensator:
         blend, guide = state.pop("blend"), state.pop("guide")
         vars(self).update(state)
         self._start()
-        self._blend.restore(blend)
-        self._guide.restore(guide)
+        for struct, saved in (self._blend, blend), (self._guide, guide):
+            if saved.keys() == struct.state().keys():  # another release's earns its trust again
+                struct.restore(saved)
 
     def torque(
         self,

@@ -88,12 +88,15 @@ def test_size_and_rate_are_limited_for_each_joint(learned):
     np.testing.assert_allclose(np.abs(np.diff(given, axis=0)).max(axis=0), rate * DT)
 
 
-@pytest.mark.parametrize("measure", [None, lambda q, *_: q * np.nan])
-def test_stale_data_falls_back_to_the_prior_until_it_returns(trusted, measure):
-    given, perfect = drive(*trusted, 10, 10.5, measure=measure)
-    np.testing.assert_allclose(given[:20], perfect[:20], atol=0.2)
-    np.testing.assert_allclose(given[100:], 0, atol=1e-12)
-    given, perfect = drive(*trusted, 10.5, 12)
+@pytest.mark.parametrize(("measure", "ticks"), [(None, 250), (lambda q, *_: q * np.nan, 25)])
+def test_it_rides_through_a_gap_or_a_glitch_and_then_falls_back(learned, measure, ticks):
+    model = copy.deepcopy(learned)
+    compensator = edgeelm.Compensator(model, 20, timeout=0.5)
+    drive(model, compensator, 8, 10)
+    given, perfect = drive(model, compensator, 10, 11.2, measure=measure)
+    np.testing.assert_allclose(given[: ticks - 5], perfect[: ticks - 5], atol=0.2)
+    np.testing.assert_allclose(given[ticks + 270 :], 0, atol=1e-12)
+    given, perfect = drive(model, compensator, 11.2, 12.7)
     np.testing.assert_allclose(given[-100:], perfect[-100:], atol=0.2)
 
 
@@ -155,11 +158,21 @@ def test_a_copy_goes_on_exactly_as_the_original(trusted, duplicate):
 def test_a_shallow_copy_shares_the_model_but_not_the_trust(trusted):
     model, compensator = trusted
     twin = copy.copy(compensator)
-    drive(model, twin, 10, 10.5, measure=None)
+    drive(model, twin, 20.1, 20.7, measure=None)  # which is past the timeout
     assert not twin.trust.any()
     assert compensator.trust.all()
-    drive(model, twin, 10.5, 12)
+    drive(model, twin, 20.7, 22)
     assert twin.trust.all()
+
+
+def test_a_pickle_with_other_state_keeps_its_model_and_earns_trust_again(trusted):
+    state = copy.deepcopy(trusted[1].__getstate__())
+    del state["blend"]["turn"]
+    compensator = object.__new__(edgeelm.Compensator)
+    compensator.__setstate__(state | {"_model": trusted[0]})
+    assert not compensator.trust.any()
+    drive(trusted[0], compensator, 10, 12)
+    assert (compensator.trust == 1).all()
 
 
 def test_a_wild_acceleration_gives_no_wild_torque(learned):
@@ -172,6 +185,6 @@ def test_a_wild_acceleration_gives_no_wild_torque(learned):
 def test_trust_falls_during_a_fault_and_returns_after_it(trusted):
     given, _ = drive(*trusted, 10, 11, measure=lambda *x: [32767.0, needed(*x)[1]], noise=0)
     assert not trusted[1].trust.any()
-    np.testing.assert_allclose(given[100:], 0, atol=1e-12)
+    np.testing.assert_allclose(given[300:], 0, atol=1e-12)
     given, perfect = drive(*trusted, 11, 13)
     np.testing.assert_allclose(given[-100:], perfect[-100:], atol=0.2)
