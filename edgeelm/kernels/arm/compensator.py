@@ -22,14 +22,22 @@ from edgeelm.kernels.arm.friction_trim import (
     follow,
     learn_trim,
     relax,
+    slowness,
     trimmed_inertia,
 )
 from edgeelm.kernels.arm.inverse_dynamics import inertia_diagonal
+from edgeelm.kernels.arm.payload_estimation import WELL_KNOWN
 from edgeelm.kernels.arm.rows import qd_of, qdd_of, tau_of
 from edgeelm.kernels.arm.savitzky_golay import is_plausible
 from edgeelm.kernels.arm.step import torque
 from edgeelm.kernels.arm.supervisor_state import CHECKING, CONTACT, FAULT, SLIPPING, UNREADABLE
-from edgeelm.kernels.arm.tracking_trim import TrackingTrim, learn_lags, steadying, within
+from edgeelm.kernels.arm.tracking_trim import (
+    TrackingTrim,
+    anticipation,
+    learn_lags,
+    steadying,
+    within,
+)
 from edgeelm.kernels.arm.trust import Trust, fade, score_torque, score_tracking, yield_to_contact
 from edgeelm.kernels.rls.learner import deviations
 from edgeelm.kernels.rls.small_regression import forget, predict
@@ -43,6 +51,7 @@ _CREEPING = 0.005  # which is read at no less than this: slower samples are too 
 _AVERAGING = 0.002  # the trim learns by turns, so the samples between are averaged [s]
 _FRICTION_PLAYS = 3  # the model's hysteresis scales that stand for friction
 _QUICK_SHARE = 0.5  # of the friction, so that what reacts to the sensors cannot move a joint alone
+_HURRY = 0.1  # a new load or network fades in sooner than in `torque`, which has no rate limit [s]
 _LEAST_SLIP, _SLIP_SIGMAS = 3e-4, 6.0  # between position and integrated speed [rad or m]
 _GLITCH = 0.05  # unreadable torques are ridden through for this long [s]
 LONGEST_TICK = 0.05  # a caller that stalled gets no larger a step than this allows [s]
@@ -199,7 +208,14 @@ def _take_sample(blend: Blend, arm: ArmCore, dt: float) -> None:
             score_torque(trust, within(needed, most), within(joint.offered, most), dt, excitation)
             banned = score_tracking(trust, error, joint.correction, dt, excitation)
             if trust.share == 1.0:
-                learn_lags(joint.tracking, error, joint.speed, qdd_of(arm.wanted, n)[j], dt)
+                learn_lags(
+                    joint.tracking,
+                    error,
+                    joint.speed,
+                    qdd_of(arm.wanted, n)[j],
+                    np.sqrt(trust.usual_prior_error),
+                    dt,
+                )
         if banned or undone:
             forget(joint.trim.fit)
 
@@ -214,6 +230,19 @@ def _relax_model(arm: ArmCore, dt: float) -> None:
             for scale in range(_FRICTION_PLAYS):
                 state = shift(signals, 2 * n + (1 + scale) * n_axes + axis)
                 state[0] = state[0] * (1.0 - dt / RELAXING) if abs(state[0]) > 1e-6 else 0.0
+
+
+@routine
+def _reaction(joint: JointBlend, arm: ArmCore, j: int) -> float:
+    """The part of joint j's correction that answers to its latest samples."""
+    payload, measured = arm.payload, arm.measured.row
+    roughness = 1.0 - payload.excitation / WELL_KNOWN if payload.active else 0.0
+    doubt, reaction = max(slowness(joint.speed), roughness), disturbance(joint.observer)
+    if doubt > 0.0:
+        error, rate = wrapped(arm.wanted[j] - measured[j]), joint.speed - qd_of(measured, arm.n)[j]
+        back = steadying(joint.tracking, error, rate, joint.speed, arm.window.period)
+        reaction += doubt * joint.inertia * back
+    return reaction
 
 
 @routine
@@ -241,22 +270,18 @@ def _offer(blend: Blend, arm: ArmCore, watched: bool, dt: float) -> None:
         if abs(qd[j]) < _STILL:
             relax(terms, dt)
         qd[j] = joint.speed
+        arm.desired.offset[j] *= _HURRY / (_HURRY + dt)
         usual = np.sqrt(joint.trust.usual_prior_error)
         trim = within(predict(joint.trim.fit, terms), 2.0 * usual)
         model = arm.desired.torque[j] - blend.firmware.joints[j].gravity
-        joint.offered = model + trim + joint.tracking.lead * joint.inertia * qdd[j] - joint.prior
+        ahead = anticipation(
+            joint.tracking, arm.desired.torque[j] + trim, qdd[j], joint.inertia, dt
+        )
+        joint.offered = model + trim + ahead - joint.prior
         if watched and abs(joint.speed) >= _STILL:
-            # These answer to sensors that may be wrong, and so stay below what the model gains.
-            friction = arm.supervisor.statistics.friction[j] + abs(trim)
-            quick = disturbance(joint.observer) + steadying(
-                joint.tracking,
-                wrapped(arm.wanted[j] - arm.measured.row[j]),
-                joint.speed - qd_of(arm.measured.row, n)[j],
-                joint.speed,
-                joint.inertia,
-                arm.window.period,
-            )
-            joint.offered += within(quick, _QUICK_SHARE * min(friction, usual))
+            # The sensors may be wrong, so this stays below what the model gains.
+            friction = min(arm.supervisor.statistics.friction[j] + abs(trim), usual)
+            joint.offered += within(_reaction(joint, arm, j), _QUICK_SHARE * friction)
 
 
 @routine
