@@ -33,7 +33,6 @@ def plain(scenario, seconds):
 def test_it_learns_feels_a_push_and_carries_a_payload(robot, has_file):
     events = [sim.Push(at=32, force=[6, 0, 8]), sim.Payload(at=35, kg=2)]
     scenario = sim.Scenario(robot, motion=[sim.Motion("wander", 60)], events=events)
-    scenario = sim.variant(scenario, "gentle")  # where friction sticks, two seconds vary twofold
     (simulation, learning), baseline = loop(scenario, has_file), plain(scenario, 32)
     errors = each_second(simulation, learning, 32)
     assert (errors < 1.2 * baseline).all()
