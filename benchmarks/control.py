@@ -10,7 +10,6 @@ import copy
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,6 @@ from mujoco_plant import MujocoPlant, MujocoTrueModel
 
 import edgeelm
 import edgeelm_sim as sim
-from edgeelm.models.arm import refit, refit_process
 
 LEARNING, TEST = 60, 15  # seconds of each, the test once smooth and once stop-and-go
 MOTION = [
@@ -34,11 +32,13 @@ VENDOR_FILES = {"UR10e": "ur10e/vendor.xml", "TX40": "tx40/robot.urdf"}
 Build = Callable[[sim.Simulation], sim.Controller]
 
 
-def grow_here(job: refit_process.RefitJob | None, finish=bool) -> Future:
-    """Stands in for the worker process, with the same result, so that CPU time counts growth."""
-    future, result = Future(), job and refit.grow(job)
-    future.set_result(result and finish(result))
-    return future
+def learning(
+    simulation: sim.Simulation, model: edgeelm.ArmModel | None = None, *, integral: float = 0.0
+) -> sim.Learning:
+    """A learner that waits for its refits, so that a busy machine changes nothing."""
+    controller = sim.Learning(simulation, model, integral=integral)
+    controller.model.postpone_growth(lambda running: False)
+    return controller
 
 
 def header(title: str, columns: Sequence[str]) -> None:
@@ -89,7 +89,7 @@ def tracking(only: Sequence[str]) -> None:
         by_rival = itertools.groupby(tried, lambda pair: pair[0])
         rivals = [np.min([errors for _, errors in group], axis=0) for _, group in by_rival]
         own = score(start, own_model)
-        ours = [score(start, partial(sim.Learning, integral=i)) for i in (0.0, INTEGRAL)]
+        ours = [score(start, partial(learning, integral=i)) for i in (0.0, INTEGRAL)]
         over_best = np.min(ours, axis=0) / np.min(rivals, axis=0)
         row(name, [*(each[0] for each in (*rivals, own, *ours)), ours[0][0] / own[0], *over_best])
 
@@ -106,7 +106,7 @@ def tuning(_: Sequence[str]) -> None:
             partial(sim.SlotineLi, friction_speed=0.002),
             {"rate": (7, 10, 14, 20), "integral": (0.0, 0.25, 0.5)},
         ),
-        ("edgeelm", sim.Learning, {"integral": (0.25, 0.5, 1.0)}),
+        ("edgeelm", learning, {"integral": (0.25, 0.5, 1.0)}),
     ]
     header("controller", ["settings", "RMS error [mrad]: smooth, stop-and-go"])
     for name, build, grid in grids:
@@ -118,15 +118,18 @@ def tuning(_: Sequence[str]) -> None:
 def trained(scenario: sim.Scenario, has_file: bool = True) -> sim.Learning:
     simulation = sim.Simulation(scenario, seed=SEED)
     model = edgeelm.ArmModel(len(simulation.arm.names), simulation.arm.path if has_file else None)
-    controller = sim.Learning(simulation, model)
+    controller = learning(simulation, model)
     simulation.run(controller, LEARNING)
     return controller
 
 
-def resumed(learned: sim.Learning, simulation: sim.Simulation) -> sim.Learning:
+def resumed(
+    learned: sim.Learning, simulation: sim.Simulation, integral: float = 0.0
+) -> sim.Learning:
     """A copy of a controller's model and compensator, on another run."""
-    controller = sim.Learning(simulation, learned.model)
-    controller.model, controller.compensator = copy.deepcopy((learned.model, learned.compensator))
+    model, compensator = copy.deepcopy((learned.model, learned.compensator))
+    controller = learning(simulation, model, integral=integral)
+    controller.compensator = compensator
     return controller
 
 
@@ -234,7 +237,6 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--plants", nargs="+", default=(), help="only these, by name")
     arguments = parser.parse_args()
-    refit_process.submit = grow_here
     for name in arguments.parts:
         parts[name](arguments.plants)
 

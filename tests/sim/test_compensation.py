@@ -24,6 +24,7 @@ def run(variant, build, seconds=None, **settings):
 def learned():
     simulation = start("sticking")
     controller = sim.Learning(simulation)
+    controller.model.postpone_growth(lambda running: False)  # whatever the machine's load
     return controller, simulation.run(controller)
 
 
@@ -52,15 +53,21 @@ def test_gravity_that_the_firmware_adds_unannounced_does_no_harm(learned):
     assert ours.rms_error() < 1.1 * run("adds_gravity", sim.GravityPD, 25).rms_error()
 
 
-@pytest.mark.parametrize("integral", [0, 0.5])
-def test_announced_it_costs_nothing(learned, integral):
-    def error(variant):
-        simulation = start(variant, seed=1)
-        controller = resumed(learned, variant == "adds_gravity")(simulation)
-        controller.feedback = sim.Feedback(simulation, integral=integral)
-        return simulation.run(controller, 30).rms_error(18)
+def late_error(variant, build, integral=0):
+    simulation = start(variant, seed=1)
+    controller = build(simulation)
+    controller.feedback = sim.Feedback(simulation, integral=integral)
+    return simulation.run(controller, 30).rms_error(18)
 
-    assert error("adds_gravity") < 1.3 * error("sticking")
+
+def test_announced_it_tracks_as_well_as_the_true_model(learned):
+    ours = late_error("adds_gravity", resumed(learned, adds_gravity=True))
+    assert ours < 1.2 * late_error("adds_gravity", sim.TrueModel)
+
+
+def test_announced_it_costs_a_pid_loop_nothing(learned):
+    ours = late_error("adds_gravity", resumed(learned, adds_gravity=True), 0.5)
+    assert ours < 1.3 * late_error("sticking", resumed(learned, adds_gravity=False), 0.5)
 
 
 def test_the_feedback_shows_the_friction_that_a_link_sensor_hides():

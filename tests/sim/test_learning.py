@@ -19,6 +19,7 @@ def each_second(simulation, controller, seconds):
 def loop(scenario, has_file=True):
     simulation = sim.Simulation(scenario)
     model = edgeelm.ArmModel(len(simulation.arm.names), simulation.arm.path if has_file else None)
+    model.postpone_growth(lambda running: False)  # so that a busy machine changes nothing
     return simulation, sim.Learning(simulation, model)
 
 
@@ -38,10 +39,10 @@ def test_it_learns_feels_a_push_and_carries_a_payload(robot, has_file):
     assert (errors < 1.2 * baseline).all()
     assert errors[-10:].mean() < baseline[-10:].mean() / 20
     assert learning.model.contacts == 0
-    simulation.run(learning, 0.031)
-    assert learning.model.contact.time == pytest.approx(32, abs=0.015)
-    simulation.run(learning, 4.969)
-    assert simulation.run(learning, 2).rms_error(motor=True) < 2 * errors[-10:].mean()
+    simulation.run(learning, 0.05)  # the gears' twist delays what the motors feel
+    assert 32 <= learning.model.contact.time < 32.03
+    simulation.run(learning, 4.95)
+    assert simulation.run(learning, 2).rms_error(motor=True) < 1.5 * errors[-10:].mean()
     assert learning.model.contacts == 1
 
 

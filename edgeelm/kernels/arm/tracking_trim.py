@@ -52,7 +52,7 @@ def learn_lags(
     error = within(error - trim.latency * qd, _LARGE_ERROR)
     change = error * qd / (qd * qd + _BRISK_SPEED**2) * dt / _LATENCY_MEMORY
     trim.latency = within(trim.latency + change, _LONGEST_LAG)
-    step = dt if error > 0.0 else -dt
+    step = np.sign(error) * dt
     change = within(qdd / _BRISK_ACCELERATION, 1.0) * _LEAD_RATE * step
     trim.lead = within(trim.lead + change, _MOST_LEAD)
     change = within(trim.slope / (usual + 1e-9), 1.0) * _DELAY_RATE * dt * step
