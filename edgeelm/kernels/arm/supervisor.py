@@ -203,12 +203,15 @@ def _watch_drift(arm: ArmCore, dt: float, excitation: float) -> None:
 def _is_settling(arm: ArmCore) -> bool:
     """Whether a new load's first estimate, made while it was being lifted, is merely rough."""
     payload, statistics = arm.payload, arm.supervisor.statistics
-    if not payload.active or payload.excitation > 0.5 * WELL_KNOWN:
+    # An alarm on its heels comes of that too, and would keep it from being refined.
+    alarmed = arm.supervisor.alarmed != 0
+    if not payload.active or payload.excitation > (0.05 if alarmed else 0.5) * WELL_KNOWN:
         return False
     left = whole = 0.0
     for j in range(arm.n):
         variance = row_of(statistics, statistics.variance, RAW)[j]
-        left += row_of(statistics, statistics.smoothed, BRIEF)[j] ** 2 / variance
+        lasting = row_of(statistics, statistics.smoothed, LONG)[j] ** 2 if alarmed else 0.0
+        left += max(row_of(statistics, statistics.smoothed, BRIEF)[j] ** 2, lasting) / variance
         whole += carried(payload, j) ** 2 / variance
     return left < _ROUGH * whole
 
@@ -279,7 +282,9 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     if supervisor.provisional and arm.undo.vote > _CLEAR_VOTE:
         end_trial(arm, False)
         return False
-    if weighs and not supervisor.alarmed and not supervisor.rest.parked and _is_settling(arm):
+    if weighs and not supervisor.rest.parked and _is_settling(arm):
+        if supervisor.alarmed:
+            explain_away(arm)
         follow_external(arm, 0.0, dt)
         _track_payload(arm, dt, excitation)
         supervisor.state_code = next_state(supervisor)
