@@ -1,11 +1,13 @@
 """Frozen test nMSE on ten real arms, beside the best rival on each. Needs EDGEELM_DATA.
 
-`python benchmarks/arm_accuracy.py [PART..]`, of: rivals, fits, seeds, streams, poor, payload.
+`python benchmarks/arm_accuracy.py [PART..]`, of: rivals, fits, seeds, streams, live, poor, payload.
 The rivals take some minutes the first time, and are then remembered.
 """
 
 import sys
 import warnings
+from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 from arm_logs import ARMS, fit, print_table, read, remembered, robot_file
@@ -83,6 +85,22 @@ def streams():
     print_table(["", "streamed from nothing", "after a minute at a standstill"], rows)
 
 
+def live():
+    """A frozen model's own `step`, which sees no later sample. Neither call is given qdd."""
+    rows = []
+    for arm, title in ARMS.items():
+        log, test = (replace(read(arm, part), qdd=None) for part in ("train", "test"))
+        model = fit(log, robot_file(arm)).freeze()
+        frozen, stepped = score(model, test), []
+        for t, q, tau, qd in zip_longest(
+            test.t, test.q, test.tau, [] if test.qd is None else test.qd
+        ):
+            stepped.append(model.step(t, q, tau, qd))
+        error = nmse(np.array(stepped), test.tau)
+        rows.append([title, figure(frozen), figure(error), f"{error / frozen:.2f}"])
+    print_table(["", "`predict`", "`step`", "ratio"], rows)
+
+
 def poor():
     """Our nMSE over linear ridge's, where there is little to learn."""
     rows, rng = [], np.random.default_rng(0)
@@ -122,6 +140,6 @@ def payload():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (rivals, fits, seeds, streams, poor, payload)}
+    parts = {part.__name__: part for part in (rivals, fits, seeds, streams, live, poor, payload)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -16,6 +16,7 @@ from edgeelm.models.arm.conventions import departures
 from edgeelm.models.arm.external import felt_along
 from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.motion.view import MOVED
+from edgeelm.models.scores import nmse
 from edgeelm.models.transfer import Transfer, transfer
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_order import from_the_base
@@ -141,7 +142,8 @@ class ArmCourse(Course):
     def test(self, model: ArmModel, path: Path) -> dict[str, Any]:
         log = _read([path], self.request.columns, model)
         self._trial = Trial(log, _predict(model, log, path))
-        return errors(model, self._trial.predicted, np.asarray(log.tau))
+        live, measured = _predict(model, log, path, live=True), np.asarray(log.tau)
+        return errors(model, self._trial.predicted, measured) | {"live_nmse": nmse(live, measured)}
 
     def verdict(
         self, model: ArmModel, held_out: np.ndarray | None, figures: dict[str, Any]
@@ -190,5 +192,5 @@ def predict_external(
     return names, np.hstack([_predict(model, log, path), felt])
 
 
-def _predict(model: ArmModel, log: JointLog, path: Path) -> np.ndarray:
-    return model.predict_run(_recording_for(model, replace(log, tau=None), path))
+def _predict(model: ArmModel, log: JointLog, path: Path, live: bool = False) -> np.ndarray:
+    return model.predict_run(_recording_for(model, replace(log, tau=None), path), live)

@@ -7,6 +7,7 @@ learner is given the sample from half a window ago, torque and all.
 
 import numpy as np
 
+from edgeelm.kernels.arm.acceleration_lead import Lead, add_lead
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
 from edgeelm.kernels.arm.rows import prior_of, qd_of, qdd_of, row_size, tau_of, time_of
 from edgeelm.kernels.runtime.compiler import kernel, routine
@@ -40,19 +41,27 @@ class Window(Struct):
     unusual: bool  # set by the caller while the signal is not as it is in sound motion
     slope: Doubles
     curvature: Doubles
+    lead: Lead
 
     saved = (
         *("has_speed", "has_acceleration", "rows", "newest", "count", "period", "periods"),
-        *("reach", "smoothing", "noise", "fits"),
+        *("reach", "smoothing", "noise", "fits", "lead"),
     )
 
     def __init__(self, n: int, most_reach: int = MOST_REACH) -> None:
         super().__init__(n=n, stride=padded(5 * n + 1), period=0.01, reach=2)
         self.slots, self.rows = 2 * most_reach + 1, zeros((2 * most_reach + 1, 5 * n + 1))
         self.slope, self.curvature = zeros((2, n))
+        self.lead = Lead(n)
 
     def limits(self) -> dict[str, int]:
         return {"newest": self.slots - 1, "count": self.slots, "reach": self.slots // 2}
+
+    def go_on_from(self, other: "Window") -> None:
+        """Take over what another has learned of the signals, but none of its rows."""
+        for field in "has_speed", "period", "smoothing", "noise", "fits":
+            setattr(self, field, getattr(other, field))
+        self.lead.restore(other.lead.state())
 
     @property
     def latest(self) -> np.ndarray:
@@ -244,7 +253,12 @@ def push(window: Window, row: Doubles, now: Doubles, delayed: Doubles) -> bool:
         for j in range(n):
             window.curvature[j] = 0.0
             window.slope[j] *= not window.has_speed
-    complete(window, row, time_of(row, n) - time_of(middle, n), now)
+        window.lead.waited = 0
+    ahead = time_of(row, n) - time_of(middle, n)
+    complete(window, row, ahead, now)
+    if full and not window.has_acceleration:
+        ahead *= window.has_speed  # only then is the curvature a jerk
+        add_lead(window.lead, qdd_of(now, n), window.curvature, ahead, window.reach, n)
     if not full or widened:  # after widening, the middle is the one already learned
         return False
     complete(window, middle, 0.0, delayed)
@@ -299,3 +313,13 @@ def derive_rows(window: Window, rows: np.ndarray, period: float, usable: np.ndar
     for k in range(total):
         for i in range(size):
             rows[usable[k], i] = kept[k, i]
+
+
+@kernel(nogil=True)
+def push_rows(window: Window, rows: np.ndarray, room: np.ndarray) -> None:
+    """Complete a log's plausible rows in place, each from earlier ones only. `room` is two rows."""
+    for r in range(len(rows)):
+        if is_plausible(pointer(rows[r]), window.n):
+            push(window, pointer(rows[r]), pointer(room[0]), pointer(room[1]))
+            for i in range(row_size(window.n)):
+                rows[r, i] = room[0, i]

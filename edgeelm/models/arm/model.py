@@ -170,14 +170,14 @@ class ArmModel(ArmSimulation):
         """
         return self.predict_run(CheckedLog(self.n_joints, t, q, None, qd, qdd, prior).screened())
 
-    def predict_run(self, log: CheckedLog) -> np.ndarray:
-        """`predict` on a checked log, whose torques are not read."""
+    def predict_run(self, log: CheckedLog, live: bool = False) -> np.ndarray:
+        """`predict` on a checked log, whose torques are not read; or, `live`, as `step` would."""
         self._input_buffers.check_prior(log.given[2])
         track = Track(self.n_joints, self.core.n_signals)
         result = np.full((len(log), self.n_joints), np.nan)
-        for where, rows in log.completed(self.core.window):
+        for where, rows in (log.live if live else log.completed)(self.core.window):
             kernels.predict_rows(self.core, track, rows, result[where])
-        return log.later(result, self.delay)
+        return result if live else log.later(result, self.delay)
 
     def fit(
         self,

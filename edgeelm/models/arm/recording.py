@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
-from edgeelm.kernels.arm.savitzky_golay import Window, derive_rows
+from edgeelm.kernels.arm.savitzky_golay import Window, derive_rows, push_rows
 from edgeelm.models import checks
 from edgeelm.models.motion.gravity import is_in_turns
 from edgeelm.models.motion.repairs import is_unmeasured, repaired
@@ -150,13 +150,24 @@ class CheckedLog:
             rows[:, -1] = self._t[wide]
             yield slice(start, stop), rows, slice(start - wide.start, stop - wide.start)
 
-    def completed(self, learned: Window) -> Iterator[tuple[slice, np.ndarray]]:
-        """Stretches of kernel rows with qd and qdd filled in, smoothed as they were in learning."""
+    def _window(self, learned: Window) -> Window:
+        """An empty one that smooths as `learned` does, if that had the same signal."""
         window = Window(self._n)
         window.has_speed, window.has_acceleration = self.given[:2]
         if window.has_speed == learned.has_speed:
-            window.smoothing = learned.smoothing
-        deriving = not all(self.given[:2])
+            window.go_on_from(learned)
+        return window
+
+    def live(self, learned: Window) -> Iterator[tuple[slice, np.ndarray]]:
+        """`completed`, but from earlier rows only, as in `step`."""
+        window = self._window(learned)
+        for where, rows, _ in self.pieces():
+            push_rows(window, rows, np.empty((2, rows.shape[1])))
+            yield where, rows
+
+    def completed(self, learned: Window) -> Iterator[tuple[slice, np.ndarray]]:
+        """Stretches of kernel rows with qd and qdd filled in, smoothed as they were in learning."""
+        window, deriving = self._window(learned), not all(self.given[:2])
         for where, rows, wanted in self.pieces(
             margin=512 * (deriving or self._repeats is not None)
         ):

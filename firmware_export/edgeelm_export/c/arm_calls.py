@@ -47,8 +47,8 @@ def settle_on_board(model: Any, most_reach: int) -> None:
     """Begin a new run, with a window of this reach, counts of zero, and no refits."""
     arm = model.core
     learned, arm.window = arm.window, Window(arm.n, most_reach)
-    for field in "has_speed", "has_acceleration", "period", "smoothing", "noise", "fits":
-        setattr(arm.window, field, getattr(learned, field))
+    arm.window.go_on_from(learned)
+    arm.window.has_acceleration = learned.has_acceleration
     arm.unreadable = arm.outlier_gate.skipped = arm.supervisor.contact.count = 0
     arm.poll_at_time = arm.poll_at_excitation = math.inf
     for track in arm.measured, arm.delayed, arm.desired:
