@@ -1,4 +1,4 @@
-"""Replay error of twins on real arms: `python benchmarks/twin.py [arms] [sysid]`.
+"""Replay error of twins on real arms: `python benchmarks/twin.py [arms] [picture] [sysid]`.
 
 Needs EDGEELM_DATA. `mujoco.sysid` needs the extra `peers` and some minutes, and is then remembered.
 """
@@ -14,28 +14,46 @@ from pathlib import Path
 import mujoco
 import numpy as np
 from arm_logs import ARMS, DATA, fit, print_table, read, remembered, robot_file
-from replay import SECONDS, STEP, in_mujoco, stretches
+from scipy.signal import savgol_filter
 
-from edgeelm.robot.twin.document import twin_document
+from edgeelm.report.replay import replays
 from edgeelm.robot.urdf_mjcf import read_chain
 from edgeelm_export import export_twin
+from edgeelm_sim.replay import SECONDS, STEP, as_stated, in_mujoco, stretches
+
+SIGNALS = "t", "q", "qd", "tau"
+mujoco.set_mju_user_warning(lambda _: None)  # or each divergence is written to a file here
 
 
 def vendors(arm):
     return DATA / arm / "vendor.xml" if arm == "ur10e" else robot_file(arm)
 
 
-def replayed(text, names, tests, joints=None, offsets=0.0):
-    """The error of an MJCF in stock MuJoCo. `joints` maps the log's columns to the file's."""
-    model = mujoco.MjModel.from_xml_string(text)
-    places = [model.joint(name).id for name in names]
-    if joints is None:
-        return tests.error(in_mujoco(model, tests, places))
+def held_out(arm):
+    """Stretches of the test log. Missing speeds come from 20 ms of positions."""
+    log = read(arm, "test")
+    if log.qd is None:
+        period = np.median(np.diff(log.t))
+        window = max(5, int(0.02 / period) | 1)
+        log = replace(log, qd=savgol_filter(log.q, window, 2, deriv=1, delta=period, axis=0))
+    return stretches(log)
+
+
+def replayed(path, twin, tests, offsets=0.0):
+    """A twin's paths in stock MuJoCo, in the log's coordinates."""
+    model, joints = mujoco.MjModel.from_xml_path(str(path)), twin.joints
     q, qd, _ = joints.motion(tests.q, tests.qd, tests.qd)
-    ends = in_mujoco(
-        model, tests._replace(q=q, qd=qd, tau=joints.torque(tests.tau - offsets)), places
-    )
-    return tests.error((ends - joints.zero) @ np.linalg.inv(joints.matrix).T)
+    given = tests._replace(q=q, qd=qd, tau=joints.torque(tests.tau - offsets))
+    paths = in_mujoco(model, given, twin.chain.names)
+    return (paths - joints.zero) @ np.linalg.inv(joints.matrix).T
+
+
+def as_shipped(arm, names, tests):
+    """The paths of the robot file as it is, which says nothing unless it has masses."""
+    if (path := vendors(arm)).suffix == ".xml":
+        return in_mujoco(mujoco.MjModel.from_xml_path(str(path)), tests, names)
+    stated = read_chain(path, len(names))
+    return None if stated.inertia is None else in_mujoco(as_stated(stated), tests, names)
 
 
 def figure(mrad):
@@ -45,37 +63,35 @@ def figure(mrad):
 def arms(folder):
     rows = []
     for arm in filter(vendors, ARMS):
-        tests, model = stretches(read(arm, "test")), fit(read(arm, "train"), vendors(arm))
+        tests, model = held_out(arm), fit(read(arm, "train"), vendors(arm))
         path, twin, _ = export_twin(model, folder / arm)
-        stated, names = read_chain(vendors(arm), model.n_joints), twin.chain.names
-        own = None  # the file as it is, which says nothing unless it has masses
-        if vendors(arm).suffix == ".xml":
-            own = replayed(vendors(arm).read_text(), names, tests)
-        elif stated.inertia is not None:
-            own = replayed(as_stated(stated), names, tests)
-        errors = [
-            own,
-            tests.error(tests.q + SECONDS * tests.qd),
-            replayed(path.read_text(), names, tests, twin.joints),
-            replayed(path.read_text(), names, tests, twin.joints, twin.offsets),
-            tests.error(model.rollout(tests.q, tests.qd, tests.tau, STEP)[0][:, -1]),
+        paths = [
+            as_shipped(arm, twin.chain.names, tests),
+            (tests.q + SECONDS * tests.qd)[:, None],
+            replayed(path, twin, tests),
+            replayed(path, twin, tests, twin.offsets),
+            model.rollout(tests.q, tests.qd, tests.tau, STEP)[0],
         ]
+        errors = (None if each is None else tests.error(each) for each in paths)
         shares = (f"{np.nanmedian(each):.1%}" for each in (twin.explained, twin.model_explained))
-        rows.append(
-            [
-                ARMS[arm],
-                *map(figure, errors),
-                *shares,
-            ]
-        )
+        rows.append([ARMS[arm], *map(figure, errors), *shares])
     header = ["its file", "constant speed", "twin", "less offsets", "`rollout`"]
     print_table(["", *header, "twin explains", "model explains"], rows)
 
 
-def as_stated(chain):
-    """A URDF's own values as MJCF. A link that it leaves without mass gets a milligram."""
-    speck = np.array([1e-6, 0, 0, 0, 1e-10, 0, 1e-10, 0, 0, 1e-10])
-    return twin_document(replace(chain, inertia=chain.inertia + speck), "mjcf", Path()).decode()
+def picture(folder):
+    """The README's: the UR10e's three large joints, over nine seconds of its test log."""
+    log, model = read("ur10e", "test"), fit(read("ur10e", "train"), vendors("ur10e"))
+    path, twin, _ = export_twin(model, folder)
+    rows = np.abs(log.t - log.t[0] - 10) < 4.5
+    tests = stretches(replace(log, **{x: getattr(log, x)[rows] for x in SIGNALS}), 24)
+    paths = {
+        "replayed in MuJoCo by the vendor's model": as_shipped("ur10e", twin.chain.names, tests),
+        "by edgeelm's twin": replayed(path, twin, tests),
+    }
+    names = "base", "shoulder", "elbow"
+    drawn = replays(names, tests.t - log.t[0], tests.path, paths)
+    (Path(__file__).parents[1] / "docs/images/twin.png").write_bytes(drawn.content)
 
 
 def cpu_seconds(*words):
@@ -90,12 +106,12 @@ def cpu_seconds(*words):
 def sysid(folder):
     from twin_sysid import sysid_history
 
-    log, tests, path = read("ur10e", "train"), stretches(read("ur10e", "test")), vendors("ur10e")
+    log, tests, path = read("ur10e", "train"), held_out("ur10e"), vendors("ur10e")
     for _ in range(2):  # the first time loads libraries and kernels, which sysid's clock leaves out
         start = time.process_time()
         written, twin, _ = export_twin(fit(log, path), folder)
         seconds = time.process_time() - start
-    error, model = replayed(written.read_text(), twin.chain.names, tests), folder / "arm.elm"
+    error, model = tests.error(replayed(written, twin, tests)), folder / "arm.elm"
     commands = cpu_seconds("learn", DATA / "ur10e/train.csv.gz", "--robot", path, "-o", model)
     commands += cpu_seconds("export", model, "--to", "mjcf", "-o", folder)
     history = remembered(sysid_history, "ur10e")
@@ -110,6 +126,6 @@ def sysid(folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["arms", "sysid"]:
+    for part in sys.argv[1:] or ["arms", "picture", "sysid"]:
         with tempfile.TemporaryDirectory() as scratch:
-            {"arms": arms, "sysid": sysid}[part](Path(scratch))
+            {"arms": arms, "picture": picture, "sysid": sysid}[part](Path(scratch))

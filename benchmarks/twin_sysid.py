@@ -6,7 +6,8 @@ import mujoco
 import numpy as np
 from arm_logs import DATA, read
 from mujoco import sysid
-from replay import STEP, STEPS, in_mujoco, stretches
+
+from edgeelm_sim.replay import STEP, STEPS, in_mujoco, stretches
 
 N_STRETCHES, MOST_SECONDS = 60, 600
 PATIENCE, LEAST_GAIN = 5, 0.002  # converged when this many iterations gain less than this share

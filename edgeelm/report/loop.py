@@ -68,10 +68,8 @@ def _plot_errors(ax: Axes, story: Story) -> None:
 
 
 def timeline(story: Story) -> Picture:
-    """Tracking error, trust, and the payload and contacts, against time."""
-    figure, (errors, trust, load) = figures.panels(3, 1, 2.0, sharex=True, height_ratios=[2, 1, 1])
-    _plot_errors(errors, story)
-    figures.label(errors, "tracking error [mrad]")
+    """Trust, and the payload and contacts, against time."""
+    figure, (trust, load) = figures.panels(2, 1, 1.5, sharex=True)
     trust.plot(story.t, story.trust, color=figures.PREDICTED, linewidth=0.8)
     figures.label(trust, "share of the model's correction that is applied, for each joint")
     load.plot(story.t, story.payload_kg, color=figures.MEASURED, label="held")
@@ -90,7 +88,7 @@ def timeline(story: Story) -> Picture:
     )
     load.legend(loc="upper left", ncols=3, frameon=False, fontsize=9)
     figures.label(load, "payload [kg]", "time [s]")
-    return figures.picture(figure, "Tracking error, trust and payload against time")
+    return figures.picture(figure, "Trust and payload against time")
 
 
 def _caption(story: Story, row: int) -> str:

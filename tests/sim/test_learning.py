@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -71,9 +72,12 @@ def test_the_demo_leaves_a_report_a_film_and_an_export(tmp_path):
     assert float(results["tracking"].split()[0]) < 0.5
     assert float(results["payload"].split()[0]) == pytest.approx(2, rel=0.05)
     assert results["push"].startswith("flagged")
-    assert (tmp_path / "demo.html").read_text().count("<img") == 2
+    assert (tmp_path / "demo.html").read_text().count("<img") == 3
     with Image.open(tmp_path / "demo.gif") as film:
         assert film.n_frames > 100
+    drift, stated = map(float, re.findall(r"([\d.]+) mrad off.* is (\d+)", results["twin"])[0])
+    assert drift < min(15, 0.1 * stated)
+    assert (tmp_path / "twin/robot.xml").exists()
     assert (tmp_path / "onnx/model.onnx").exists()
     assert edgeelm.load(tmp_path / "demo.elm").contacts == 1
 
