@@ -19,6 +19,7 @@ PLAUSIBLE = (1e8, 1e4, 1e6, 1e9)  # bounds on q, qd, qdd and the prior
 # Half a window lasts at least this long, and more for noisy sensors [s].
 LEAST_WITH_SPEED, LEAST_WITHOUT, _LONGEST = 0.015, 0.025, 0.1
 _WANTED_NOISE = 0.15  # in the derived acceleration [rad/s^2]
+_ROUGHEST = 100.0  # times the noise; or one spike would widen the window for thousands of samples
 
 
 class Window(Struct):
@@ -201,6 +202,7 @@ def _gauge_noise(window: Window, middle: Doubles) -> None:
             left -= u * (window.slope[j] + u * window.curvature[j] / 2)
         rough += left * left / (6 * n)
     window.fits += 1
+    rough = min(rough, _ROUGHEST * window.noise + 1e-12)
     window.noise += (rough - window.noise) / min(window.fits, 1000)
     if window.fits % 32 == 0:
         ratio = window.noise * window.period / _WANTED_NOISE**2

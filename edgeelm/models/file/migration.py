@@ -89,6 +89,7 @@ def _from_3(content: dict[str, Any]) -> None:
             "supervisor/checks/steady_slip",
             "supervisor/zero_search/drift_error",
             "supervisor/zero_search/line",
+            "window/lead/",
         )
         arm["new_state"] = (*arm.get("new_state", ()), *new)
 
