@@ -279,11 +279,11 @@ def diagnose(
     is_offset, is_force = offset_error(sensor) < explained, False
     if dynamics.has_chain:
         take_pose(wrench, dynamics, q)
-        fill_wrench_regressor(wrench, 6)
+        fill_wrench_regressor(wrench, 1.0)
         _try(diagnosis, diagnosis.force, wrench.regressor, residual, 1, dt, due)
         is_force = diagnosis.force.error < min(explained, 2.0 * offset_error(sensor))
         if n > 4 and has_turn(diagnosis, 0, dt):  # so many joints show a force, however it varies
-            left = fit_wrench(wrench, diagnosis.left, diagnosis.variance, 3)
+            left = fit_wrench(wrench, diagnosis.left, diagnosis.variance, 0.0)
             diagnosis.at_tool = left < _LOAD_LEAVES
         is_force |= diagnosis.at_tool != 0
     if diagnosis.steady >= _PATIENCE and not (is_force or is_offset):  # its cause has changed

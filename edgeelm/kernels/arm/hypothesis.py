@@ -69,20 +69,32 @@ def nominate(hypothesis: Hypothesis) -> None:
 
 
 @routine
+def correct(
+    hypothesis: Hypothesis,
+    regressor: Reals,
+    joint: int,
+    error: float,
+    variance: float,
+    growth: float,
+) -> None:
+    """Learn one joint's error, while P grows by this factor."""
+    factor, weight = hypothesis.factor, hypothesis.scale**2 / variance
+    spread = bierman_update(factor, shift(regressor, joint * hypothesis.stride), weight, growth, 0)
+    step = weight * error / (1.0 + weight * spread)
+    add_scaled(hypothesis.estimate, factor.gain, step, factor.size)
+
+
+@routine
 def refine(
     hypothesis: Hypothesis, regressor: Reals, residual: Doubles, variance: Doubles, memory: float
 ) -> None:
     """Learn a sample. `memory` is in samples."""
-    factor = hypothesis.factor
     for j in range(hypothesis.n):
         error = residual[j] - torque_of(hypothesis, regressor, hypothesis.estimate, j)
-        weight = hypothesis.scale**2 / variance[j]
-        row = shift(regressor, j * hypothesis.stride)
-        spread = bierman_update(factor, row, weight, 1.0 + 1.0 / memory if j == 0 else 1.0, 0)
-        step = weight * error / (1.0 + weight * spread)
-        add_scaled(hypothesis.estimate, factor.gain, step, factor.size)
+        growth = 1.0 + 1.0 / memory if j == 0 else 1.0
+        correct(hypothesis, regressor, j, error, variance[j], growth)
     if memory < np.inf:
-        cyclic_reset(factor, max(memory, 2.0))
+        cyclic_reset(hypothesis.factor, max(memory, 2.0))
 
 
 @routine

@@ -28,10 +28,10 @@ MOST_EXPERIENCE = 1000.0  # more changes nothing
 SLIDING, _STICKING = 0.08, 0.02  # speeds between which friction turns uncertain [rad/s or m/s]
 _STANDING, _STOP = 0.01, 0.5  # [rad/s or m/s] and [s]
 _BREAKING_AWAY = 0.03  # how long it stays so, as measured speeds lag [s]
-_BREAKAWAY = 1.5  # the most that static friction is, over sliding friction
+BREAKAWAY = 1.5  # the most that static friction is, over sliding friction
 _DRY_NODES = 7  # in each block, after the constant, the speed and any acceleration
 _HABIT = 30.0  # excitation over which the variance is averaged
-LEAST_CONTACT = 0.01  # share of the largest torque on any joint that a contact has to reach
+_LEAST_CONTACT = 0.01  # share of the largest torque on any joint that a contact has to reach
 _RESOLUTION = 1e-4  # no torque sensor resolves a smaller share of its range
 
 
@@ -139,10 +139,16 @@ def bound_friction(
         sticking = min((SLIDING - abs(speeds[j])) / (SLIDING - _STICKING), 1.0)
         sticking = max(sticking, statistics.sticking[j] - dt / _BREAKING_AWAY, 0.0)
         statistics.sticking[j], statistics.friction[j] = sticking, abs(sliding)
-        statistics.least[j] = sticking * min(-_BREAKAWAY * abs(sliding) - predicted, 0.0)
-        statistics.most[j] = sticking * max(_BREAKAWAY * abs(sliding) - predicted, 0.0)
+        statistics.least[j] = sticking * min(-BREAKAWAY * abs(sliding) - predicted, 0.0)
+        statistics.most[j] = sticking * max(BREAKAWAY * abs(sliding) - predicted, 0.0)
         standing = abs(speeds[j]) < _STANDING and statistics.experience >= EXPERIENCED
         statistics.stood[j] = min(statistics.stood[j] + dt / _STOP, 1.0) if standing else 0.0
+
+
+@routine(forceinline=True)
+def beyond_friction(statistics: ResidualStatistics, residual: float, joint: int) -> float:
+    """The part of a joint's residual that its friction cannot explain, after `bound_friction`."""
+    return residual - median(residual, statistics.least[joint], statistics.most[joint])
 
 
 @routine
@@ -162,23 +168,40 @@ def take_residual(statistics: ResidualStatistics, residual: Doubles, dt: float) 
         statistics.steady[j] = steady = median(residual[j], last[j], older[j])
         older[j], last[j] = last[j], residual[j]
         lag_error = statistics.lag_error[j] if abs(statistics.lag_error[j]) < 1e12 else 0.0
-        inputs = residual[j], median(steady, residual[j] + lag_error, 0.0), steady
+        aligned = residual[j] + lag_error
+        # A spike anywhere in the window spoils this, and the residual then cannot be judged.
+        spike = max(abs(aligned) - 2.0 * abs(steady), 0.0) * (1.0 / THRESHOLD[BRIEF])
+        spoiled = spike * spike > row_of(statistics, statistics.variance, BRIEF)[j]
+        inputs = residual[j], 0.0 if spoiled else median(steady, aligned, 0.0), steady
         for smoothing in range(3):
             i, share = smoothing * statistics.stride + j, dt / (dt + SMOOTHING[smoothing])
             value = inputs[smoothing]
-            excess = value - median(value, statistics.least[j], statistics.most[j])
+            excess = beyond_friction(statistics, value, j)
             statistics.smoothed[i] += share * (value + 1e-30 - statistics.smoothed[i])
             statistics.excess[i] += share * (excess + 1e-30 - statistics.excess[i])
 
 
-@routine
+@routine(forceinline=True)
+def least_variance(statistics: ResidualStatistics) -> float:
+    """What is added to a BRIEF variance, so that a contact has to reach `_LEAST_CONTACT`."""
+    return (statistics.largest * (_LEAST_CONTACT / THRESHOLD[BRIEF])) ** 2
+
+
+@routine(forceinline=True)
 def level_of(
     statistics: ResidualStatistics, learner: Learner, values: Doubles, smoothing: int
 ) -> float:
     """A row of `smoothed` or `excess` as a share of its threshold."""
-    values = row_of(statistics, values, smoothing)
+    return level_of_row(statistics, learner, row_of(statistics, values, smoothing), smoothing)
+
+
+@routine
+def level_of_row(
+    statistics: ResidualStatistics, learner: Learner, values: Doubles, smoothing: int
+) -> float:
+    """The same for any residual that has been smoothed so."""
     variance, limit = row_of(statistics, statistics.variance, smoothing), THRESHOLD[smoothing] ** 2
-    least = (LEAST_CONTACT * statistics.largest) ** 2 / limit if smoothing == BRIEF else 0.0
+    least = least_variance(statistics) if smoothing == BRIEF else 0.0
     total = 0.0
     for j in range(statistics.n):
         total += values[j] ** 2 / (variance[j] + least)

@@ -7,7 +7,7 @@ hysteresis: the newest measured motion, the delayed motion being learned, and th
 import numpy as np
 
 from edgeelm.kernels.arm.core import ArmCore, Track
-from edgeelm.kernels.arm.diagnosis import weigh_joints
+from edgeelm.kernels.arm.external_torque import explain_external
 from edgeelm.kernels.arm.fault_detection import report_fault
 from edgeelm.kernels.arm.friction_hysteresis import advance
 from edgeelm.kernels.arm.inverse_dynamics import (
@@ -21,13 +21,12 @@ from edgeelm.kernels.arm.residual_statistics import RAW, THRESHOLD, allow_for_la
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
 from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
 from edgeelm.kernels.arm.sample_buffer import CAPACITY, excitation_increment, offer
-from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push, torque_ago
+from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push, row_ago, torque_ago
 from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques, forget_slip
 from edgeelm.kernels.arm.supervisor import review
 from edgeelm.kernels.arm.supervisor_state import LEARNING, UNREADABLE
 from edgeelm.kernels.arm.transitions import end_trial, is_learned
 from edgeelm.kernels.arm.undo import take_all
-from edgeelm.kernels.arm.wrench import fit_wrench, take_pose
 from edgeelm.kernels.network.forward_pass import evaluate
 from edgeelm.kernels.rls.learner import absorb
 from edgeelm.kernels.rls.outlier_gate import accept, released
@@ -197,6 +196,7 @@ def _follow_rest(arm: ArmCore, dt: float) -> None:
     follow_pose(
         supervisor.rest,
         arm.sample,
+        row_ago(arm.window, 1),
         tau_of(arm.sample, arm.n),
         dt,
         restarted or supervisor.fault > UNREADABLE,
@@ -282,10 +282,7 @@ def settle(arm: ArmCore) -> None:
 @kernel(_nrt=False)
 def estimate_wrench(arm: ArmCore) -> None:
     """Explain the external torque by a wrench, which is left in `supervisor.wrench`."""
-    supervisor = arm.supervisor
-    weigh_joints(supervisor.diagnosis, supervisor.statistics, arm.window.period)
-    take_pose(supervisor.wrench, arm.dynamics, arm.delayed.signals)
-    fit_wrench(supervisor.wrench, supervisor.external, supervisor.diagnosis.variance, 6)
+    explain_external(arm)
 
 
 @kernel(_nrt=False)

@@ -5,7 +5,7 @@ sudden or steady force, and only what is left is a changed arm. The routines her
 `transitions.next_state` alone turns it into a state. docs/supervisor.md has the diagram.
 """
 
-from edgeelm.kernels.arm.contact_detection import end_contact, feel, follow_external
+from edgeelm.kernels.arm.contact_detection import end_contact, feel
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.diagnosis import (
     CHANGED_ARM,
@@ -18,6 +18,7 @@ from edgeelm.kernels.arm.diagnosis import (
     start_diagnosis,
     weigh_joints,
 )
+from edgeelm.kernels.arm.external_torque import follow_external
 from edgeelm.kernels.arm.fault_detection import find_fault, report_fault
 from edgeelm.kernels.arm.hypothesis import turns
 from edgeelm.kernels.arm.payload_estimation import (

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from edgeelm.kernels.arm.contact_state import ContactDetector
 from edgeelm.kernels.arm.diagnosis import Diagnosis
 from edgeelm.kernels.arm.rehoming import ZeroSearch
 from edgeelm.kernels.arm.residual_statistics import ResidualStatistics
@@ -15,47 +16,6 @@ STATES = "resting", "learning", "checking", "contact", "fault", "adapting"
 RESTING, LEARNING, CHECKING, CONTACT, FAULT, ADAPTING = range(len(STATES))
 FAULTS = "none", "unreadable", "stuck torque", "contradictory speed", "no torque", "absurd torque"
 SOUND, UNREADABLE, STUCK, SLIPPING, UNPOWERED, ABSURD = range(len(FAULTS))
-
-
-class ContactDetector(Struct):
-    """Levels are shares of the threshold."""
-
-    sensitivity: float  # the least force to flag [N]; 0 for all that stands out
-    touching: bool
-    from_rest: bool
-    lasted: float
-    quiet: float
-    peak: float  # the recent highest level in a contact
-    unsettled: float  # seconds left in which a restarted stream is not judged
-    tail: float  # the highest level that free motion has lately reached
-    highest: float  # in the present stretch and the one before, which may yet prove a contact
-    highest_before: float
-    stretch: float
-    watched: float  # seconds behind `tail`
-    above: float  # seconds for which this contact has been over the threshold
-    count: int
-    joint: int  # where and when the last contact began
-    time: float
-    felt: Doubles  # the residual that is judged, and its variance
-    variance: Doubles
-
-    saved = (
-        *("sensitivity", "touching", "from_rest", "lasted", "quiet", "peak", "unsettled"),
-        *(
-            "tail",
-            "highest",
-            "highest_before",
-            "stretch",
-            "watched",
-            "above",
-            "count",
-            "joint",
-            "time",
-        ),
-    )
-
-    def __init__(self, n: int) -> None:
-        super().__init__(felt=zeros(n), variance=zeros(n))
 
 
 class Supervisor(Struct):

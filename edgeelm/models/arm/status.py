@@ -7,7 +7,8 @@ import numpy as np
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.arm.core import ArmCore
-from edgeelm.kernels.arm.residual_statistics import WARM_UP
+from edgeelm.kernels.arm.external_torque import FRICTION_ERROR
+from edgeelm.kernels.arm.residual_statistics import BRIEF, WARM_UP
 from edgeelm.kernels.arm.supervisor_state import FAULTS, STATES
 from edgeelm.models import checks
 from edgeelm.models.arm.dynamics import Dynamics
@@ -110,19 +111,43 @@ class ArmStatus(Model):
 
     @property
     def external_torque(self) -> np.ndarray:
-        """(n_joints,) what the surroundings apply, smoothed over 20 ms. Zero during a fault."""
+        """(n_joints,) what the surroundings apply, smoothed over 20 ms. Zero during a fault.
+
+        A joint that sticks gives what it read as it last slid, or the least that friction allows.
+        """
         return self.core.supervisor.external.copy()
+
+    @property
+    def external_uncertainty(self) -> np.ndarray:
+        """One standard deviation of `external_torque`, with all that stuck joints may hide."""
+        supervisor, n = self.core.supervisor, self.n_joints
+        statistics = supervisor.statistics
+        reach = 0.5 * (statistics.most - statistics.least)
+        off_middle = (supervisor.contact.middle - supervisor.external).clip(-reach, reach)
+        sliding = statistics.variance[BRIEF, :n] + (FRICTION_ERROR * statistics.friction) ** 2
+        return np.sqrt(sliding + off_middle**2 + reach**2 / 3)
 
     @property
     def wrench(self) -> np.ndarray | None:
         """`external_torque` as force [N] and moment [Nm] at the tool, in the base's axes.
 
+        Where friction leaves it open, it is about the least that the joints' torques allow.
         None without a robot file, or with torques in amperes.
         """
         if self._why_no_newtons:
             return None
         self._estimate_wrench()
         return self.core.supervisor.wrench.fit.estimate.astype(float)
+
+    @property
+    def wrench_uncertainty(self) -> np.ndarray | None:
+        """One standard deviation of each part of `wrench`, or None where that is."""
+        if self.wrench is None:
+            return None
+        wrench = self.core.supervisor.wrench
+        weighted = wrench.jacobian.reshape(-1, 6) / self.external_uncertainty[:, None]
+        prior = np.diag(wrench.fit.factor.prior / wrench.fit.scale**2)
+        return np.sqrt(np.diag(np.linalg.inv(weighted.T @ weighted + prior)))
 
     @property
     def _why_no_kilograms(self) -> str | None:

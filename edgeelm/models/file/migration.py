@@ -77,6 +77,13 @@ def _supervise(content: dict[str, Any]) -> None:
         state[f"supervisor/statistics/{name}"] = travelled * (travelled >= 25)
 
 
+_CONTACT_IN_4 = (
+    *("contact/level", "contact/impulse", "contact/gross_impulse", "contact/slack"),
+    *("contact/measured", "contact/middle", "rest/resolution", "rest/slipped", "rest/trend"),
+    *("rest/rising", "rest/crest", "rest/ringing", "rest/largest_level"),
+)
+
+
 def _from_3(content: dict[str, Any]) -> None:
     """A learner spreads its work over its steps, and an arm looks out for drifting sensors."""
     for model in content, content.get("inner"):
@@ -90,6 +97,7 @@ def _from_3(content: dict[str, Any]) -> None:
             "supervisor/zero_search/drift_error",
             "supervisor/zero_search/line",
             "window/lead/",
+            *(f"supervisor/{path}" for path in _CONTACT_IN_4),
         )
         arm["new_state"] = (*arm.get("new_state", ()), *new)
 
