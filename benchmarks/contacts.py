@@ -41,6 +41,14 @@ def onsets(model, t, *signals):
     return t[np.diff(counts) > 0]
 
 
+def alarms(model, log, rows=50):
+    """As `len(onsets)`, but quicker: no contact is taken back within so few rows."""
+    counts = [model.contacts]
+    for start in range(0, len(log[0]), rows):
+        counts.append(model.partial_fit(*(x[start : start + rows] for x in log)).contacts)
+    return np.diff(counts).clip(0).sum()
+
+
 def real(name, part):
     log = read_joints(DATA / name / f"{part}.csv.gz")
     return log.t, log.q, log.tau, log.qd
@@ -71,18 +79,21 @@ def touch():
 
 
 def free():
-    row("Arm", "Minutes", "False alarms")
+    row("Arm", "Minutes", "Alarms", "At [s]")
     for name in ARMS.split():
         logs, robot = [real(name, part) for part in ("train", "test")], DATA / name / "robot.urdf"
         model = edgeelm.ArmModel(logs[0][1].shape[1], robot if robot.exists() else None)
-        alarms = sum(len(onsets(model, *log)) for log in logs)
-        row(name, model.core.elapsed / 60, alarms)
+        model.postpone_growth(lambda running: False)  # or a busy machine would change the result
+        found = np.concatenate([onsets(model, *log) for log in logs])
+        row(name, model.core.elapsed / 60, len(found), found.round(2))
 
 
 @functools.cache
 def simulated(variant, motion, events=(), seed=1):
     scenario = sim.Scenario("arm6", motion=list(motion), events=list(events))
-    log = sim.simulate(sim.variant(scenario, variant), seed=seed)
+    log = sim.simulate(
+        scenario if variant == "default" else sim.variant(scenario, variant), seed=seed
+    )
     return log.t, log.q, log.tau, log.qd
 
 
@@ -110,24 +121,21 @@ def pushes(variant, newtons, count=40):
 
 def variants():
     row("Variant", "False alarms in 10 min", "10 N within 30 ms", "Least force for 95% [N]")
-    for variant in sim.VARIANTS:
-        model = fitted(variant).partial_fit(
-            *simulated(variant, (sim.Motion("point_to_point", 600),))
-        )
-        quick = np.mean(pushes(variant, 10) <= 0.03)
-        forces = [10] * int(quick >= 0.95) or (
-            f for f in (10, 15, 20, 30, 50, 80) if np.isfinite(pushes(variant, f)).mean() >= 0.95
-        )
-        row(variant, model.contacts, f"{quick:.0%}", next(iter(forces), "over 80"))
+    for variant in "default", *sim.VARIANTS:
+        false = alarms(fitted(variant), simulated(variant, (sim.Motion("point_to_point", 600),)))
+        delays = pushes(variant, 10)
+        stronger = (f for f in (15, 20, 30, 50) if np.isfinite(pushes(variant, f)).mean() >= 0.95)
+        least = "10 or less" if np.isfinite(delays).mean() >= 0.95 else next(stronger, "over 50")
+        row(variant, false, f"{np.mean(delays <= 0.03):.1%}", least)
         simulated.cache_clear()
 
 
 def held():
-    """The mean over the minute's last second, and the worst of three directions."""
-    row("Variant", "Motion", "Error of 20 N [N]", "Still a contact")
-    for variant in "gentle", "sticking", "link_torque":
+    """The mean over the minute's last second, for a force along each of three axes."""
+    row("Variant", "Motion", "Errors of 20 N [N]", "Sizes", "Uncertainties", "Held as one contact")
+    for variant in "link_torque", "sticking", "default":
         for kind in "wander", "park":
-            errors, flagged = [], 0
+            sizes, flagged = [], 0
             for force in (20.0, 0.0, 0.0), (0.0, -20.0, 0.0), (0.0, 0.0, -20.0):
                 motion = sim.Motion("wander", 4), sim.Motion(kind, 63)
                 log = simulated(variant, motion, (sim.Push(at=6, force=force, seconds=99),))
@@ -136,9 +144,11 @@ def held():
                 for sample in zip(*(x[cut : cut + 1000] for x in log), strict=True):
                     model.step(*sample)
                     readings.append(model.wrench[:3])
-                errors.append(np.linalg.norm(np.mean(readings, axis=0) - force))
-                flagged += model.state == "contact"
-            row(variant, kind, max(errors), f"{flagged} of 3")
+                reading = np.mean(readings, axis=0)
+                vectors = reading - force, reading, model.wrench_uncertainty[:3]
+                sizes.append(np.linalg.norm(vectors, axis=1))
+                flagged += (model.state, model.contacts) == ("contact", 1)
+            row(variant, kind, *np.transpose(sizes).round(1), f"{flagged} of 3")
         simulated.cache_clear()
 
 

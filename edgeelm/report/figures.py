@@ -83,7 +83,5 @@ def comparison(
         below = x_name if i == len(names) - 1 else ""
         label(left, name, below)
         label(right, "measured less predicted" if i == 0 else "", below)
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="upper left", ncols=2, frameon=False
-    )
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="upper left", ncols=2, frameon=False)
     return picture(figure, "Measured and predicted outputs, and the residuals")
