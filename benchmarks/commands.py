@@ -82,7 +82,8 @@ def others():
         "`--help`": command("--help"),
         "From starting Python to the first `OSELM.step`": python("-c", first_step),
         "`learn`, a million rows": command("learn", "long.csv", "-o", "arm.elm"),
-        "`learn`, with nothing compiled": command(
+        "`learn`, 30,000 rows": command("learn", "other.csv", "-o", "arm.elm"),
+        "The same with nothing compiled": command(
             "learn", "other.csv", "-o", "arm.elm", NUMBA_CACHE_DIR="a"
         ),
         "`demo`, with nothing compiled": command("demo", NUMBA_CACHE_DIR="b"),
@@ -96,7 +97,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         command("simulate", "arm7", "--seed", 8, "--seconds", 30, "-o", "other.csv")
-        for line in "learn other.csv -o other.elm --report r.html", "stream other.csv -o s.elm":
-            command(*line.split())  # which also fills the cache
+        command("learn", "other.csv", "-o", "other.elm")
+        for line in COMMANDS.values():  # fills the cache
+            command(*line.format(seconds=5).split())
         by_size()
         others()

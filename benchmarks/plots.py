@@ -59,7 +59,7 @@ def step():
     head, *rows = table("Speed of the step")
     figure = Figure((8, 3), layout="constrained")
     ax, sizes = figure.subplots(), [number(row[0]) for row in rows]
-    lines = {"reservoirpy": "fastest library", "BLAS loop": "BLAS loop", "p50": "edgeelm"}
+    lines = {"Fastest library": "fastest library", "BLAS loop": "BLAS loop", "p50": "edgeelm"}
     for (column, label), colour in zip(lines.items(), [*OTHERS[:2], OURS], strict=True):
         times = [number(row[head.index(column)]) for row in rows]
         ax.loglog(sizes, times, "o-", color=colour, label=label)

@@ -79,8 +79,8 @@ def main(sizes):
     peak = peak_fmas_per_microsecond()
     print(f"Peak: {peak / 1e3:.1f} billion float64 FMAs a second. Times are in microseconds.\n")
     print(
-        "| features | p50 | p99.9 | max | float32 | `memory=1000`, p50 / mean | BLAS loop "
-        "| fastest library | of peak FMA |\n" + "|---" * 9 + "|"
+        "| Features | p50 | p99.9 | max | float32 | BLAS loop | Fastest library "
+        "| Share of peak FMA rate | `memory=1000`: p50, mean |\n" + "|---" * 9 + "|"
     )
     libraries = {
         "reservoirpy": reservoirpy_step,
@@ -106,13 +106,12 @@ def main(sizes):
         ours, fastest = median["ours"], min(libraries.keys() & median, key=median.get)
         fmas = 1.5 * features**2 + features * (timing.N_INPUTS + 2 * timing.N_OUTPUTS)
         print(
-            f"| {features} | {ours:.1f} | {np.percentile(times['ours'], 99.9):.0f} "
+            f"| {features:,} | {ours:.1f} | {np.percentile(times['ours'], 99.9):.0f} "
             f"| {times['ours'].max():.0f} | {median['float32']:.1f} "
-            f"| {median['memory'] / ours - 1:+.0%} / "
-            f"{times['memory'].mean() / times['ours'].mean() - 1:+.0%} "
             f"| {median['blas']:.1f} ({median['blas'] / ours:.1f}x) "
-            f"| {fastest} {median[fastest]:.0f} ({median[fastest] / ours:.1f}x) "
-            f"| {fmas / ours / peak:.0%} |"
+            f"| {median[fastest]:,.0f} ({median[fastest] / ours:.0f}x, {fastest}) "
+            f"| {fmas / ours / peak:.0%} | {median['memory'] / ours - 1:+.0%}, "
+            f"{times['memory'].mean() / times['ours'].mean() - 1:+.0%} |"
         )
 
 
