@@ -7,7 +7,6 @@ import edgeelm_sim as sim
 from edgeelm.models.arm.identification.inertial_parameters import RigidProblem, held_out_share
 from edgeelm.models.arm.identification.kinematics_search import geometries
 from edgeelm.models.arm.signals import Signals
-from edgeelm.models.scores import nmse
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.urdf_mjcf import read_chain
 
@@ -62,8 +61,7 @@ def test_kinematics_are_found_from_torques_alone(seed):
 
 @pytest.fixture(scope="module")
 def wandering():
-    # A joint that truly sticks shows any torque, which would hide the error of the kinematics.
-    return [sim.simulate(sim.variant("arm6", "gentle"), seconds=12, seed=seed) for seed in (0, 1)]
+    return [sim.simulate("arm6", seconds=12, seed=seed) for seed in (0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +79,9 @@ def test_a_log_may_count_its_joints_its_own_way(wandering, with_file, zeros, sig
         (log.t, log.q * signs + zeros, log.tau * signs * gains, log.qd * signs) for log in wandering
     )
     model = edgeelm.ArmModel(6, sim.robot_path("arm6") if with_file else None).fit(t, q, tau, qd)
-    assert nmse(model.predict(test[0], test[1], test[3]), test[2]) < 0.003
+    t, q, tau, qd = test
+    errors = (model.predict(t, q, qd) - tau) ** 2 / tau.var(axis=0)
+    assert errors[np.abs(qd) > 0.08].mean() < 0.003  # a joint that sticks shows any torque
 
 
 def test_a_payload_is_placed_in_the_files_frame_when_joints_are_reversed(urdf, record):

@@ -70,7 +70,8 @@ def _one_arm(problems: list[RigidProblem], robot: Chain | None, known: Geometry 
     n = len(problems[0].carried)
     if n > MOST_SEARCHED_JOINTS:
         return Geometry(robot or Chain.stacked(n), np.ones(n))
-    geometry, left = _best(problems[1], list(geometries(problems[0], robot, known)), robot)
+    found = list(geometries(problems[0], robot, known))
+    geometry, left = _best(problems[1].where_sliding(), found, robot)
     # A payload's torque shows every misplaced axis.
     inexact = robot is None and left.min() < RIGID_ENOUGH
     return polished(problems[1], geometry) if inexact else geometry

@@ -163,7 +163,8 @@ def geometries(
             start = replace(plain, stated=plain.chain.translation)
             yield reading.as_logged(calibrate(problem, start, _free(n, SHIFTS), 3)[1])
         if logged.varied:
-            yield from map(reading.as_logged, _loosened(problem, plain, robot is not None))
+            loosened = _loosened(problem.where_sliding(), plain, robot is not None)
+            yield from map(reading.as_logged, loosened)
 
 
 def _loosened(problem: RigidProblem, plain: Geometry, has_file: bool) -> Iterator[Geometry]:
@@ -174,12 +175,13 @@ def _loosened(problem: RigidProblem, plain: Geometry, has_file: bool) -> Iterato
     if has_file:  # no small change reverses a joint
         flips = (Geometry(plain.chain.reversed_at(joint), plain.gains) for joint in range(n))
         loose_cost = min(loose_cost, *(flip.cost(problem) for flip in flips))
-    if loose_cost > cost - _DOUBT * n:
+    if loose_cost > cost - (1 if has_file else 0.6) * _DOUBT * n:
         return
     scaled_cost, scaled = calibrate(problem, plain, _free(n, shifts, GAIN), 8)
     if scaled_cost < cost - _DOUBT * n:
         yield scaled
-    if loose_cost > scaled_cost - (0.2 if has_file else 1) * _DOUBT * n:
+    # Without a file, gains also make up for wrong axes, and so prove nothing.
+    if has_file and loose_cost > scaled_cost - 0.2 * _DOUBT * n:
         return
 
     start = plain if has_file else Geometry(Chain.stacked(n), plain.gains)
