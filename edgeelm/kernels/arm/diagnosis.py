@@ -20,7 +20,9 @@ from edgeelm.kernels.arm.hypothesis import (
 )
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
 from edgeelm.kernels.arm.payload_estimation import (
+    ROUGH,
     TRIAL_MEMORY,
+    WELL_KNOWN,
     PayloadFilter,
     carried,
     is_physical,
@@ -235,8 +237,11 @@ def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int
     if reladen < known:
         return PREVIOUS_LOAD
     offset = offset_error(diagnosis.sensor)
-    proved = trial < min(explained, diagnosis.force.error, 0.8 * offset, n + 0.3 * (offset - n))
+    proved = trial < min(diagnosis.force.error, 0.8 * offset, n + 0.3 * (offset - n))
     proved &= diagnosis.preference > _PREFERRED
+    # That a new load is somewhat off is likelier than any force.
+    proved |= payload.excitation < WELL_KNOWN and surprise < ROUGH * unladen
+    proved &= trial < explained
     chance = _CHANCE / np.sqrt(min(diagnosis.lasted, _LONGEST_PROOF))
     proved &= diagnosis.sensor_preference > chance
     if due and diagnosis.lasted > 2.5 * _LOOK_AHEAD and proved and is_physical(payload):

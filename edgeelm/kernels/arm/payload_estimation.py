@@ -19,6 +19,7 @@ _MEMORY = 30.0  # [s]
 TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
 # The excitation that makes a load worth remembering, and that after which it is well known.
 _PROVED, WELL_KNOWN = 1.0, 10.0
+ROUGH = 0.05  # share of its squared torque by which it may be off until then
 _DISTRUST = 20.0  # by which such an estimate's covariance is too small
 _FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
 
@@ -101,13 +102,19 @@ def _remember(payload: PayloadFilter) -> None:
 
 
 @routine
+def distrust(payload: PayloadFilter) -> None:
+    """Let new samples outweigh those behind the applied load."""
+    scale_covariance(payload.tracker.factor, _DISTRUST)
+
+
+@routine
 def apply_estimate(payload: PayloadFilter, lasted: float) -> None:
     """Apply the change that has been suspected for this long, and go on refining it."""
     _remember(payload)
     add_scaled(payload.applied, payload.trial.estimate, 1.0, payload.stride)
     assign(payload.tracker.factor, payload.trial.factor)
     if lasted < 5.0 * TRIAL_MEMORY:  # the samples of the lifting still count in it
-        scale_covariance(payload.tracker.factor, _DISTRUST)
+        distrust(payload)
     payload.active, payload.size, payload.excitation = True, 0.0, 0.0
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
 from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, restart
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, add_rigid_torque
-from edgeelm.kernels.arm.residual_statistics import LONG, SMOOTHING
+from edgeelm.kernels.arm.residual_statistics import CORRELATION, LONG, SMOOTHING
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import copy, shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, padded, zeros
@@ -27,6 +27,8 @@ _JITTER = 0.015  # by which a real log's stamps may be off [s]
 _SPREAD = 0.2  # of an unknown zero [rad or m]
 _EVIDENCE = 3.0  # over which errors are averaged, where the zeros are free to follow them [s]
 _FASTEST = 3.0  # that a guess moves, as the Jacobian holds only near it [rad/s or m/s]
+_MISFIT = 10.0  # squared errors beyond this many variances have another cause, such as a push
+_PROOF = 1.0, 6.0  # the least and the most that a jump gets to prove right [s]
 _NUDGE = 0.01  # large enough for float32 [rad or m]
 
 
@@ -125,14 +127,15 @@ def note_jumps(
 
     Where measured speeds have shown how well they match the positions, less of a jump will do.
     """
-    started = False
+    # A search for all zeros that shows promise will find a small jump too, and is not given up.
+    promising = search.lasted < 2.0 or search.guessed_error < 0.5 * search.error
+    is_sought = search.remaining > 0.0 and not search.seen and promising
+    least, started = 2.0 * _NUDGE if is_sought else _LEAST_JUMP, False
     for j in range(search.n):
         jump = wrapped(q[j] - before[j] - speeds[j] * dt)
         allowed = (_JITTER + 0.5 * dt) * abs(speeds[j])
         if slip_variance[j] > 0.0:
             allowed = min(allowed, 6.0 * np.sqrt(slip_variance[j]))
-        # A search for all zeros will find a small one too, and is not given up for it.
-        least = 2.0 * _NUDGE if search.remaining > 0.0 and not search.seen else _LEAST_JUMP
         if abs(jump) > least + allowed:
             if not started:
                 start_search(search, True)
@@ -192,23 +195,44 @@ def try_guess(
         off_line = _follow_line(search, j, residual[j], dt)
         drift_error += off_line**2 / variance[j]
     share = min(dt / min(0.5 * search.lasted, 1.0 if search.seen else _EVIDENCE), 1.0)
+    if search.seen:  # what the arm neither with nor without the jump would do is no evidence
+        share /= max(min(error, guessed_error) / (_MISFIT * n), 1.0) ** 2
     search.error += share * (error - search.error)
     search.guessed_error += share * (guessed_error - search.guessed_error)
     search.drift_error += share * (drift_error - search.drift_error)
     search.latest_guessed_error = guessed_error
-    if search.seen:
-        return
+    if not search.seen:
+        _improve_guess(search, dynamics, sample_variance, dt)
+
+
+@routine
+def _improve_guess(
+    search: ZeroSearch, dynamics: PackedDynamics, variance: Doubles, dt: float
+) -> None:
+    """One step of the filter. A sample that fits badly is given a larger `variance`."""
+    n, left, guessed = search.n, search.torques, shift(search.torques, search.stride)
     search.column = (search.column + 1) % n
     search.motion[search.column] -= _NUDGE
     nudged, correction = _rigid_torque(search, dynamics, 2), search.correction
+    misfit = 0.0
     for j in range(n):
         search.regressor[j * correction.stride + search.column] = (nudged[j] - guessed[j]) / _NUDGE
         correction.estimate[j] = 0.0
+        misfit += left[j] ** 2 / variance[j]
+    for j in range(n):
+        variance[j] *= max(misfit * CORRELATION / (dt * _MISFIT * n), 1.0)
     memory = 0.2 + 0.6 * search.lasted  # early samples were linearised far away
     if search.lasted > (n + 0.5) * dt:  # every column is this search's own
-        refine(correction, search.regressor, left, sample_variance, memory / dt)
+        refine(correction, search.regressor, left, variance, memory / dt)
     for j in range(n):
         search.guess[j] += min(max(correction.estimate[j], -_FASTEST * dt), _FASTEST * dt)
+
+
+@routine(forceinline=True)
+def is_fresh_jump(search: ZeroSearch) -> bool:
+    """Whether a position has just jumped, and may yet prove to have a new zero."""
+    jumped = search.remaining > 0.0 and search.seen != 0 and not search.returning
+    return jumped and search.lasted < _PROOF[0]
 
 
 @routine
@@ -223,12 +247,13 @@ def is_proved(search: ZeroSearch, laden: bool) -> bool:
     if search.seen:
         if guessed < 0.8 * error - 1.0 and guessed - n < 0.5 * max(error - n, n):
             return True
+        patience = _PROOF[0] if search.probation > 0.0 else _PROOF[1]
         if search.returning:
             search.remaining *= search.probation > 0.0
-        elif search.lasted > 1.0 and min(error, guessed) > 4.0 * n:
-            start_search(search, False)
-        elif search.lasted > 1.0 and guessed > 2.0 * error:
+        elif search.lasted > _PROOF[0] and guessed > 2.0 * error and error < 2.0 * n:
             search.remaining = 0.0
+        elif search.lasted > patience and search.latest_guessed_error > 4.0 * n:
+            start_search(search, False)
         return False
     if search.lasted > 2.0 and error < 1.5 * n and guessed > 0.5 * error:
         search.remaining = 0.0

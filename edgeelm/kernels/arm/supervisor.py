@@ -22,6 +22,7 @@ from edgeelm.kernels.arm.external_torque import follow_external
 from edgeelm.kernels.arm.fault_detection import find_fault, report_fault
 from edgeelm.kernels.arm.hypothesis import turns
 from edgeelm.kernels.arm.payload_estimation import (
+    ROUGH,
     WELL_KNOWN,
     apply_estimate,
     carried,
@@ -29,7 +30,14 @@ from edgeelm.kernels.arm.payload_estimation import (
     put_down,
     track,
 )
-from edgeelm.kernels.arm.rehoming import REFINING, is_proved, start_search, try_guess, try_way_back
+from edgeelm.kernels.arm.rehoming import (
+    REFINING,
+    is_fresh_jump,
+    is_proved,
+    start_search,
+    try_guess,
+    try_way_back,
+)
 from edgeelm.kernels.arm.residual_statistics import (
     BRIEF,
     EXPERIENCED,
@@ -70,7 +78,6 @@ from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles
 
-_ROUGH = 0.05  # share of a new load's squared torque by which it may be off
 _GROSS_DRIFT = 1.9  # a trial whose drift reached this level leaves no rows behind
 _DRIFT_GROWTH = 3.0  # of the variance in a trial, which would else follow a drifting sensor
 _CLEAR_VOTE = 0.15  # chance seldom gives either model more
@@ -144,7 +151,7 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
 
 @routine
 def _watch_zeros(arm: ArmCore, dt: float) -> None:
-    """Take a sample in motion for the search, and move the encoders' zeros once it has proof."""
+    """Take a sample for the search, and move the encoders' zeros once it has proof."""
     supervisor, search, diagnosis = (
         arm.supervisor,
         arm.supervisor.zero_search,
@@ -214,7 +221,7 @@ def _is_settling(arm: ArmCore) -> bool:
         lasting = row_of(statistics, statistics.smoothed, LONG)[j] ** 2 if alarmed else 0.0
         left += max(row_of(statistics, statistics.smoothed, BRIEF)[j] ** 2, lasting) / variance
         whole += carried(payload, j) ** 2 / variance
-    return left < _ROUGH * whole
+    return left < ROUGH * whole
 
 
 @routine
@@ -222,7 +229,7 @@ def _track_payload(arm: ArmCore, dt: float, excitation: float) -> None:
     supervisor, statistics, payload = arm.supervisor, arm.supervisor.statistics, arm.payload
     young = payload.excitation < WELL_KNOWN
     due = has_turn(supervisor.diagnosis, 0, dt) and (young or not supervisor.provisional)
-    if payload.active and due:
+    if payload.active and due and not is_fresh_jump(supervisor.zero_search):
         diagnosis, variance = supervisor.diagnosis, row_of(statistics, statistics.variance, RAW)
         weigh_joints(diagnosis, statistics, dt)
         track(
@@ -297,8 +304,10 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
         search.remaining = 0.0
     elif search.remaining == 0.0 and search.probation > 0.0:
         try_way_back(search)
-    pushed = search.accepted != 0 and supervisor.alarmed != 0 and search.lasted > 3.0
-    if search.remaining > 0.0 and moving and not pushed and has_turn(supervisor.diagnosis, 3, dt):
+    elif search.accepted and supervisor.alarmed and search.lasted > 3.0:
+        search.remaining = 0.0  # zeros have not explained this, and must not follow it
+    telling = moving or is_fresh_jump(search)
+    if search.remaining > 0.0 and telling and has_turn(supervisor.diagnosis, 3, dt):
         _watch_zeros(arm, dt)
     supervisor.state_code = next_state(supervisor)
 

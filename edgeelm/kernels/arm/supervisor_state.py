@@ -68,9 +68,10 @@ class Supervisor(Struct):
         self.external, self.drift_variance = zeros((2, n))
 
     def restarted(self) -> "Supervisor":
-        """A new one, with the same settings and counts."""
+        """A new one, with the same settings and counts, and what it knows of sound signals."""
         new = Supervisor(self.checks.n, self.dtype)
         new.armed, new.excitation, new.undos = self.armed, self.excitation, self.undos
+        new.checks = self.checks
         new.contact.sensitivity, new.contact.count = self.contact.sensitivity, self.contact.count
         return new
 

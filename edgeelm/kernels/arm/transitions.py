@@ -2,6 +2,7 @@
 
 from edgeelm.kernels.arm.contact_detection import end_contact
 from edgeelm.kernels.arm.core import ArmCore
+from edgeelm.kernels.arm.payload_estimation import distrust
 from edgeelm.kernels.arm.residual_statistics import (
     LONG,
     forget_residuals,
@@ -63,6 +64,7 @@ def end_trial(arm: ArmCore, keep: bool) -> None:
     if not keep:
         restore(arm.undo.trusted, arm)
         supervisor.statistics.age = supervisor.statistics.experience
+        distrust(arm.payload)  # which may have been weighed during the fault
         supervisor.undos += 1
         explain_away(arm)
     take_all(arm)
