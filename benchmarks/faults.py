@@ -71,6 +71,10 @@ def fitted(name, has_file, dtype, grow):
     return edgeelm.ArmModel(logs.train.q.shape[1], robot, dtype=dtype, grow=grow).fit(*logs.train)
 
 
+def frozen_error(model, log, shift=0.0):
+    return np.sqrt(np.nanmean((model.predict(log.t, log.q + shift, log.qd) - log.tau) ** 2))
+
+
 class Setting:
     """One arm and model, with a copy of the undisturbed run at each second."""
 
@@ -86,8 +90,7 @@ class Setting:
 
     def error(self, model, second, shift=0.0):
         kg = [0.0, *(kg for at, kg in self.logs.payloads if at < second)][-1]
-        t, q, tau, qd = self.logs.tests[kg]
-        return np.sqrt(np.nanmean((model.predict(t, q + shift, qd) - tau) ** 2))
+        return frozen_error(model, self.logs.tests[kg], shift)
 
     def draw(self, seed):
         """A mishap, its first row, and the second at which it is judged."""
@@ -110,6 +113,33 @@ class Setting:
         model.partial_fit(*mishap.inject(stream.between(first, end * self.second), stream, rng))
         error = self.error(model, end, mishap.shift(model.n_joints))
         return mishap, error / self.error(self.clean[end], end)
+
+
+def changes():
+    """Real changes of `arm6`: frozen error over that of a model of the arm as it now is."""
+    logs, wander = logs_of("arm6"), [sim.Motion("wander", 60)]
+    worn = [sim.Drift(at=0, friction=1.3)]
+    stream, test = simulate("arm6", wander, worn, 1), simulate("arm6", wander, worn, 2)
+    sound, shift = simulate("arm6", [sim.Motion("wander", 31)], [], 1), 0.1 * np.eye(6)[1]
+    print("| Change | File | At once | After 10 s | 30 s | 60 s |\n|---|---|---|---|---|---|")
+    for has_file in True, False:
+        old = fitted("arm6", has_file, "float64", False)
+        best = frozen_error(copy.deepcopy(old).fit(*stream), test)
+        cases = [("30% more friction", copy.deepcopy(old), stream, test, 0.0, best)]
+        for name, pause in ("in a run", 0), ("between runs", 100):
+            model, rest = copy.deepcopy(old), sound.between(RATE, 31 * RATE)
+            model.partial_fit(*sound.between(0, RATE))
+            rest = rest._replace(t=rest.t + pause, q=rest.q + shift)
+            best = frozen_error(old, logs.tests[0.0])
+            cases.append((f"Re-homed by 0.1 rad {name}", model, rest, logs.tests[0.0], shift, best))
+        for name, model, log, held_out, moved, best in cases:
+            errors = [frozen_error(model, held_out, moved)]
+            for start, end in itertools.pairwise((0, 10 * RATE, 30 * RATE, 60 * RATE)):
+                if end <= len(log.t):
+                    model.partial_fit(*log.between(start, end))
+                    errors.append(frozen_error(model, held_out, moved))
+            figures = " | ".join(f"{error / best:.2f}" for error in errors)
+            print(f"| {name} | {'yes' if has_file else 'no'} | {figures} |", flush=True)
 
 
 def settings(arms, refits):
@@ -141,4 +171,9 @@ if __name__ == "__main__":
     parser.add_argument("--each", type=int, default=84, help="sequences for each arm and model")
     parser.add_argument("--refits", action="store_true", help="refit in the background, slowly")
     parser.add_argument("--seed", type=int, default=0, help="of the first sequence")
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--changes", action="store_true", help="follow real changes instead")
+    arguments = vars(parser.parse_args())
+    if arguments.pop("changes"):
+        changes()
+    else:
+        main(**arguments)
