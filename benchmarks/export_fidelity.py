@@ -15,7 +15,7 @@ import numpy as np
 
 import edgeelm
 import edgeelm_sim as sim
-from edgeelm.kernels.arm.supervisor_state import STATES
+from edgeelm.kernels.arm.supervisor_state import LEARNING, RESTING, STATES
 from edgeelm.logs import read_joints
 from edgeelm_sim.mishaps import Mishap, Rows
 
@@ -97,12 +97,14 @@ def day(hours: int, rate: float, root: Path) -> None:
     loops = [CLoop(model, root / f"day{double}", "-O3", double=double) for double in (True, False)]
     eventful = rows_of(sim.simulate(replace(scenario, events=EVENTS), seconds=15, seed=1))
     hour = [with_desired(calm, calm)] * 12 + [with_desired(eventful, eventful)]
-    print("\n| hour | events | the same in float32 | RMS error differs by: calm | eventful |")
+    print("\n| hour | events | the same | samples in another state | RMS: calm | eventful |")
     for count in range(1, hours + 1):
         pairs = [[loop.run(*log) for loop in loops] for log in hour]  # the clock restarts each time
-        double, single = ([events(run.state) for run in runs] for runs in zip(*pairs, strict=True))
+        double, single = np.hstack([[run.state for run in pair] for pair in pairs])
+        # Whether a turning joint was still for just long enough to be resting is no event.
+        told = [events(np.where(x == RESTING, LEARNING, x)) for x in (double, single)]
         ratios = [f"{rms(b.residual) / rms(a.residual) - 1:.3%}" for a, b in pairs[-2:]]
-        cells = count, sum(map(len, double)), double == single, *ratios
+        cells = count, len(told[0]), told[0] == told[1], (double != single).sum(), *ratios
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
