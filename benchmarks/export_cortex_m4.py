@@ -22,6 +22,7 @@ from emulator import Firmware, closed_loop
 BUDGETS = {
     "none": {},
     "--ram 32K --instructions 100000": {"ram_bytes": 32 * 1024, "instructions": 100_000},
+    "--ram 32K --instructions 60000": {"ram_bytes": 32 * 1024, "instructions": 60_000},
 }
 EVENTS = [sim.Payload(at=1.5, kg=2), sim.Push(at=3.5, force=40.0, seconds=0.3)]
 
@@ -55,7 +56,7 @@ if __name__ == "__main__":
 
     arm, log = sim.Simulation("arm6").arm, sim.simulate("arm6", seconds=40)
     whole = edgeelm.ArmModel(6, arm.path, joint_names=arm.names).fit(log.t, log.q, log.tau, log.qd)
-    model = shrink(whole, ram_bytes=31 * 1024, instructions=94_000)
+    model = shrink(whole, ram_bytes=31 * 1024, instructions=60_000)
     print("\narm6 in closed loop, through a pick and a push:", cost(model))
     for name, value in closed_loop(model, sim.Scenario("arm6", events=EVENTS), 5.5).items():
         print(f"{name:24}{value:.6g}")

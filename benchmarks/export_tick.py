@@ -47,9 +47,9 @@ def main(root: Path, others: list[str]) -> None:
     model.fit(train.t, train.q, train.tau, train.qd)
     log = sim.simulate("arm7", seconds=20, seed=1)
     rows = np.hstack([log.q, log.qd, np.gradient(log.qd, log.t, axis=0), log.tau])[-5000:]
-    folders = {"as exported": root / "whole", "`--instructions 130000`": root / "turns"}
+    folders = {"as exported": root / "whole", "`--instructions 70000`": root / "turns"}
     export(model, root / "whole", "c")
-    export(shrink(model, instructions=130_000), root / "turns", "c")
+    export(shrink(model, instructions=70_000), root / "turns", "c")
     (root / "tick.c").write_text(PROGRAM)
     programs = {}
     for label, folder in (folders | {other: Path(other) for other in others}).items():

@@ -240,7 +240,7 @@ def test_a_model_too_large_for_an_uno_says_so_when_it_is_built(zoo, tmp_path, ne
 def test_the_firmware_closes_the_loop_through_a_pick_and_a_push(emulator):
     arm, log = edgeelm_sim.Simulation("arm6").arm, edgeelm_sim.simulate("arm6", seconds=20)
     model = edgeelm.ArmModel(6, arm.path, joint_names=arm.names).fit(log.t, log.q, log.tau, log.qd)
-    model = shrink(model, ram_bytes=31 * 1024, instructions=94_000)
+    model = shrink(model, ram_bytes=31 * 1024, instructions=60_000)
     events = [edgeelm_sim.Payload(at=1.5, kg=2), edgeelm_sim.Push(at=3.5, force=40.0, seconds=0.3)]
     result = emulator.closed_loop(model, edgeelm_sim.Scenario("arm6", events=events), 5.5)
     assert 3 * result["firmware error [mrad]"] < result["PD error [mrad]"]

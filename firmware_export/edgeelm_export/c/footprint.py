@@ -11,6 +11,7 @@ from edgeelm_export.c.avr import MOST_TABLES, Board
 from edgeelm_export.c.build import Build
 
 _BYTES = {"int16_t": 2, "float": 4, "double": 8}
+_UNROLLED = 16  # GCC writes out a loop of up to so many turns
 
 
 def _sweep(size: int) -> int:
@@ -65,29 +66,33 @@ class Footprint:
         An arm's step judges and learns one sample, with derivatives, and compensates another.
         """
         plan, network, n = self.build.plan, self.build.plan.network, len(self.build.plan.outputs)
+        small = self.build.target.small
         forward = 100 + (6 if plan.kind == "arm" else 20) * network.n_inputs
         for block in network.blocks:
-            forward += 60 + 5 * block.weights.size + 15 * len(block.nodes) * (not block.consecutive)
+            gathering = 6 if len(block.nodes) <= _UNROLLED and not small else 15
+            forward += 60 + 5 * block.weights.size
+            forward += gathering * len(block.nodes) * (not block.consecutive)
         for layer in network.layers:
-            forward += layer.size * (45 + 3 * len(layer.sources) * layer.dense)
+            forward += layer.size * ((45 if small else 35) + 3 * len(layer.sources) * layer.dense)
         sweeps = [_sweep(size) for size in plan.n_learned]
         if plan.kind != "arm":
             resets = math.ceil(plan.n_learned[0] / 6 / plan.memory)
             learning = (1 + resets) * sweeps[0] + 5 * n * plan.n_learned[0] + 70 * len(plan.watched)
             return forward + learning + (45 + 60 * (plan.kind == "narx")) * (network.n_inputs + n)
         core, left_off = plan.model.core, plan.model.left_off_boards
-        supervised, rigid = "supervisor" not in left_off, 900 * n * (plan.chain is not None)
+        supervised, rigid = "supervisor" not in left_off, 650 * n * (plan.chain is not None)
         rigid = rigid if supervised or n > 1 else 100
         turns = min(core.most_turns, max(int(0.0101 * self.build.rate), 1))
         learning = (1 + plan.forgets) * sum(sorted(sweeps)[-math.ceil(n / turns) :])
-        total = 2 * (forward + 260 * n + rigid) + 500 * n + learning + 16 * network.n_inputs
+        total = 2 * (forward + 200 * n + rigid) + 500 * n + learning + 16 * network.n_inputs
         total += (2 * self.build.most_reach + 1) * (60 + 17 * n)
         total += (1000 * n + 2000 + learning // 4) * ("compensator" not in left_off)
-        if supervised:  # a third prediction at rest, and then the heaviest job of a diagnosis
+        if supervised:  # the search for a zero, or a payload's fit and the prediction after it
             links = core.payload.links * (plan.chain is not None)
-            total += forward + 1000 * n + rigid + 660 * n * links
-            total += max(3 * rigid, (n + 1) * _sweep(10 * links) + 2 * sum(sweeps) // 3)
-        return total * (10 if supervised else 9) // 9  # two of its rarer jobs can meet in one tick
+            total += 600 * n + 300 * n * links + sum(sweeps) // 4 + rigid
+            searching, weighing = ((n + 1) * _sweep(size) // 2 for size in (n, 10 * links))
+            total += max(rigid + searching, forward + weighing)
+        return total
 
     @property
     def avr_seconds(self) -> float:
