@@ -209,7 +209,8 @@ def feel(arm: ArmCore, row: Doubles, dt: float) -> None:
     contact.lasted = min(contact.lasted + dt, 1e3)
     contact.unsettled = max(contact.unsettled - dt, 0.0)
     if at_rest:
-        gauge_change(rest, statistics, arm.dynamics.rigid, contact.felt, contact.variance, dt)
+        gains, looseness = arm.dynamics.rigid, max(_margin(contact), 1.0)
+        gauge_change(rest, statistics, gains, contact.felt, contact.variance, looseness, dt)
         excess = rest.excess_level
     else:
         excess = _gauge_motion(arm)

@@ -162,10 +162,12 @@ def nearness(rest: RestContact) -> float:
 
 
 @routine
-def _gauge_bend(rest: RestContact, j: int, change: float, gain: float, dt: float) -> float:
+def _gauge_bend(
+    rest: RestContact, j: int, change: float, gain: float, creep: float, dt: float
+) -> float:
     """How far a joint has moved against its change of torque. Beyond 1, either way, is no noise."""
     noise = max(rest.pose_variance[j], 0.25 * rest.resolution[j] ** 2) + 1e-11
-    bend, creep = _bend(rest, j), min(_CREEP_SPEED * rest.rising, _MOST_CREEP)
+    bend = _bend(rest, j)
     bend = (bend - median(bend, -creep, creep)) / (_BEND_SIGMAS * np.sqrt(noise))
     if change * change < _CHANGE_SIGMAS**2 * rest.variance[j]:
         if abs(bend) > 1.0 and rest.free_for > 0.0:  # no work was done, so the rest is here now
@@ -186,24 +188,31 @@ def gauge_change(
     gains: Doubles,
     changes: Doubles,
     variance: Doubles,
+    looseness: float,
     dt: float,
 ) -> None:
-    """Find the levels. Fill `changes` of torque, and the `variance` that they are held against."""
+    """Find the levels. Fill `changes` of torque, and the `variance` that they are held against.
+
+    `looseness` is 1, and more where links swing in their gears' play and so nudge the motors.
+    """
     least = least_variance(statistics) + 1e-12
     experienced = statistics.experience >= EXPERIENCED
     rest.slipped = max(rest.slipped - dt, 0.0)
+    creep = looseness * min(_CREEP_SPEED * rest.rising, _MOST_CREEP)
     total = yielded = led = excess = 0.0
     for j in range(rest.n):
         changes[j] = change = rest.torque[j] - rest.rest_torque[j]
         variance[j] = spread = rest.variance[j] + least
-        band = _UNKNOWN_FRICTION * statistics.largest
+        beyond = abs(change) - _UNKNOWN_FRICTION * statistics.largest
         if experienced:  # from resting on one side of its friction to breaking away on the other
-            band = 2.0 * BREAKAWAY * statistics.friction[j]
+            beyond = abs(change) - 2.0 * BREAKAWAY * statistics.friction[j]
+            unexplained = row_of(statistics, statistics.excess, BRIEF)[j] - rest.bias[j]
+            beyond = min(beyond, abs(unexplained))  # the model knows what starting a move takes
             spread += row_of(statistics, statistics.variance, BRIEF)[j]
             variance[j] += (_SETTLES * statistics.friction[j] / THRESHOLD[BRIEF]) ** 2
         square = change * change / variance[j]
-        total, excess = total + square, excess + max(abs(change) - band, 0.0) ** 2 / spread
-        against = _gauge_bend(rest, j, change, gains[j], dt)
+        total, excess = total + square, excess + max(beyond, 0.0) ** 2 / spread
+        against = _gauge_bend(rest, j, change, gains[j], creep, dt)
         yielded += square if against > 1.0 else 0.0
         led += square if against < -1.0 else 0.0
     rest.level = np.sqrt(total) / THRESHOLD[BRIEF]
