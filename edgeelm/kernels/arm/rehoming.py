@@ -39,6 +39,7 @@ class ZeroSearch(Struct):
     stride: int
     remaining: float  # seconds of motion; 0 while there is no search
     lasted: float
+    evidence: float  # seconds of that which count for or against the guess
     seen: bool  # the guess is a jump that was seen
     returning: bool  # or the way back
     accepted: bool  # so that further corrections apply at once
@@ -71,7 +72,8 @@ class ZeroSearch(Struct):
             "regressor",
             "column",
         ),
-        *("left", "error", "guessed_error", "line", "drift_error", "latest_guessed_error"),
+        *("left", "error", "guessed_error", "line", "drift_error"),
+        *("evidence", "latest_guessed_error"),
     )
 
     def __init__(self, n: int, dtype: Any) -> None:
@@ -101,7 +103,7 @@ def start_search(search: ZeroSearch, seen: bool) -> None:
         search.line[j] = search.line[search.stride + j] = 0.0
     search.remaining, search.lasted, search.seen, search.accepted = _SEARCH, 0.0, seen, False
     search.error = search.guessed_error = search.drift_error = search.latest_guessed_error = 0.0
-    search.returning = False
+    search.returning, search.evidence = False, 0.0
     restart(search.correction)
 
 
@@ -194,9 +196,11 @@ def try_guess(
         guessed_error += search.left[search.stride + j] ** 2 / variance[j]
         off_line = _follow_line(search, j, residual[j], dt)
         drift_error += off_line**2 / variance[j]
-    share = min(dt / min(0.5 * search.lasted, 1.0 if search.seen else _EVIDENCE), 1.0)
-    if search.seen:  # what the arm neither with nor without the jump would do is no evidence
-        share /= max(min(error, guessed_error) / (_MISFIT * n), 1.0) ** 2
+    # What the arm would do neither with a jump nor without it is no evidence.
+    misfit = min(error, guessed_error) / (_MISFIT * n) if search.seen else 0.0
+    counted = dt / max(misfit, 1.0) ** 2
+    search.evidence += counted
+    share = min(counted / min(0.5 * search.evidence + 1e-9, 1.0 if search.seen else _EVIDENCE), 1.0)
     search.error += share * (error - search.error)
     search.guessed_error += share * (guessed_error - search.guessed_error)
     search.drift_error += share * (drift_error - search.drift_error)
@@ -242,15 +246,16 @@ def is_proved(search: ZeroSearch, laden: bool) -> bool:
     A drifting encoder can pass for a load, so a `laden` arm first gets time to put that down.
     """
     n, error, guessed = search.n, search.error, search.guessed_error
-    if search.accepted or search.lasted < (9.0 if laden else 3.0) * SMOOTHING[LONG]:
-        return search.accepted != 0
+    if search.accepted:
+        return True
     if search.seen:
-        if guessed < 0.8 * error - 1.0 and guessed - n < 0.5 * max(error - n, n):
+        enough = search.evidence > (9.0 if laden else 3.0) * SMOOTHING[LONG]
+        if enough and guessed < 0.8 * error - 1.0 and guessed - n < 0.5 * max(error - n, n):
             return True
         patience = _PROOF[0] if search.probation > 0.0 else _PROOF[1]
         if search.returning:
             search.remaining *= search.probation > 0.0
-        elif search.lasted > _PROOF[0] and guessed > 2.0 * error and error < 2.0 * n:
+        elif search.evidence > _PROOF[0] and guessed > 2.0 * error:
             search.remaining = 0.0
         elif search.lasted > patience and search.latest_guessed_error > 4.0 * n:
             start_search(search, False)

@@ -229,7 +229,7 @@ def _track_payload(arm: ArmCore, dt: float, excitation: float) -> None:
     supervisor, statistics, payload = arm.supervisor, arm.supervisor.statistics, arm.payload
     young = payload.excitation < WELL_KNOWN
     due = has_turn(supervisor.diagnosis, 0, dt) and (young or not supervisor.provisional)
-    if payload.active and due and not is_fresh_jump(supervisor.zero_search):
+    if payload.active and due:
         diagnosis, variance = supervisor.diagnosis, row_of(statistics, statistics.variance, RAW)
         weigh_joints(diagnosis, statistics, dt)
         track(
@@ -253,7 +253,7 @@ def _prepare_to_learn(arm: ArmCore, weighs: bool, dt: float, excitation: float) 
         for j in range(arm.n):
             arm.delayed.signals[arm.n_signals + j] -= arm.undo.bias[j]
     statistics.experience = min(statistics.experience + excitation, MOST_EXPERIENCE)
-    if weighs:
+    if weighs and not is_fresh_jump(supervisor.zero_search):  # which a load would soak up
         _track_payload(arm, dt, excitation)
 
 

@@ -95,6 +95,7 @@ def _from_3(content: dict[str, Any]) -> None:
             "supervisor/diagnosis/sensor",
             "supervisor/checks/steady_slip",
             "supervisor/zero_search/drift_error",
+            "supervisor/zero_search/evidence",
             "supervisor/zero_search/line",
             "window/lead/",
             *(f"supervisor/{path}" for path in _CONTACT_IN_4),

@@ -82,6 +82,12 @@ def test_a_fault_is_named_and_leaves_nothing_behind(model, stream, mishap, name)
     assert (model.state, model.fault, model.payload.mass) == ("learning", None, 0)
 
 
+def test_a_fault_in_the_first_second_after_a_fit_is_not_taken_as_usual(model, stream):
+    faulty = stream.between(0, 4 * RATE)
+    faulty.qd[:, 0] *= 0.5
+    assert model.partial_fit(*faulty).fault == "contradictory speed"
+
+
 def test_a_young_model_refuses_a_noisy_error_code(stream):
     model, faulty = edgeelm.ArmModel(2, grow=False), stream.between(0, 1400)
     faulty.tau[1000:, 0] += 32767
@@ -157,6 +163,23 @@ def test_a_rehomed_encoder_moves_the_whole_model(model, stream, error, between_r
     assert error(model.grow(), shift) < 1.2 * clean
 
 
+@pytest.mark.parametrize(("pause", "pushed"), [(0, 0), (0, 40), (100, 400), (100, 500)])
+def test_a_push_does_not_spoil_new_zeros(model, stream, error, pause, pushed):
+    shift, clean, later = np.array([0.1, 0]), error(model), stream.between(3 * RATE, 16 * RATE)
+    later.tau[pushed : pushed + RATE] += [12, -8]
+    model.partial_fit(*stream.between(0, 3 * RATE))
+    model.partial_fit(later.t + pause, later.q + shift, later.tau, later.qd)
+    assert error(model, shift) < 1.2 * clean
+
+
+def test_a_load_that_came_while_an_encoder_was_dead_is_refined(model, record):
+    laden = rows_of(record(seconds=20, seed=3, tip=lambda t: 1 + 0.7 * (t > 3)))
+    laden.q[2 * RATE : 5 * RATE] = 0
+    assert model.partial_fit(*laden).payload.mass == pytest.approx(0.7, rel=0.03)
+    assert model.core.payload.excitation > 10
+    assert model.core.supervisor.zero_search.moved == pytest.approx(0)
+
+
 def test_no_checkpoint_holds_a_fault(model, stream, error, tmp_path, monkeypatch):
     """One encoder drifts, and there is no speed to contradict it."""
     clean, saved = error(model), []
@@ -192,3 +215,13 @@ def test_fit_leaves_out_a_faulty_stretch_and_says_so(record, urdf, models, error
     assert 19 < model.left_out[-1].end < 22
     assert "Left out" in caplog.text
     assert models[0].left_out == ()
+
+
+def test_one_collision_does_not_convict_every_odd_moment(record, urdf):
+    log, rng = rows_of(record(seconds=30)), np.random.default_rng(0)
+    for start in 500, 1500, 4000, 5000:  # rattles, which leave the mean as it is
+        log.tau[start : start + 100] += rng.normal(0, 1.5, (100, 2))
+    log.tau[2600:3000] += [12, -8]
+    (stretch,) = edgeelm.ArmModel(2, urdf).fit(*log).left_out
+    assert 12 < stretch.start < 13
+    assert 15 < stretch.end < 16
