@@ -60,13 +60,12 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a model for a board, or an arm's twin for a simulator."""
-    from edgeelm.models.base import load
     from edgeelm.models.servo import ServoModel
     from edgeelm_export import UNCHECKED, budget, export, twin
     from edgeelm_export.advice import advice
     from edgeelm_export.c import folder as c_folder
 
-    to, ram_bytes, whole = to.lower(), parse_bytes(ram), load(model_file)
+    to, ram_bytes, whole = to.lower(), parse_bytes(ram), options.open_model(model_file)
     target: Any = {"board": board, "double": double, "rate": rate, "adds_gravity": adds_gravity}
     if to in ("onnx", *twin.FILES) and (
         any(target.values()) or ram or instructions or name != "model"
@@ -138,10 +137,9 @@ def adopt(
 ) -> None:
     """Bring what an export has learned on a board back into its model."""
     import edgeelm_export
-    from edgeelm.models.base import load
 
     options.check_output(output, learned, model=True)
-    edgeelm_export.adopt(load(model_file), learned).save(output)
+    edgeelm_export.adopt(options.open_model(model_file), learned).save(output)
     terminal.show({"model": str(output)})
 
 
@@ -154,9 +152,8 @@ def convert(
     columns: options.Columns = None,
 ) -> None:
     """Write a log as the plain CSV that the model's exports read, in its order and units."""
-    from edgeelm.models.base import load
     from edgeelm_export.plain_log import write_plain_log
 
     options.check_output(output, log, model_file)
     with terminal.progress("Converting"):
-        terminal.note(write_plain_log(load(model_file), log, output, columns))
+        terminal.note(write_plain_log(options.open_model(model_file), log, output, columns))

@@ -18,9 +18,8 @@ def info(
     from edgeelm.models.file.archive import is_model
 
     if path.suffix == ".elm" or (path.is_file() and is_model(path)):
-        from edgeelm.models.base import load
         from edgeelm.models.summary import describe_model
 
-        terminal.show(describe_model(load(path), as_text=not as_json), as_json)
+        terminal.show(describe_model(options.open_model(path), as_text=not as_json), as_json)
     else:
         terminal.show(describe(path, columns=columns), as_json)

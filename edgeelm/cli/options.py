@@ -1,7 +1,7 @@
 """Options that several commands share, and the checks that go with them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -51,6 +51,15 @@ def lags(text: str | None) -> int | str | None:
     if not text.isdecimal() or int(text) < 1:
         raise InputError(f"--lags takes auto or a whole number from 1 up, not {text!r}.")
     return int(text)
+
+
+def open_model(path: Path) -> Any:
+    """For a command that runs no control loop, and so need not wait for `step` to compile."""
+    from edgeelm.kernels.runtime.compiler import compiled_on_use
+    from edgeelm.models.base import load
+
+    with compiled_on_use():
+        return load(path)
 
 
 def check_output(output: Path, *inputs: Path | str | None, model: bool = False) -> None:

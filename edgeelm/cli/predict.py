@@ -27,13 +27,12 @@ def predict(
 
     from edgeelm.logs import write_table
     from edgeelm.models.arm import ArmModel
-    from edgeelm.models.base import load
     from edgeelm.models.narx.model import NARX
     from edgeelm.models.servo import ServoModel
     from edgeelm.workflows import arm, plant, servo
 
     options.check_output(output, log, model_file)
-    model = load(model_file)
+    model = options.open_model(model_file)
     if free_run and not isinstance(model, NARX):
         raise InputError("--free-run is for models learned with --lags. Leave it out.")
     if external and not isinstance(model, ArmModel):
