@@ -1,4 +1,4 @@
-"""Contacts, external forces and real changes: on real recordings, and on the simulator's variants.
+"""Contacts and external forces: on real recordings, and on the simulator's variants.
 
 Name parts to run only those. `touch` and `free` need EDGEELM_DATA.
 """
@@ -152,31 +152,8 @@ def held():
         simulated.cache_clear()
 
 
-def frozen_error(model, log, shift=0.0):
-    return np.sqrt(np.mean((model.predict(log[0], log[1] + shift, log[3]) - log[2]) ** 2))
-
-
-def changes():
-    """Frozen error after a change, over that of a model fitted to the changed arm."""
-    row("Change", "With the file", "Without")
-    wander, worn = (sim.Motion("wander", 60),), (sim.Drift(at=0, friction=1.3),)
-    log, test = (simulated("gentle", wander, worn, seed) for seed in (1, 2))
-    best = edgeelm.ArmModel(6, sim.robot_path("arm6")).fit(
-        *simulated("gentle", tuple(MIXED), worn, 0)
-    )
-    errors = [frozen_error(fitted("gentle", f).partial_fit(*log), test) for f in (True, False)]
-    row("30% more friction, after 60 s", *np.divide(errors, frozen_error(best, test)))
-    (t, q, tau, qd), test = (simulated("gentle", wander, (), seed) for seed in (1, 2))
-    shift, ratios = np.array([0, 0.1, 0, 0, 0, 0]), []
-    for model in fitted("gentle"), fitted("gentle", False):
-        before = frozen_error(model, test)
-        model.partial_fit(t[:10_000], q[:10_000] + shift, tau[:10_000], qd[:10_000])
-        ratios.append(frozen_error(model, test, shift) / before)
-    row("An encoder re-homed by 0.1 rad between runs, after 10 s", *ratios)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (touch, free, variants, held, changes)}
+    parts = {part.__name__: part for part in (touch, free, variants, held)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     for name in parser.parse_args().parts:

@@ -103,10 +103,12 @@ def _follow_tail(contact: ContactDetector, level: float, ignored: bool, dt: floa
 
 @routine
 def _margin(contact: ContactDetector) -> float:
-    """What the threshold is multiplied by. It rises steeply, as jolts vary much in height."""
+    """What the threshold is multiplied by. It is lowered with more caution than it is raised."""
+    if contact.tail > 1.0:  # the gears rattle, and their jolts vary much in height
+        return _MOST_MARGIN
     least = max(1.0 - contact.watched / _PROBATION, _LEAST_MARGIN)
     lowered = min(max(2.0 * _TAIL_MARGIN * contact.tail, least), 1.0)
-    return min(max((_TAIL_MARGIN * contact.tail) ** 4, lowered), _MOST_MARGIN)
+    return max(_TAIL_MARGIN * contact.tail, lowered)
 
 
 @routine
