@@ -113,12 +113,12 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [name], name, **attributes))
         return Tensor(self, name, np.dtype(bool) if operator in _LOGICAL else dtype)
 
-    def _port(self, name: str, dtype: Any, shape: int | Sequence[int]) -> onnx.ValueInfoProto:
+    def _port(self, name: str, dtype: Any, shape: int | Sequence[int | str]) -> onnx.ValueInfoProto:
         sizes: list[Any] = [self.batch, shape] if isinstance(shape, int) else list(shape)
         code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return helper.make_tensor_value_info(name, code, sizes)
 
-    def input(self, name: str, shape: int | Sequence[int], dtype: Any = np.float32) -> Tensor:
+    def input(self, name: str, shape: int | Sequence[int | str], dtype: Any = np.float32) -> Tensor:
         """`shape` is a width, or a whole shape."""
         self._inputs.append(self._port(name, dtype, shape))
         return Tensor(self, name, np.dtype(dtype))
