@@ -4,7 +4,9 @@ import json
 import platform
 import re
 
+import numba
 import numpy as np
+from numba.types import CPointer
 
 import edgeelm
 from edgeelm.kernels.rls import ud_factor
@@ -19,7 +21,10 @@ network = model.network
 layer, block, Z = network.layers[0], network.blocks[0], (X - network.centre) * network.scale
 H = np.column_stack([np.ones(len(X)), Z, np.tanh(Z @ layer.weights + layer.bias)])
 ridge = np.linalg.solve(H.T @ H + np.diag(block.prior), H.T @ Y)
-assembly = "".join(ud_factor.bierman_update.inspect_asm().values())
+update = numba.njit(_nrt=False)(ud_factor.bierman_update.py_func)  # a routine has no machine code
+real = numba.float64
+update.compile((numba.typeof(model.core.factors[0]), CPointer(real), real, real, numba.int64))
+assembly = "".join(update.inspect_asm().values())
 report = {
     "machine": platform.machine(),
     "difference": np.abs(H @ (ridge - block.weights.T)).max(),
