@@ -1,7 +1,9 @@
 # make EXPORT=DIR builds DIR/firmware.elf around the C export of an arm.
 FRAMES = ../arduino/EdgeELM/src
 CORE = -mthumb -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -mfloat-abi=hard
-FLAGS = -std=c99 -O3 -ffp-contract=fast -fno-math-errno -Wall -Wextra -pedantic -Werror
+# Scheduling before registers are allotted only makes this core spill them.
+SPEED = -O3 -ffp-contract=fast -fno-math-errno -fno-trapping-math -funroll-loops -fno-schedule-insns
+FLAGS = -std=c99 $(SPEED) -Wall -Wextra -pedantic -Werror
 
 firmware:
 	$(if $(EXPORT),,$(error Name the export: make EXPORT=DIR))

@@ -61,7 +61,7 @@ class Footprint:
 
     @property
     def instructions(self) -> int:
-        """An estimate of the longest step on a Cortex-M4F at -O3, from counts under QEMU.
+        """An estimate of the longest step in the Cortex-M4F firmware, from counts under QEMU.
 
         An arm's step judges and learns one sample, with derivatives, and compensates another.
         """
@@ -89,7 +89,7 @@ class Footprint:
         total += (1000 * n + 2000 + learning // 4) * ("compensator" not in left_off)
         if supervised:  # the search for a zero, or a payload's fit and the prediction after it
             links = core.payload.links * (plan.chain is not None)
-            total += 600 * n + 300 * n * links + sum(sweeps) // 4 + rigid
+            total += 730 * n + 300 * n * links + sum(sweeps) // 4 + rigid
             searching, weighing = ((n + 1) * _sweep(size) // 2 for size in (n, 10 * links))
             total += max(rigid + searching, forward + weighing)
         return total
