@@ -5,7 +5,8 @@ Kalman filter estimates the zeros z from
 
     residual = rigid(q - z) - rigid(q)
 
-with one column of its Jacobian renewed at a time, by a finite difference.
+where rigid() includes any payload. One column of the Jacobian is renewed at a time, by a finite
+difference.
 """
 
 from typing import Any
@@ -14,7 +15,8 @@ import numpy as np
 
 from edgeelm.kernels.arm.friction_hysteresis import wrapped
 from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, restart
-from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, add_rigid_torque
+from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, add_body_torque, add_rigid_torque
+from edgeelm.kernels.arm.payload_estimation import PayloadFilter, carried
 from edgeelm.kernels.arm.residual_statistics import CORRELATION, LONG, SMOOTHING
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import copy, shift
@@ -145,10 +147,14 @@ def note_jumps(
 
 
 @routine
-def _rigid_torque(search: ZeroSearch, dynamics: PackedDynamics, row: int) -> Doubles:
+def _rigid_torque(
+    search: ZeroSearch, dynamics: PackedDynamics, payload: PayloadFilter, row: int
+) -> Doubles:
     torque = shift(search.torques, row * search.stride)
     add_rigid_torque(dynamics, search.motion, torque)
     copy(torque, dynamics.torque, search.n)
+    for link in range(payload.links if payload.active else 0):
+        add_body_torque(dynamics, dynamics.tool - link, shift(payload.applied, 10 * link), torque)
     return torque
 
 
@@ -170,6 +176,7 @@ def _follow_line(search: ZeroSearch, j: int, residual: float, dt: float) -> floa
 def try_guess(
     search: ZeroSearch,
     dynamics: PackedDynamics,
+    payload: PayloadFilter,
     motion: Doubles,
     residual: Doubles,
     variance: Doubles,
@@ -185,8 +192,8 @@ def try_guess(
     left = search.torques
     for j in range(n):
         search.motion[j] -= search.guess[j]
-        left[j] = dynamics.torque[j]
-    guessed = _rigid_torque(search, dynamics, 1)
+        left[j] = dynamics.torque[j] + carried(payload, j)
+    guessed = _rigid_torque(search, dynamics, payload, 1)
     share, error, guessed_error, drift_error = dt / (dt + SMOOTHING[LONG]), 0.0, 0.0, 0.0
     for j in range(n):
         left[j] += residual[j] - guessed[j]
@@ -206,18 +213,22 @@ def try_guess(
     search.drift_error += share * (drift_error - search.drift_error)
     search.latest_guessed_error = guessed_error
     if not search.seen:
-        _improve_guess(search, dynamics, sample_variance, dt)
+        _improve_guess(search, dynamics, payload, sample_variance, dt)
 
 
 @routine
 def _improve_guess(
-    search: ZeroSearch, dynamics: PackedDynamics, variance: Doubles, dt: float
+    search: ZeroSearch,
+    dynamics: PackedDynamics,
+    payload: PayloadFilter,
+    variance: Doubles,
+    dt: float,
 ) -> None:
     """One step of the filter. A sample that fits badly is given a larger `variance`."""
     n, left, guessed = search.n, search.torques, shift(search.torques, search.stride)
     search.column = (search.column + 1) % n
     search.motion[search.column] -= _NUDGE
-    nudged, correction = _rigid_torque(search, dynamics, 2), search.correction
+    nudged, correction = _rigid_torque(search, dynamics, payload, 2), search.correction
     misfit = 0.0
     for j in range(n):
         search.regressor[j * correction.stride + search.column] = (nudged[j] - guessed[j]) / _NUDGE

@@ -151,7 +151,7 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
 
 @routine
 def _watch_zeros(arm: ArmCore, dt: float) -> None:
-    """Take a sample for the search, and move the encoders' zeros once it has proof."""
+    """Take a sample in motion for the search, and move the encoders' zeros once it has proof."""
     supervisor, search, diagnosis = (
         arm.supervisor,
         arm.supervisor.zero_search,
@@ -161,6 +161,7 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
     try_guess(
         search,
         arm.dynamics,
+        arm.payload,
         arm.delayed.signals,
         supervisor.statistics.steady,
         diagnosis.variance,
@@ -306,8 +307,8 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
         try_way_back(search)
     elif search.accepted and supervisor.alarmed and search.lasted > 3.0:
         search.remaining = 0.0  # zeros have not explained this, and must not follow it
-    telling = moving or is_fresh_jump(search)
-    if search.remaining > 0.0 and telling and has_turn(supervisor.diagnosis, 3, dt):
+    # At rest, a dead encoder looks like a new zero.
+    if search.remaining > 0.0 and moving and has_turn(supervisor.diagnosis, 3, dt):
         _watch_zeros(arm, dt)
     supervisor.state_code = next_state(supervisor)
 

@@ -180,6 +180,16 @@ def test_a_load_that_came_while_an_encoder_was_dead_is_refined(model, record):
     assert model.core.supervisor.zero_search.moved == pytest.approx(0)
 
 
+@pytest.mark.parametrize("pause", [0, 100])
+def test_new_zeros_are_found_under_a_load(model, record, pause):
+    laden, shift = rows_of(record(seconds=24, seed=3, tip=2.0)), np.array([-0.15, 0])
+    later = laden.between(14 * RATE, 24 * RATE)
+    model.partial_fit(*laden.between(0, 14 * RATE))
+    model.partial_fit(later.t + pause, later.q + shift, later.tau, later.qd)
+    assert model.core.payload.changes == 1
+    assert (model.predict(laden.t, laden.q + shift, laden.qd) - laden.tau).std() < 0.08
+
+
 def test_no_checkpoint_holds_a_fault(model, stream, error, tmp_path, monkeypatch):
     """One encoder drifts, and there is no speed to contradict it."""
     clean, saved = error(model), []
