@@ -1,7 +1,7 @@
 """Closed-loop tracking beside tuned rivals, on every plant; and faults, payloads and hand-guiding.
 
 Every controller has the same PD gains and the same minute to learn, and is then scored on new
-paths. Name parts to run only those; all of them take about 12 minutes of CPU time. The second
+paths. Name parts to run only those; all of them take about half an hour of CPU time. The second
 plant needs EDGEELM_DATA.
 """
 
@@ -27,6 +27,7 @@ MOTION = [
 ]
 INTEGRAL = 0.5  # edgeelm's, where it has one
 SEED, TUNING_SEED = 1, 0
+ONSET, FAULT_ROUNDS = 1.5, {"arm2": 8, "arm6": 4}  # [s], and how often each fault is drawn
 VENDOR_FILES = {"UR10e": "ur10e/vendor.xml", "TX40": "tx40/robot.urdf"}
 
 Build = Callable[[sim.Simulation], sim.Controller]
@@ -133,59 +134,94 @@ def resumed(
     return controller
 
 
-def mishaps(at: float, seconds: float) -> dict[str, sim.settings.Event]:
-    """The faults reach the feedback too, and the brakes close while the path goes on."""
-    fault = partial(sim.Fault, at=at, seconds=seconds)
+def mishaps(rng: np.random.Generator, n_joints: int) -> dict[str, list[sim.settings.Event]]:
+    """Each kind, of one random length, joint and size. The brakes close while the path goes on."""
+    seconds = round(float(np.exp(rng.uniform(np.log(0.02), np.log(15)))), 2)
+    joint = None if rng.random() < 0.3 else int(rng.integers(1, n_joints + 1))
+    size = float(rng.choice([-1, 1]) * np.exp(rng.uniform(-1, 1)))
+    when = {"at": ONSET, "seconds": seconds, "joint": joint}
+
+    def false(signal: str, **sizes: float) -> list[sim.settings.Event]:
+        return [sim.Fault(kind=k, signal=signal, size=size * s, **when) for k, s in sizes.items()]
+
     return {
-        "one torque stuck": fault(kind="stuck", joint=2),
-        "one torque an error code": fault(kind="value", joint=3, size=32767),
-        "all torques zero": fault(kind="value", size=0),
-        "one torque clipped": fault(kind="clipped", joint=2, size=20),
-        "one torque drifting by 1 Nm/s": fault(kind="drifting", joint=2, size=1),
-        "all torques drifting by 0.2 Nm/s": fault(kind="drifting", size=0.2),
-        "all torques off by 3 Nm": fault(kind="offset", size=3),
-        "one position stuck": fault(kind="stuck", signal="q", joint=5),
-        "one position drifting by 10 mrad/s": fault(
-            kind="drifting", signal="q", joint=2, size=0.01
-        ),
-        "one encoder re-homed by 0.1 rad": fault(kind="offset", signal="q", joint=3, size=0.1),
-        "one speed zero": fault(kind="value", signal="qd", joint=1, size=0),
-        "all speeds clipped": fault(kind="clipped", signal="qd", size=0.5),
-        "all positions NaN": fault(kind="nan", signal="q"),
-        "no samples": fault(kind="dropout"),
-        "brakes": sim.Brake(at=at, seconds=seconds),
-        "a hard stop": sim.HardStop(at=at, seconds=seconds, joint=2),
+        "Torques stuck, zero or clipped": false("tau", stuck=1, value=0, clipped=6),
+        "Torques NaN, or an error code": false("tau", nan=1, value=32767),
+        "Torques drifting or offset": false("tau", drifting=1, offset=3),
+        "Positions stuck or offset": false("q", stuck=1, offset=0.03),
+        "Positions drifting": false("q", drifting=0.01),
+        "Speeds stuck, zero or clipped": false("qd", stuck=1, value=0, clipped=0.3),
+        "Speeds drifting or offset": false("qd", drifting=0.05, offset=0.1),
+        "No samples, or NaN motion": [*false("q", dropout=1, nan=1), *false("qd", nan=1)],
+        "Brakes, or a hard stop": [sim.Brake(**when), sim.HardStop(**when)],
     }
 
 
-def faults(_: Sequence[str]) -> None:
-    """Two lengths of each fault, with and without the robot file; the worst of the four."""
-    learners = [trained(sim.Scenario("arm6"), has_file) for has_file in (True, False)]
-    ratios: dict[str, list[list[float]]] = {}
-    for seed, (learned, seconds) in enumerate(itertools.product(learners, (0.5, 8.0)), 100):
-        for name, event in mishaps(2.0, seconds).items():
-            errors, end = [], 2.0 + seconds
-            for build in partial(resumed, learned), sim.GravityPD:
-                simulation = sim.Simulation(sim.Scenario("arm6", events=[event]), seed=seed)
-                trace = simulation.run(build(simulation), end + 5)
-                spans = (2.0, end), (end, end + 2), (end + 2, end + 5)
-                errors.append([trace.rms_error(*span) for span in spans])
-            ratios.setdefault(name, []).append(np.divide(*errors))
-    header("error over that with no model", ["during", "the 2 s after", "the next 3 s"])
-    for name, each in ratios.items():
-        row(name, np.max(each, axis=0))
+def over_no_model(learned: sim.Learning, scenario: sim.Scenario, seed: int) -> np.ndarray:
+    """The links' error over that with no model: during a fault, 2 s after, and the next 2 s."""
+    end, errors = ONSET + max(scenario.events[0].seconds, 0.5), []
+    for build in partial(resumed, learned), sim.GravityPD:
+        simulation = sim.Simulation(scenario, seed=seed)
+        trace = simulation.run(build(simulation, integral=INTEGRAL * (seed % 3 == 0)), end + 4)
+        errors.append([trace.rms_error(*s) for s in itertools.pairwise((ONSET, end, end + 2, 99))])
+    return np.divide(*errors)
 
 
-def payloads(_: Sequence[str]) -> None:
-    header("error 2 to 4 s after picking up 2 kg, over that before", ["worst of three", "mean"])
-    scenario = sim.Scenario("arm6", motion=MOTION, events=[sim.Payload(at=10, kg=2)])
-    for has_file in True, False:
-        learned, ratios = trained(sim.Scenario("arm6"), has_file), []
-        for seed in range(100, 103):
-            simulation = sim.Simulation(scenario, seed=seed)
-            trace = simulation.run(resumed(learned, simulation), 14)
-            ratios.append(trace.rms_error(12, motor=True) / trace.rms_error(2, 10, motor=True))
-        row("with the robot file" if has_file else "without", [max(ratios), np.mean(ratios)])
+def faults(only: Sequence[str]) -> None:
+    """The feedback gets the false signals too. Every third loop is a PID."""
+    for robot in only or FAULT_ROUNDS:
+        plain, ratios, seeds = sim.Scenario(robot, rate=500), {}, itertools.count(100)
+        learners = [trained(plain, has_file) for has_file in (True, False)]
+        for turn in range(FAULT_ROUNDS.get(robot, 2)):
+            learned, rng = learners[turn % 2], np.random.default_rng(turn)
+            motion = [sim.Motion(("wander", "point_to_point")[turn // 2 % 2], 30)]
+            for name, events in mishaps(rng, learned.model.n_joints).items():
+                for event in events:
+                    scenario = replace(plain, motion=motion, events=[event])
+                    ratios.setdefault(name, []).append(
+                        over_no_model(learned, scenario, next(seeds))
+                    )
+        header(robot, ["runs", "over 1.2", "worst: during", "the 2 s after", "the next 2 s"])
+        for name, each in ratios.items():
+            row(name, [len(each), int((np.max(each, axis=1) > 1.2).sum()), *np.max(each, axis=0)])
+
+
+def payloads(only: Sequence[str]) -> None:
+    columns = ["median [mrad]", "over the same path without it: median", "worst of eight"]
+    header("error 2 to 4 s after picking up 2 kg", columns)
+    for robot, has_file in itertools.product(only or ("arm6", "arm2"), (True, False)):
+        learned, errors = trained(sim.Scenario(robot), has_file), []
+        for seed, events in itertools.product(range(100, 108), ([sim.Payload(at=3, kg=2)], [])):
+            simulation = sim.Simulation(sim.Scenario(robot, events=events), seed=seed)
+            errors.append(simulation.run(resumed(learned, simulation), 7).rms_error(5, motor=True))
+        ratios = np.divide(errors[::2], errors[1::2])
+        name = f"{robot}, {'with' if has_file else 'without'} the robot file"
+        row(name, [1e3 * np.median(errors[::2]), np.median(ratios), ratios.max()])
+
+
+def loops(only: Sequence[str]) -> None:
+    """Other rates, gains, delays and gears. Where the encoders are on the links, those count."""
+    physics, sensing = sim.Physics, sim.Sensing
+    on_links = {"sensing": sensing(encoder_side="link"), "bandwidth": 1.5}
+    settings = {
+        "100 Hz": {"rate": 100},
+        "250 Hz": {"rate": 250},
+        "100 Hz, samples 20 ms late": {"rate": 100, "sensing": sensing(delay=0.02)},
+        "Samples 8 ms late": {"bandwidth": 1, "sensing": sensing(delay=0.008)},
+        "A current loop of 15 ms": {"bandwidth": 2, "physics": physics(current_lag=0.015)},
+        "Feedback of 1 Hz": {"bandwidth": 1},
+        "Feedback of 12 Hz": {"rate": 1000, "bandwidth": 12},
+        "Gears ten times as soft": {"physics": physics(elasticity=0.03)},
+        "Encoders behind soft gears": on_links | {"physics": physics(elasticity=0.01)},
+        "Encoders behind 4 mrad of play": on_links | {"physics": physics(backlash=0.004)},
+        "12-bit encoders": {"sensing": sensing(encoder_step=1.5e-3, velocity_noise=0.03)},
+    }
+    header("RMS error [mrad]: smooth, stop-and-go", ["PD, gravity", "own model", "edgeelm"])
+    for robot, (name, each) in itertools.product(only or ["arm2"], settings.items()):
+        scenario = sim.Scenario(robot, motion=MOTION, **{"rate": 500} | each)
+        start, side = partial(sim.Simulation, scenario, seed=SEED), scenario.sensing.encoder_side
+        builds = sim.GravityPD, sim.TrueModel, learning
+        row(f"{robot}: {name}", [score(start, build)[int(side == "link")] for build in builds])
 
 
 def nudged(
@@ -210,8 +246,8 @@ def nudged(
 def guiding(only: Sequence[str]) -> None:
     columns = ["travel over that under exact gravity alone: least, most", "longest travel [rad]"]
     header("six nudges of 25 N", [*columns, "last to stop [s]", "drift untouched [mrad]"])
-    for name in only or sim.VARIANTS:
-        scenario = sim.variant("arm6", name)
+    for name in only or ("arm2", "arm6", "arm7", *sim.VARIANTS):
+        scenario = sim.variant("arm6", name) if name in sim.VARIANTS else sim.Scenario(name)
         learned, results = trained(scenario), []
         for force in 25 * np.vstack([np.eye(3), -np.eye(3)]):
             ours, plain = (nudged(scenario, learned, force, guided) for guided in (True, False))
@@ -229,6 +265,7 @@ def main() -> None:
     parts = {
         "tracking": tracking,
         "tuning": tuning,
+        "loops": loops,
         "faults": faults,
         "payloads": payloads,
         "guiding": guiding,

@@ -41,11 +41,11 @@ def resumed(learned, adds_gravity=None):
     return build
 
 
-def test_stop_and_go_beats_least_squares_on_a_joint_that_sticks(learned):
+def test_stop_and_go_halves_the_error_of_least_squares_on_a_joint_that_sticks(learned):
     log = run("sticking", sim.ComputedTorque, 30)
     rival = run("sticking", lambda simulation: sim.LeastSquares(simulation, log))
     assert rival.rms_error(30) < run("sticking", sim.GravityPD).rms_error(30) / 8
-    assert learned[1].rms_error(30) < rival.rms_error(30)
+    assert learned[1].rms_error(30) < rival.rms_error(30) / 2
 
 
 def test_gravity_that_the_firmware_adds_unannounced_does_no_harm(learned):
@@ -83,6 +83,8 @@ def test_the_feedback_shows_the_friction_that_a_link_sensor_hides():
         sim.Fault(at=1, seconds=3, kind="drifting", joint=2, size=2),
         sim.Fault(at=1, seconds=3, kind="clipped", size=8),
         sim.Fault(at=1, seconds=3, kind="offset", signal="q", joint=1, size=0.1),
+        sim.Fault(at=1, seconds=3, kind="dropout"),
+        sim.Fault(at=1, seconds=1.3, kind="nan", signal="qd", joint=2),
         sim.Brake(at=1, seconds=3),
         sim.HardStop(at=1, seconds=3, joint=1),
     ],

@@ -74,6 +74,21 @@ def test_the_hand_is_never_learned(model):
     np.testing.assert_array_equal(after.predict(None, *motion), model.predict(None, *motion))
 
 
+def test_the_arm_does_not_drop_when_tracking_takes_over_with_no_prior(model):
+    simulation, model = sim.Simulation(scenario("sticking")), copy.deepcopy(model)
+    compensator, feedback = edgeelm.Compensator(model, 40), sim.Feedback(simulation)
+    pose = simulation.plant.q.copy(), np.zeros(2), np.zeros(2)
+
+    def control(measured, desired):
+        model.step(measured.t, measured.q, measured.tau, measured.qd)
+        if desired.t < 0.2:
+            return compensator.guide(desired.t, measured.q, measured.qd)
+        holding = feedback(measured, sim.Desired(desired.t, *pose))
+        return holding + compensator.torque(desired.t, *pose)
+
+    assert np.ptp(simulation.run(control, 2.5).q, axis=0).max() < 1e-3
+
+
 def test_bad_motion_holds_the_last_gravity(model):
     compensator, q = edgeelm.Compensator(copy.deepcopy(model), 20), np.array([0.3, 0.5])
     gravity = compensator.guide(0.0, q, [0, 0])

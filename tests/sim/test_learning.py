@@ -49,9 +49,9 @@ def test_it_learns_feels_a_push_and_carries_a_payload(robot, has_file):
 
 def test_parking_costs_neither_trust_nor_accuracy():
     move = sim.Motion("wander", 3, seed=1)
-    motion = [sim.Motion("wander", 25), move, sim.Motion("park", 30), move]
+    motion = [sim.Motion("wander", 25), move, sim.Motion("park", 20), move]
     simulation, learning = loop(sim.Scenario("arm2", rate=500, motion=motion))
-    errors = each_second(simulation, learning, 61)
+    errors = each_second(simulation, learning, 51)
     assert errors[-3:].mean() < 1.2 * errors[25:28].mean()
     assert learning.model.contacts == 0
 

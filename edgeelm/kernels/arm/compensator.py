@@ -69,6 +69,7 @@ class JointBlend(Struct):
     prior: float  # the last usable one
     offered: float  # the model's whole correction to it
     correction: float  # as applied
+    held: float  # what hand-guiding held the arm up with, until the model is trusted to
     unfelt: float  # commanded torque that the sensor misses, as old as the sample being learned
     missed: float  # by model and trim, on the samples since the trim's last turn
     speed: float  # the desired one
@@ -78,7 +79,7 @@ class JointBlend(Struct):
 
     saved = (
         *("trust", "trim", "tracking", "observer", "prior", "offered", "correction", "unfelt"),
-        *("missed", "inertia", "last_q", "last_qd"),
+        *("held", "missed", "inertia", "last_q", "last_qd"),
     )
 
 
@@ -306,6 +307,7 @@ def compensate(blend: Blend, arm: ArmCore) -> None:
         if blend.guided:  # go on from there without a step
             joint = blend.joints[j]
             joint.correction = within(blend.torque[j] - joint.prior, joint.limit)
+            joint.held = within(joint.held - joint.prior, joint.limit)
     blend.guided = False
     usable, fresh = is_plausible(arm.wanted, n), has_new_sample(blend, arm)
     if usable:
@@ -320,7 +322,9 @@ def compensate(blend: Blend, arm: ArmCore) -> None:
     for j in range(n):
         joint = blend.joints[j]
         fade(joint.trust, blend.deviation[j], usable, checked, dt)
-        wanted = joint.trust.share * within(joint.offered, joint.limit)
+        share = joint.trust.share
+        joint.held *= 1.0 - dt / RELAXING if share < 1.0 and abs(joint.held) > 1e-6 else 0.0
+        wanted = share * within(joint.offered, joint.limit) + (1.0 - share) * joint.held
         if not np.isnan(wanted):
             joint.correction += within(wanted - joint.correction, joint.rate * dt)
         blend.torque[j] = joint.prior + joint.correction

@@ -108,5 +108,6 @@ def lighten(guide: Guide, blend: Blend, arm: ArmCore) -> None:
         if readable and arm.supervisor.fault <= UNREADABLE and friction * guide.speed[j] > 0.0:
             # What is left of the friction has to outweigh the model's error.
             most = min(max(abs(friction) - blend.deviation[j], 0.0), joint.limit)
+        joint.held = guide.gravity[j]
         blend.torque[j] = guide.gravity[j] + within(_SHARE * friction, most)
     blend.guided = True

@@ -13,7 +13,7 @@ from edgeelm.kernels.runtime.structs import Struct
 
 _SCORING = 0.1  # time over which errors are averaged [s]
 _BETTER, _WORSE = 0.5, 1.5  # a squared error with the model, over that without
-_PROBATION, _FADE_IN, _FADE_OUT, _HANDING_OVER = 0.5, 1.0, 0.1, 0.5  # [s]
+_PROBATION, _FADE_IN, _FADE_OUT = 0.5, 1.0, 0.1  # [s]
 _HABIT = 10.0  # excitation over which the usual errors are averaged
 _RINGING = 2.0  # a loop with an integrator rings for this long after a load, through no fault [s]
 _FIRST_BAN, _LONGEST_BAN = 2.0, 120.0  # after doing harm; it doubles each time [s]
@@ -115,7 +115,7 @@ def yield_to_contact(
 def fade(trust: Trust, deviation: float, usable: bool, checked: bool, dt: float) -> None:
     """Move `share` towards what has been earned. `deviation` is the model's predictive one.
 
-    A correction that merely cannot be `checked` goes slowly, so that an integrator can take over.
+    A correction that merely cannot be `checked` goes as it came, for an integrator to follow.
     """
     # Sure while the model expects under half of the prior's usual error; unsure from all of it.
     sure, goal = 2.0 - 2.0 * deviation / np.sqrt(trust.usual_prior_error), 0.0
@@ -123,7 +123,7 @@ def fade(trust: Trust, deviation: float, usable: bool, checked: bool, dt: float)
         goal = min((trust.credit - _PROBATION) / _FADE_IN, sure)
     earned, quickest, trust.banned = trust.earned, dt / _FADE_OUT, max(trust.banned - dt, 0.0)
     if not checked:
-        goal = min(goal, earned - dt / _HANDING_OVER)
+        goal = min(goal, earned - dt / _FADE_IN)
     trust.earned = min(max(goal, earned - quickest, 0.0), earned + dt / _FADE_IN, 1.0)
     goal = 0.0 if trust.paused else trust.earned
     trust.share = min(max(goal, trust.share - quickest), trust.share + quickest)

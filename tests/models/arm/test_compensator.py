@@ -93,10 +93,10 @@ def test_it_rides_through_a_gap_or_a_glitch_and_then_falls_back(learned, measure
     model = copy.deepcopy(learned)
     compensator = edgeelm.Compensator(model, 20, timeout=0.5)
     drive(model, compensator, 8, 10)
-    given, perfect = drive(model, compensator, 10, 11.2, measure=measure)
+    given, perfect = drive(model, compensator, 10, 11.7, measure=measure)
     np.testing.assert_allclose(given[: ticks - 5], perfect[: ticks - 5], atol=0.2)
-    np.testing.assert_allclose(given[ticks + 270 :], 0, atol=1e-12)
-    given, perfect = drive(model, compensator, 11.2, 12.7)
+    np.testing.assert_allclose(given[ticks + 520 :], 0, atol=1e-12)
+    given, perfect = drive(model, compensator, 11.7, 13.2)
     np.testing.assert_allclose(given[-100:], perfect[-100:], atol=0.2)
 
 
@@ -158,10 +158,10 @@ def test_a_copy_goes_on_exactly_as_the_original(trusted, duplicate):
 def test_a_shallow_copy_shares_the_model_but_not_the_trust(trusted):
     model, compensator = trusted
     twin = copy.copy(compensator)
-    drive(model, twin, 20.1, 20.7, measure=None)  # which is past the timeout
+    drive(model, twin, 20.1, 21.2, measure=None)  # which is past the timeout
     assert not twin.trust.any()
     assert compensator.trust.all()
-    drive(model, twin, 20.7, 22)
+    drive(model, twin, 21.2, 22.5)
     assert twin.trust.all()
 
 
@@ -183,8 +183,8 @@ def test_a_wild_acceleration_gives_no_wild_torque(learned):
 
 
 def test_trust_falls_during_a_fault_and_returns_after_it(trusted):
-    given, _ = drive(*trusted, 10, 11, measure=lambda *x: [32767.0, needed(*x)[1]], noise=0)
+    given, _ = drive(*trusted, 10, 11.2, measure=lambda *x: [32767.0, needed(*x)[1]], noise=0)
     assert not trusted[1].trust.any()
-    np.testing.assert_allclose(given[300:], 0, atol=1e-12)
-    given, perfect = drive(*trusted, 11, 13)
+    np.testing.assert_allclose(given[550:], 0, atol=1e-12)
+    given, perfect = drive(*trusted, 11.2, 13)
     np.testing.assert_allclose(given[-100:], perfect[-100:], atol=0.2)

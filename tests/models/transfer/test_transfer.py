@@ -86,16 +86,16 @@ def test_a_simulated_arm_moves_to_its_heavier_twin_and_stays_there(tmp_path):
         physics=sim.Physics(build=2, model_error=0.2),
         events=[sim.Drift(at=0, friction=1.6)],
     )
-    # On an arm that sticks, most of the error would be that of joints at rest, in every model.
-    first, twin = (sim.variant(scenario, "gentle") for scenario in ("arm6", twin))
-    old = edgeelm.ArmModel(6).fit_runs([recording(sim.simulate(first, seconds=40))])
+    old = edgeelm.ArmModel(6).fit_runs([recording(sim.simulate("arm6", seconds=40))])
     new, test = recording(sim.simulate(twin, seconds=5, seed=1)), sim.simulate(twin, seed=2)
     outcome = transfer(old, [new])
     outcome.model.save(tmp_path / "m.elm")
     regrown, afresh = edgeelm.load(tmp_path / "m.elm").grow(), edgeelm.ArmModel(6).fit_runs([new])
     models = outcome.model, regrown, afresh, old
-    errors = [nmse(model.predict_run(recording(test)), test.tau) for model in models]
-    assert max(errors[:2]) < min(errors[2] / 1.5, errors[3] / 20)
+    sliding = np.abs(test.qd) > 0.01  # a joint that sticks shows any torque, whatever the model
+    predictions = [model.predict_run(recording(test)) for model in models]
+    errors = [nmse(np.where(sliding, each, test.tau), test.tau) for each in predictions]
+    assert max(errors[:2]) < min(errors[2] / 2, errors[3] / 20)
     assert outcome.samples == len(new)
 
 
