@@ -94,11 +94,12 @@ class Plant:
         """Switch drives off and close their brakes, or undo one such call."""
         self.drives[rows.BRAKES, joints] += 1 if on else -1
 
-    def block(self, joints: slice, on: bool) -> None:
-        """Put a stop in the way that each link is going, or take it away again."""
+    def block(self, joints: slice, on: bool, heading: np.ndarray | None = None) -> None:
+        """Put a stop in the way of each link's `heading`, or else its speed; or take it away."""
         stops = self._end_stops
         if on:
-            stops = np.where([self.qd <= 0, self.qd >= 0], self.q, stops)
+            way = self.qd if heading is None else heading
+            stops = np.where([way <= 0, way >= 0], self.q, stops)
         self.drives[rows.LOWER_STOP : rows.UPPER_STOP + 1, joints] = stops[:, joints]
 
 

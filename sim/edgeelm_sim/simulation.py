@@ -196,7 +196,9 @@ class Simulation:
             self._push(force, 1)
             self._at(t + event.seconds, partial(self._push, -force, -1), self._tick + 1)
         elif isinstance(event, Brake | HardStop):
-            switch = self.plant.brake if isinstance(event, Brake) else self.plant.block
+            # A link that is just starting may ring either way, depending on the controller.
+            block = partial(self.plant.block, heading=self.desired.qd)
+            switch = self.plant.brake if isinstance(event, Brake) else block
             joints = slice((event.joint or 1) - 1, event.joint)
             switch(joints, True)
             self._at(t + event.seconds, partial(switch, joints, False), self._tick + 1)
