@@ -28,6 +28,7 @@ MOTION = [
 INTEGRAL = 0.5  # edgeelm's, where it has one
 SEED, TUNING_SEED = 1, 0
 ONSET, FAULT_ROUNDS = 1.5, {"arm2": 8, "arm6": 4}  # [s], and how often each fault is drawn
+NUDGES = 10, 25  # [N]
 VENDOR_FILES = {"UR10e": "ur10e/vendor.xml", "TX40": "tx40/robot.urdf"}
 
 Build = Callable[[sim.Simulation], sim.Controller]
@@ -245,20 +246,24 @@ def nudged(
 
 def guiding(only: Sequence[str]) -> None:
     columns = ["travel over that under exact gravity alone: least, most", "longest travel [rad]"]
-    header("six nudges of 25 N", [*columns, "last to stop [s]", "drift untouched [mrad]"])
+    header("six nudges", [*columns, "last to stop [s]", "drift untouched [mrad]"])
     for name in only or ("arm2", "arm6", "arm7", *sim.VARIANTS):
         scenario = sim.variant("arm6", name) if name in sim.VARIANTS else sim.Scenario(name)
-        learned, results = trained(scenario), []
-        for force in 25 * np.vstack([np.eye(3), -np.eye(3)]):
-            ours, plain = (nudged(scenario, learned, force, guided) for guided in (True, False))
-            far, usual = (
-                np.linalg.norm(each.motor_q[-1] - each.motor_q[0]) for each in (ours, plain)
-            )
-            moving = np.abs(ours.motor_q - ours.motor_q[-1]).max(axis=1) > 1e-3
-            drift = 1e3 * np.ptp(ours.motor_q[:1000], axis=0).max()
-            results.append([far / usual, far, ours.t[moving].max(initial=1.3) - 1.3, drift])
-        most = np.max(results, axis=0)
-        row(name, [[np.min(results, axis=0)[0], most[0]], *most[1:]])
+        learned = trained(scenario)
+        for newtons in NUDGES:
+            results = []
+            for force in newtons * np.vstack([np.eye(3), -np.eye(3)]):
+                ours, plain = (nudged(scenario, learned, force, guided) for guided in (True, False))
+                far, usual = (
+                    np.linalg.norm(each.motor_q[-1] - each.motor_q[0]) for each in (ours, plain)
+                )
+                if usual < 1e-3:  # friction holds it, or it is across a planar arm
+                    continue
+                moving = np.abs(ours.motor_q - ours.motor_q[-1]).max(axis=1) > 1e-3
+                drift = 1e3 * np.ptp(ours.motor_q[:1000], axis=0).max()
+                results.append([far / usual, far, ours.t[moving].max(initial=1.3) - 1.3, drift])
+            most = np.max(results, axis=0)
+            row(f"{name}, {newtons} N", [[np.min(results, axis=0)[0], most[0]], *most[1:]])
 
 
 def main() -> None:
