@@ -219,7 +219,10 @@ def gauge_change(
     rest.excess_level = np.sqrt(excess) / THRESHOLD[BRIEF]
     rest.yielded_level = np.sqrt(yielded) / THRESHOLD[BRIEF]
     rest.led_level = np.sqrt(led) / THRESHOLD[BRIEF]
-    rest.rising = rest.rising + dt if rest.level > 1.05 * rest.trend + 0.1 else 0.0
+    if rest.level > 1.05 * rest.trend + 0.1:
+        rest.rising += dt
+    elif rest.rising <= _LONGEST_ONSET or rest.level < 1.0 or not experienced:
+        rest.rising = 0.0  # but a motor that has built up its torque and stalls is still the cause
     rest.trend += (rest.level + 1e-30 - rest.trend) * dt / (dt + _TREND_LAG)
     if rest.rising > 0.0 and not experienced:  # a motor may be building up to break away
         rest.excess_level = 0.0
