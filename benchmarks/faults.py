@@ -121,7 +121,7 @@ def changes():
     worn = [sim.Drift(at=0, friction=1.3)]
     stream, test = simulate("arm6", wander, worn, 1), simulate("arm6", wander, worn, 2)
     sound, shift = simulate("arm6", [sim.Motion("wander", 31)], [], 1), 0.1 * np.eye(6)[1]
-    print("| Change | File | At once | After 10 s | 30 s | 60 s |\n|---|---|---|---|---|---|")
+    print("| Change | File | At once | After 10 s | 30 s |\n|---|---|---|---|---|")
     for has_file in True, False:
         old = fitted("arm6", has_file, "float64", False)
         best = frozen_error(copy.deepcopy(old).fit(*stream), test)
@@ -134,10 +134,9 @@ def changes():
             cases.append((f"Re-homed by 0.1 rad {name}", model, rest, logs.tests[0.0], shift, best))
         for name, model, log, held_out, moved, best in cases:
             errors = [frozen_error(model, held_out, moved)]
-            for start, end in itertools.pairwise((0, 10 * RATE, 30 * RATE, 60 * RATE)):
-                if end <= len(log.t):
-                    model.partial_fit(*log.between(start, end))
-                    errors.append(frozen_error(model, held_out, moved))
+            for start, end in itertools.pairwise((0, 10 * RATE, 30 * RATE)):
+                model.partial_fit(*log.between(start, end))
+                errors.append(frozen_error(model, held_out, moved))
             figures = " | ".join(f"{error / best:.2f}" for error in errors)
             print(f"| {name} | {'yes' if has_file else 'no'} | {figures} |", flush=True)
 
