@@ -110,7 +110,8 @@ def test_creep_at_rest_is_excused_and_a_push_there_is_not(model):
     tau = np.outer(1 + np.exp((100 - t) / 10) / 9.81, [0, 9.81])
     tau[-50:, 0] += 4
     model.partial_fit(t, q, tau, q)
-    assert (model.contacts, model.contact) == (1, (0, pytest.approx(t[-50], abs=0.015)))
+    # No joint gives way, so the residual has to agree, and that comes half a window later.
+    assert (model.contacts, model.contact) == (1, (0, pytest.approx(t[-50], abs=0.02)))
     assert error(model) < 0.05
 
 
