@@ -34,11 +34,6 @@ def placed(parameters: np.ndarray, pose: np.ndarray) -> np.ndarray:
     return inertial_parameters(pose @ pseudo_inertia(parameters) @ pose.swapaxes(-1, -2))
 
 
-def is_consistent(parameters: np.ndarray) -> np.ndarray:
-    """For each body, whether some distribution of positive mass has these parameters."""
-    return np.linalg.eigvalsh(pseudo_inertia(parameters))[..., 0] > 0
-
-
 def made_consistent(parameters: np.ndarray, like: np.ndarray) -> np.ndarray:
     """(links, 10) bodies with a mass and a spread of at least a thousandth of those `like` them.
 

@@ -11,6 +11,7 @@ from edgeelm.errors import InputError
 from edgeelm.kernels.arm import simulation_rows as kernels
 from edgeelm.kernels.arm.forward_dynamics import LANES, ForwardDynamics
 from edgeelm.kernels.runtime.compiler import bind
+from edgeelm.kernels.runtime.objects import bind_buffers, copy_three
 from edgeelm.models import checks
 from edgeelm.models.arm.packing import node_slots
 from edgeelm.models.arm.status import ArmStatus
@@ -39,7 +40,7 @@ class _Evaluator:
         self._slots = node_slots(dynamics.network)
         self.simulation, self._carried = self.workspace(self._bare), b""
         state = np.zeros((1, 3 * n))
-        self.inputs = tuple(state.reshape(3, n))
+        self.take = bind_buffers(copy_three, (), tuple(state.reshape(3, n)))
         self.outputs = [np.zeros(shape) for shape in ((n, n), n, n, n, (3, n, n))]
         self.calls = [
             bind(kernels.evaluate_rows, self.simulation, quantity, state, out.reshape(1, -1))
@@ -76,23 +77,13 @@ class ArmSimulation(ArmStatus):
         evaluator.carry(core.payload)
         return evaluator
 
-    def _evaluate(self, quantity: int, *given: Any) -> np.ndarray:
+    def _evaluate(self, quantity: int, q: Any, qd: Any, tau: Any) -> np.ndarray:
         evaluator = self._ready()
-        try:
-            for target, values in zip(evaluator.inputs, given):  # noqa: B905
-                if values.shape != target.shape:
-                    break
-                target[...] = values
-            else:
-                evaluator.calls[quantity]()
-                return evaluator.outputs[quantity].copy()
-        except (AttributeError, TypeError, ValueError):
-            pass  # not plain arrays; what follows takes those, or says what is wrong
+        if evaluator.take(q, qd, tau):
+            evaluator.calls[quantity]()
+            return evaluator.outputs[quantity].copy()
         n, shape = self.n_joints, evaluator.outputs[quantity].shape
-        parts = _by_joint(n, **dict(zip(("q", "qd", "tau"), given, strict=False)))
-        states = np.zeros((*parts[0].shape[:-1], 3, n))
-        for index, values in enumerate(parts):
-            states[..., index, :] = values
+        states = np.ascontiguousarray(np.stack(_by_joint(n, q=q, qd=qd, tau=tau), axis=-2), float)
         out = np.empty((*states.shape[:-2], *shape))
         rows = states.reshape(-1, 3 * n), out.reshape(-1, np.prod(shape))
         kernels.evaluate_rows(evaluator.simulation, quantity, *rows)
@@ -100,15 +91,15 @@ class ArmSimulation(ArmStatus):
 
     def mass_matrix(self, q: ArrayLike) -> np.ndarray:
         """(n, n) the links' and rotors' inertia: always symmetric and positive definite."""
-        return self._evaluate(kernels.MASS_MATRIX, q)
+        return self._evaluate(kernels.MASS_MATRIX, q, self._zeros, self._zeros)
 
     def gravity(self, q: ArrayLike) -> np.ndarray:
         """(n,) the torque that holds a pose: gravity, and any springs, cables and offsets."""
-        return self._evaluate(kernels.GRAVITY, q, self._at_rest)
+        return self._evaluate(kernels.GRAVITY, q, self._zeros, self._zeros)
 
     def friction(self, q: ArrayLike, qd: ArrayLike) -> np.ndarray:
         """(n,) the torque that friction takes. It is zero at rest, and `friction @ qd` >= 0."""
-        return self._evaluate(kernels.FRICTION, q, qd)
+        return self._evaluate(kernels.FRICTION, q, qd, self._zeros)
 
     def forward(self, q: ArrayLike, qd: ArrayLike, tau: ArrayLike) -> np.ndarray:
         """(n,) forward dynamics: the acceleration that a torque gives."""
@@ -184,7 +175,7 @@ class ArmSimulation(ArmStatus):
         return _laden(bare, self.core.payload, self.core.dynamics.tool)
 
     @property
-    def _at_rest(self) -> np.ndarray:
+    def _zeros(self) -> np.ndarray:
         return np.zeros(self.n_joints)
 
     @property

@@ -8,7 +8,7 @@ import edgeelm_sim as sim
 from edgeelm.logs import read_joints
 from edgeelm.models.arm.conventions import departures
 from edgeelm.models.scores import nmse
-from edgeelm.robot.pseudo_inertia import is_consistent
+from edgeelm.robot.pseudo_inertia import pseudo_inertia
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def learned(logs, robot, change):
     """The model, its held-out error, and what it says, for logs whose q, tau and qd are changed."""
     train, (t, q, tau, qd) = ((log.t, *change(log.q, log.tau, log.qd)) for log in logs)
     model = edgeelm.ArmModel(q.shape[1], robot).fit(*train)
-    assert is_consistent(model.dynamics.inertia.reshape(-1, 10)).all()
+    assert np.linalg.eigvalsh(pseudo_inertia(model.dynamics.inertia.reshape(-1, 10))).min() > 0
     assert (np.linalg.eigvalsh(model.mass_matrix(q[::50])) > 0).all()
     said = " ".join(departures(model.dynamics, model.robot, model.joint_names))
     return model, nmse(model.predict(t, q, qd), tau), said
@@ -217,7 +217,7 @@ def test_a_real_arm_is_physical_after_streaming(data, arm):
     half = len(log.t) // 2
     signals = [x for x in (log.t, log.q, log.tau, log.qd) if x is not None]
     model.fit(*(x[:half] for x in signals)).partial_fit(*(x[half:] for x in signals))
-    assert is_consistent(model.dynamics.inertia.reshape(-1, 10)).all()
+    assert np.linalg.eigvalsh(pseudo_inertia(model.dynamics.inertia.reshape(-1, 10))).min() > 0
     q = test.q[:: len(test.q) // 200]
     still, mass = np.zeros_like(q), model.mass_matrix(q)
     assert (np.linalg.eigvalsh(mass) > 0).all()

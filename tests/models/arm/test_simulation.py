@@ -13,7 +13,7 @@ import edgeelm
 import edgeelm_sim as sim
 from edgeelm.errors import InputError
 from edgeelm.models.arm.signals import Signals
-from edgeelm.robot.pseudo_inertia import is_consistent
+from edgeelm.robot.pseudo_inertia import pseudo_inertia
 from edgeelm.robot.urdf_mjcf import open_robot, read_chain
 
 
@@ -141,7 +141,7 @@ def test_online_learning_of_nonsense_leaves_it_physical(learned):
     q, qd = rng.normal(0, 2, (2, 2000, 6))
     assert (np.linalg.eigvalsh(arm.mass_matrix(q)) > 0).all()
     assert ((arm.friction(q, qd) * qd).sum(axis=1) >= 0).all()
-    assert is_consistent(arm.dynamics.inertia.reshape(-1, 10)).all()
+    assert np.linalg.eigvalsh(pseudo_inertia(arm.dynamics.inertia.reshape(-1, 10))).min() > 0
 
 
 def test_calls_keep_no_state_and_batches_equal_single_calls(learned):
