@@ -36,9 +36,10 @@ def test_a_saved_model_goes_on_as_it_did(version, kind):
     np.testing.assert_allclose(go_on(model), expected[kind], rtol=1e-6, atol=1e-8)
 
 
-def test_a_saved_servo_model_gives_the_setpoint_that_it_did():
-    expected = json.loads((SAVED / "v3" / "steps.json").read_text())["ServoModel"]
-    model = edgeelm.load(SAVED / "v3" / "ServoModel.elm")
+@pytest.mark.parametrize("version", range(3, archive.VERSION + 1))
+def test_a_saved_servo_model_gives_the_setpoint_that_it_did(version):
+    expected = json.loads((SAVED / f"v{version}" / "steps.json").read_text())["ServoModel"]
+    model = edgeelm.load(SAVED / f"v{version}" / "ServoModel.elm")
     np.testing.assert_allclose(
         model.setpoint([0.3, -0.2], [0.5, -0.4], [1, 2]), expected, rtol=1e-6
     )
