@@ -1,4 +1,4 @@
-"""Choose the identification's settings leaving one arm out. Needs EDGEELM_DATA and five minutes.
+"""Choose the identification's settings leaving one arm out. Needs EDGEELM_DATA and 15 minutes.
 
 A value is judged on training logs alone: fit the first 70% of each, and score the rest. Each arm
 then gets the values that were best on the other nine, and only then is its test log read.
@@ -17,24 +17,25 @@ from arm_rivals import rival_scores
 from edgeelm.models.arm import refit
 from edgeelm.models.arm.identification import node_selection, physical_fit, regression, validation
 
+# Each setting's module, where the search starts, and the values tried from there.
 SETTINGS = {
-    "_TOLERATED": (physical_fit, [0.0008, 0.02]),
-    "_NEEDED": (physical_fit, [0.02, 0.12]),
-    "_WEAKEST": (physical_fit, [0.1, 1.0]),
-    "_MIMICKED": (physical_fit, [0.05, 0.5]),
-    "_PROFILE_SIZE": (regression, [1.0, 9.0]),
-    "_SPARSE": (regression, [0.07, 0.6]),
-    "_STRETCHES": (validation, [2, 4]),
-    "_CHANCE": (node_selection, [0.0, 2.0]),
-    "_BASE_RIDGE": (node_selection, [1e-5, 1e-3]),
-    "_GROWN_RIDGE": (node_selection, [0.003, 0.03]),
+    "_TOLERATED": (physical_fit, 0.004, [0.0008, 0.02]),
+    "_NEEDED": (physical_fit, 0.05, [0.02, 0.12]),
+    "_WEAKEST": (physical_fit, 0.3, [0.1, 1.0]),
+    "_MIMICKED": (physical_fit, 0.2, [0.05, 0.5]),
+    "_PROFILE_SIZE": (regression, 3.0, [1.0, 9.0]),
+    "_SPARSE": (regression, 0.2, [0.07, 0.6]),
+    "_STRETCHES": (validation, 1, [2, 4]),
+    "_CHANCE": (node_selection, 1.0, [0.0, 2.0]),
+    "_BASE_RIDGE": (node_selection, 1e-4, [1e-5, 1e-3]),
+    "_GROWN_RIDGE": (node_selection, 0.01, [0.003, 0.03]),
 }
 
 
 def fitted(log, arm, values):
     with ExitStack() as stack:
-        for name, value in values.items():
-            stack.enter_context(patch.object(SETTINGS[name][0], name, value))
+        for name, (module, start, _) in SETTINGS.items():
+            stack.enter_context(patch.object(module, name, values.get(name, start)))
         return fit(log, robot_file(arm))
 
 
@@ -44,7 +45,7 @@ def rows_of(log, rows):
 
 
 def rises_on(arm):
-    """For each setting, the log of each other value's error over the shipped value's."""
+    """For each setting, the log of each other value's error over the starting value's."""
     log, known, choose = read(arm, "train"), {}, refit.choose_geometry
     cut = int(0.7 * len(log.t))
     early, late = rows_of(log, slice(cut)), rows_of(log, slice(cut, None))
@@ -55,10 +56,10 @@ def rises_on(arm):
         return known[key]
 
     with patch.object(refit, "choose_geometry", chosen_once):
-        shipped = score(fitted(early, arm, {}), late)
+        start = score(fitted(early, arm, {}), late)
         return {
-            name: [np.log(score(fitted(early, arm, {name: v}), late) / shipped) for v in values]
-            for name, (_, values) in SETTINGS.items()
+            name: [np.log(score(fitted(early, arm, {name: v}), late) / start) for v in values]
+            for name, (*_, values) in SETTINGS.items()
         }
 
 
@@ -66,7 +67,7 @@ def main():
     errors, rows, ratios = {arm: rises_on(arm) for arm in ARMS}, [], []
     for arm, title in ARMS.items():
         values = {}
-        for name, (_, others) in SETTINGS.items():
+        for name, (*_, others) in SETTINGS.items():
             rise = np.mean([errors[other][name] for other in ARMS if other != arm], axis=0)
             if rise.min() < 0:
                 values[name] = others[rise.argmin()]
@@ -76,10 +77,10 @@ def main():
         rows.append([title, *(f"{ratio:.2f}" for ratio in ratios[-1]), str(values)])
     means = np.exp(np.log(ratios).mean(axis=0))
     rows.append(["geometric mean", *(f"{mean:.2f}" for mean in means), ""])
-    print_table(["", "left out", "shipped", "values that differ"], rows)
+    print_table(["", "left out", "at the start", "values that differ"], rows)
     rises = {name: np.mean([errors[arm][name] for arm in ARMS], axis=0) for name in SETTINGS}
     print_table(
-        ["", "lower", "higher"],
+        ["", "first value", "second"],
         [[name, *(f"{np.expm1(r):+.1%}" for r in rise)] for name, rise in rises.items()],
     )
 

@@ -26,7 +26,7 @@ _SHARE = 0.4  # of the candidates, that one member may choose from
 _MOST = 50  # grown nodes in one member
 _CHANCE = 1.0  # standard errors within which fewer nodes are as good as the best number
 _KEPT = 48  # nodes of all the members, in the end
-_BASE_RIDGE, _GROWN_RIDGE = 1e-4, 1e-2  # relative to a node's own energy
+_BASE_RIDGE, _GROWN_RIDGE = 1e-3, 1e-2  # relative to a node's own energy
 
 
 @dataclass(frozen=True)

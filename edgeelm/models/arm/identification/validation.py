@@ -3,7 +3,7 @@
 import numpy as np
 
 FOLDS = 5
-_STRETCHES = 1  # of time, in each fold
+_STRETCHES = 4  # of time, in each fold
 
 
 def regions_by_pose(q: np.ndarray) -> list[np.ndarray]:
@@ -24,7 +24,7 @@ def folds_by_pose(q: np.ndarray) -> np.ndarray:
 
 
 def folds_by_time(count: int) -> np.ndarray:
-    """Each row's fold, for rows in time order: unbroken stretches of equal length."""
+    """Each row's fold, for rows in time order: stretches of equal length take turns."""
     return np.arange(count) * FOLDS * _STRETCHES // count % FOLDS
 
 
