@@ -138,7 +138,7 @@ class ServoCourse(Course):
             return old
         first = _read(paths[0], columns, None)
         model = new_model(first.joint_names, self.request.robot, self.request.seed, _unit_of(first))
-        note([f"The log has setpoints, so this is a model of position servos, in {model.unit}."])
+        note([f"The log has setpoints, so this models position servos. Unit: {model.unit}."])
         order = [first.joint_names.index(name) for name in model.joint_names]
         t, q, target_q = _in_unit(first, model, paths[0])
         others = (run_of(model, path, columns) for path in paths[1:])
