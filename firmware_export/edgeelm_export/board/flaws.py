@@ -55,12 +55,19 @@ def _is_apart(table: Table, column: int, most: float) -> bool:
     return missing > most * rows and missing > 3
 
 
+def _is_one_turn(span: float) -> bool:
+    """Whether positions with this range are a wrapped angle, which exports follow as it is."""
+    return abs(span - 2 * math.pi + 0.1) < 0.11
+
+
 def _leaps(table: Table, column: int, is_position: bool, in_counts: bool) -> bool:
     """A position wraps at other than a turn, or a register that touches zero has a sign bit."""
     values, count, width, clock = table
     low, high = _range(table, column)
     least = (0.8 if is_position else 0.45) * (high - low)
     if not (least > _MOVED and (is_position or 0.0 <= low < 0.05 * high)):
+        return False
+    if is_position and _is_one_turn(high - low):
         return False
     for row in range(2, count - 1):
         i = row * width + column
@@ -131,7 +138,7 @@ def _repeats(table: Table, first: int, n: int, brisk: float, period: float) -> b
 def _contradicts(table: Table, joint: int, n: int, period: float) -> bool:
     """Whether a velocity is stuck, unsigned, scaled or late, where the position is smooth."""
     low, high = _range(table, joint)
-    if not high - low > _MOVED or abs(high - low - 2 * math.pi + 0.1) < 0.11:
+    if not high - low > _MOVED or _is_one_turn(high - low):
         return False
     gap, every = int(max(1.0, min(_HALF_SPAN / period, 1000.0))), table[1] // 2000 + 1
     squares = cross = bends = errors = 0.0
