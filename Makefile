@@ -7,10 +7,10 @@ demo: .venv-demo/ready
 	.venv-demo/bin/edgeelm demo -o demo
 
 test: .venv/ready
-	.venv/bin/pytest -n auto -m "not slow"
+	.venv/bin/pytest -n auto --dist worksteal -m "not slow"
 
 test-all: .venv/ready
-	.venv/bin/pytest -n auto
+	.venv/bin/pytest -n auto --dist worksteal
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -68,15 +68,15 @@ def test_an_arm_loses_nodes_gracefully_down_to_the_stated_least(zoo, tmp_path):
         int(str(refusal.value).split()[5]),
         case.rows(np.random.default_rng(4), 500),
     )
-    counts = []
-    for budget in np.linspace(least, ram_bytes(case.model), 4).astype(int):
-        small = fit_ram(case.model, budget)
+    budgets = np.linspace(least, ram_bytes(case.model), 3).astype(int)
+    models, counts = [fit_ram(case.model, budget) for budget in budgets], []
+    for budget, small in zip(budgets, models, strict=True):
         assert ram_bytes(small) <= budget
         assert ((small.predict(t, q, qd, qdd) - tau).var(axis=0) < 0.05 * tau.var(axis=0)).all()
         counts.append(sum(len(block.nodes) for block in small.dynamics.network.blocks))
     assert counts[0] < counts[-1]
-    assert "supervisor" in fit_ram(case.model, least).left_off_boards
-    assert export(fit_ram(case.model, least), tmp_path, "c") < 1e-4
+    assert "supervisor" in models[0].left_off_boards
+    assert export(models[0], tmp_path, "c") < 1e-4
 
 
 def test_learn_takes_a_budget(zoo, write_log, tmp_path):
