@@ -258,7 +258,7 @@ def _offer(blend: Blend, arm: ArmCore, watched: bool, dt: float) -> None:
     torque(arm)
     deviations(arm.dynamics.learner, arm.dynamics.learner.work, blend.deviation)
     _relax_model(arm, dt)
-    if arm.dynamics.has_chain and blend.turn == n:
+    if blend.turn == n and arm.dynamics.has_chain:
         inertias = inertia_diagonal(arm.dynamics)
         for j in range(n):
             blend.joints[j].inertia = trimmed_inertia(blend.joints[j].trim, inertias[j])

@@ -308,7 +308,7 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     elif search.accepted and supervisor.alarmed and search.lasted > 3.0:
         search.remaining = 0.0  # zeros have not explained this, and must not follow it
     # At rest, a dead encoder looks like a new zero.
-    if search.remaining > 0.0 and moving and has_turn(supervisor.diagnosis, 3, dt):
+    if follows and search.remaining > 0.0 and moving and has_turn(supervisor.diagnosis, 3, dt):
         _watch_zeros(arm, dt)
     supervisor.state_code = next_state(supervisor)
 
