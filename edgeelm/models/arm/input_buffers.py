@@ -11,7 +11,7 @@ from edgeelm.kernels.runtime.objects import bind_buffers, copy_three
 from edgeelm.models import checks
 from edgeelm.models.arm.recording import FEWEST_STAMPS, check_seconds
 from edgeelm.models.checks import stage
-from edgeelm.models.motion.stamps import SLOWEST_STEP
+from edgeelm.models.motion.stamps import epoch_unit, likely_unit
 
 
 def stage_time(target: Any, t: Any) -> None:
@@ -82,8 +82,9 @@ class InputBuffers:
         times.append(self._time[0])
         if len(times) in (1, FEWEST_STAMPS):
             self._first_times = []  # the next try starts afresh
-            if not (abs(times[0]) < 1e12 and abs(times[-1] - times[0]) < SLOWEST_STEP):
-                check_seconds(np.array(times), must_derive)  # which takes ten steps' time
+            # The full check takes ten steps' time, and no step is longer than the whole span.
+            if epoch_unit(times[-1]) or likely_unit(max(times) - min(times)):
+                check_seconds(np.array(times), must_derive)
             self._first_times = times if len(times) == 1 else None
 
     def desired(self, q: Any, qd: Any, qdd: Any, prior: Any) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SLOWEST_STEP = 0.9  # [s]; a 1 kHz clock in milliseconds steps by about 1
+_SLOWEST_STEP = 0.9  # [s]; a 1 kHz clock in milliseconds steps by about 1
 _EPOCHS = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 _YEAR_2001, _YEAR_2096 = 1e9, 4e9
 _LONGEST_STEP = 20  # usual steps, within a steady clock
@@ -28,7 +28,7 @@ def epoch_unit(stamp: float) -> str | None:
 
 def likely_unit(step: float) -> str | None:
     """The unit of a clock whose steps are too long for an arm's in seconds."""
-    if step < SLOWEST_STEP:
+    if step < _SLOWEST_STEP:
         return None
     return "ms" if step < 200 else "us" if step < 200_000 else "ns"
 
