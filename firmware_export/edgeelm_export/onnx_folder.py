@@ -28,11 +28,13 @@ def _metadata(plan: Blueprint) -> dict[str, str]:
     if plan.kind == "arm":
         n, gate = len(plan.outputs), plan.outlier_gate
         seen = gate.low[3 * n : 4 * n], gate.high[3 * n : 4 * n]
+        window = plan.model.core.window
         facts |= {
             "peak_torque": np.nan_to_num(np.abs(seen).max(axis=0), posinf=0).tolist(),
             "delay": plan.model.delay,
             "joint_names": plan.model.joint_names,
             "half_windows": plan.half_windows,
+            "leads": [window.lead.gain * (window.has_speed == has) for has in (0, 1)],
             "most_reach": savitzky_golay.MOST_REACH,
             "plausible": arm.bounds(plan).tolist(),
             "axes": Signals(len(plan.outputs)).axes.tolist(),

@@ -12,8 +12,10 @@ import tty
 import numpy as np
 import pytest
 
+from edgeelm import ArmModel
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.streams import frames
-from edgeelm_export import adopt
+from edgeelm_export import adopt, export
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import Learner, Model
 from edgeelm_export.board.serve import Server
@@ -135,6 +137,27 @@ def test_lines_of_text_are_answered(mark, zoo, exported):
     replies = np.loadtxt(served(exported("arm", "onnx"), text.encode("latin1"))[1], delimiter=",")
     np.testing.assert_array_equal(replies[:, 0], columns["Micros"])
     np.testing.assert_allclose(replies[:, 1:], zoo("arm").model.predict(t, q, qd, qdd), atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("given", [False, True], ids=["q", "qd"])
+def test_a_fast_arm_is_answered_with_its_acceleration_carried_forward(given, tmp_path):
+    t = np.arange(600) / 100
+    pace = np.array([9.0, 17.0])
+    q, qd, qdd = (
+        (0.3 * pace**k * np.sin(t[:, None] * pace + k * np.pi / 2)).sum(axis=1, keepdims=True)
+        for k in range(3)
+    )
+    speeds = {"qd": qd} if given else {}
+    model = ArmModel(1).fit(t, q, 0.1 * qdd + 0.2 * qd, **speeds).freeze()
+    export(model, tmp_path, "onnx")
+    columns = named(q=q, **speeds)
+    data = frames.encode_names(list(columns))
+    for k, row in enumerate(np.column_stack(list(columns.values()))):
+        data += frames.encode_values(frames.SAMPLE, k, 10_000 * k, row)
+    replies = frames.FrameReader().feed(b"".join(served(tmp_path, data)[1]))
+    expected = model.predict_run(CheckedLog(1, t, q, None, **speeds), live=True)
+    assert np.abs([reply.values for reply in replies] - expected)[10:].max() < 0.03 * expected.std()
 
 
 def test_replies_are_limited(zoo, exported):

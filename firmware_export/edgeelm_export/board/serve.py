@@ -69,6 +69,7 @@ class ServedArm:
         self._longest = 2 * model.facts["most_reach"] + 1
         self._rows, self._count = np.zeros((2 * self._longest, len(first.names) + 1)), 0
         self._period, self._periods, self._unlearned = 0.01, 0, 0
+        self._mean: Optional[np.ndarray] = None  # of the acceleration, over the last half window
         self.limit = _HEADROOM * np.array(model.facts["peak_torque"])
         model.new_run()
         self._states: Dict[str, Any] = {"reply": model.state, "learn": model.state}
@@ -103,16 +104,30 @@ class ServedArm:
         if self._qd and self._qdd:
             row = self._rows[self._count - 1]
             return row, row[self._q + self._qd + self._qdd + self._prior], True
-        size = 2 * reach_for(self._model.facts, bool(self._qd), self._period) + 1
-        rows = self._rows[max(self._count - size, 0) : self._count]
-        t, middle, full = rows[:, -1], len(rows) // 2, len(rows) == size
+        reach = reach_for(self._model.facts, bool(self._qd), self._period)
+        rows = self._rows[max(self._count - 2 * reach - 1, 0) : self._count]
+        t, middle, full = rows[:, -1], len(rows) // 2, len(rows) > 2 * reach
         values = rows[:, self._qd] if self._qd else unwrapped(rows[:, self._q])
         slope, curve = parabola((t - t[middle])[None], (values - values[middle])[None])
         at = middle if delayed else -1
         row, derived = rows[at], (slope[0] if self._qd else curve[0]) * full
         qd = row[self._qd] if self._qd else slope[0] + (t[at] - t[middle]) * derived
+        if not delayed:
+            derived = self._led(derived, (t[at] - t[middle]) * curve[0], reach, full)
         qdd = row[self._qdd] if self._qdd else derived
         return row, np.concatenate([row[self._q], qd, qdd, row[self._prior]]), full
+
+    def _led(self, qdd: np.ndarray, change: np.ndarray, reach: int, full: bool) -> np.ndarray:
+        """`edgeelm.kernels.arm.acceleration_lead`, with the gain that the model had learned.
+
+        Only a parabola through qd shows the acceleration's `change` since the window's middle.
+        """
+        if not full:
+            self._mean = None
+            return qdd
+        self._mean = qdd if self._mean is None else self._mean + (qdd - self._mean) / reach
+        trend = change if self._qd else qdd - self._mean
+        return qdd + self._model.facts["leads"][bool(self._qd)] * trend
 
     def answer(self, sample: Sample) -> np.ndarray:
         if self._target:
