@@ -95,8 +95,7 @@ class Compensator:
         vars(self).update(state)
         self._start()
         for struct, saved in (self._blend, blend), (self._guide, guide):
-            if saved.keys() == struct.state().keys():  # another release's earns its trust again
-                struct.restore(saved)
+            struct.restore(struct.state() | saved)  # what an older release lacked starts afresh
 
     def torque(
         self,

@@ -165,12 +165,12 @@ def test_a_shallow_copy_shares_the_model_but_not_the_trust(trusted):
     assert twin.trust.all()
 
 
-def test_a_pickle_with_other_state_keeps_its_model_and_earns_trust_again(trusted):
+def test_a_pickle_with_other_fields_keeps_what_it_has(trusted):
     state = copy.deepcopy(trusted[1].__getstate__())
-    del state["blend"]["turn"]
+    state["blend"]["since removed"] = state["blend"].pop("turn")
     compensator = object.__new__(edgeelm.Compensator)
     compensator.__setstate__(state | {"_model": trusted[0]})
-    assert not compensator.trust.any()
+    assert (compensator.trust == 1).all()
     drive(trusted[0], compensator, 10, 12)
     assert (compensator.trust == 1).all()
 
