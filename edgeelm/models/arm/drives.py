@@ -53,10 +53,11 @@ def profile_terms(signals: Signals, rows: np.ndarray, masses_known: bool) -> lis
         slope = 4 * _PROFILE_STEPS / max(np.ptp(q), 0.3)
         places = q.min() + np.ptp(q) * (np.arange(_PROFILE_STEPS) + 0.5) / _PROFILE_STEPS
         steps = (Unit("sigmoid", joint, slope, -slope * place) for place in places.tolist())
-        turns = np.eye(signals.n_joints, dtype=int)[joint].tolist()
-        trend = Term(TREND, joint, (wave(turns, 0)._replace(bias=-float(q.mean())),))
         profile = [Term(PROFILE, joint, (step,)) for step in dict.fromkeys(steps)]
-        groups.append(profile if masses_known or np.ptp(q) > np.pi / 2 else [trend, *profile])
+        if not masses_known and np.ptp(q) <= np.pi / 2:
+            turns = np.eye(signals.n_joints, dtype=int)[joint].tolist()
+            profile.insert(0, Term(TREND, joint, (wave(turns, 0)._replace(bias=-float(q.mean())),)))
+        groups.append(profile)
     return groups
 
 

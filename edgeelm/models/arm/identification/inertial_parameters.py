@@ -41,7 +41,7 @@ class RigidProblem:
             root = np.linalg.cholesky(H.T @ H + 1e-6 * len(H) * np.eye(H.shape[1]))
             bases.append(np.linalg.solve(root, H.T))
         self._friction = np.array(bases)
-        self._row_weights: np.ndarray | None = None
+        self._row_weights = np.ones((n, 1, 1))
         self.torque = self.without_friction(torque.T[:, :, None])[:, :, 0]
         self._floor = 1e-4 * np.sqrt((torque**2).mean(axis=0)).max() + 1e-12
         self.carried, (q, qd, _) = self.sizes(torque.T), self._motion
@@ -56,8 +56,7 @@ class RigidProblem:
         """The same rows for these joints in this order, with their torques times `signs`."""
         other = copy.copy(self)
         other._motion, other._friction = self._motion[:, :, joints], self._friction[joints]
-        if self._row_weights is not None:
-            other._row_weights = self._row_weights[joints]
+        other._row_weights = self._row_weights[joints]
         other.torque = self.torque[joints] * np.reshape(signs, (-1, 1))
         other.carried, other.static = self.carried[joints], self.static[joints]
         other.friction_signs = self.friction_signs[joints] * signs
@@ -81,9 +80,7 @@ class RigidProblem:
 
     def without_friction(self, columns: np.ndarray) -> np.ndarray:
         """What friction cannot explain in each of (first joints, rows, columns)."""
-        bases = self._friction[: len(columns)]
-        if self._row_weights is not None:
-            columns = columns * self._row_weights[: len(columns)]
+        bases, columns = self._friction[: len(columns)], columns * self._row_weights[: len(columns)]
         return columns - bases.swapaxes(1, 2) @ (bases @ columns)
 
     def sizes(self, errors: np.ndarray) -> np.ndarray:

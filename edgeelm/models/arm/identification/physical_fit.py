@@ -84,6 +84,10 @@ def _needed(
     held_out: bool = True,
 ) -> np.ndarray:
     """Which terms to keep: all but the groups without which held-out error hardly rises."""
+    kept = np.ones(len(regression.terms), bool)
+    places = {term: i for i, term in enumerate(regression.terms)}
+    if not (groups := [group for group in groups if group[0] in places]):
+        return kept
     if held_out:
         solutions, hessians = regression.without_each_fold(prior, x)
     else:
@@ -92,15 +96,13 @@ def _needed(
             (prior.derivatives(x)[1] + regression.grams.sum(axis=0))[None],
         )
     covariances = np.array([solve(hessian, np.eye(len(x))) for hessian in hessians])
-    costs, kept = regression.costs(solutions), np.ones(len(regression.terms), bool)
-    places = {term: i for i, term in enumerate(regression.terms)}
+    costs = regression.costs(solutions)
     for group in groups:
-        if group[0] in places:
-            members = np.array([places[term] for term in group])
-            place = prior.links.size + members
-            pull = np.linalg.solve(covariances[:, place][:, :, place], solutions[:, place, None])
-            without = solutions - (covariances[:, :, place] @ pull)[:, :, 0]
-            kept[members] = is_worse(regression.costs(without), costs, share / len(prior.links))
+        members = np.array([places[term] for term in group])
+        place = prior.links.size + members
+        pull = np.linalg.solve(covariances[:, place][:, :, place], solutions[:, place, None])
+        without = solutions - (covariances[:, :, place] @ pull)[:, :, 0]
+        kept[members] = is_worse(regression.costs(without), costs, share / len(prior.links))
     return kept
 
 
