@@ -4,10 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
-from itertools import pairwise
 from pathlib import Path
-
-import numpy as np
 
 import edgeelm
 from edgeelm.logs import read_joints
@@ -39,12 +36,6 @@ def robot_file(arm):
 def fit(log, robot=None, **options):
     model = edgeelm.ArmModel(log.q.shape[1], robot, **options)
     return model.fit(log.t, log.q, log.tau, log.qd, log.qdd)
-
-
-def runs(t):
-    """A slice for each stretch between restarts of the clock."""
-    edges = [0, *np.flatnonzero(np.diff(t) < 0) + 1, len(t)]
-    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def remembered(function, arm):

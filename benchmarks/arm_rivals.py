@@ -2,7 +2,7 @@
 
 import numpy as np
 import pinocchio as pin
-from arm_logs import read, robot_file, runs
+from arm_logs import read, robot_file
 from scipy.signal import lfilter, savgol_filter
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
@@ -10,6 +10,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from edgeelm.models.motion.stamps import runs_between_restarts
 from edgeelm.models.scores import nmse
 from edgeelm.robot.urdf_mjcf import read_chain
 
@@ -18,7 +19,7 @@ WINDOWS = 0.03, 0.1, 0.3  # over which a missing derivative is taken [s]
 
 def by_run(log, signal, operation):
     period = np.median(np.diff(log.t))
-    return np.concatenate([operation(signal[run], period) for run in runs(log.t)])
+    return np.concatenate([operation(signal[run], period) for run in runs_between_restarts(log.t)])
 
 
 def motion(log, window):

@@ -15,6 +15,7 @@ import numpy as np
 
 from edgeelm import ServoModel
 from edgeelm.logs import read_setpoints
+from edgeelm.models.motion.stamps import runs_between_restarts
 from edgeelm_export import export_twin
 
 DATA = Path(os.environ["EDGEELM_DATA"])
@@ -24,8 +25,7 @@ PENDULUM = """<mujoco><worldbody><body><joint name="joint1" axis="0 1 0"/>
 
 def runs_of(path):
     log = read_setpoints(path)
-    starts = np.flatnonzero(np.diff(log.t) < 0) + 1
-    return list(zip(*(np.split(x, starts) for x in (log.t, log.q, log.target_q)), strict=True))
+    return [(log.t[run], log.q[run], log.target_q[run]) for run in runs_between_restarts(log.t)]
 
 
 def joined(runs):

@@ -9,6 +9,7 @@ import numpy as np
 from edgeelm.errors import InputError
 from edgeelm.logs import SignalLog, read_signals
 from edgeelm.logs.columns.names import find
+from edgeelm.models.motion.stamps import restarts
 from edgeelm.models.narx.model import NARX
 from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_error, held_out_outputs
@@ -64,9 +65,7 @@ def _gaps(log: SignalLog) -> np.ndarray:
 
 def _runs(log: SignalLog, n_inputs: int, at_gaps: bool) -> list[Run]:
     """Inputs and outputs, cut wherever the clock restarts, and if asked where rows are missing."""
-    t = np.zeros(0) if log.t is None else log.t
-    timed = np.flatnonzero(np.isfinite(t))
-    cuts = timed[1:][np.diff(t[timed]) < 0]
+    cuts = restarts(np.zeros(0) if log.t is None else log.t)
     runs = np.split(log.values, np.union1d(cuts, _gaps(log)) if at_gaps else cuts)
     return [(run[:, :n_inputs], run[:, n_inputs:]) for run in runs]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from edgeelm.models.motion.stamps import runs_between_restarts
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.twin.document import twin_document
 
@@ -39,11 +39,10 @@ class Stretches(NamedTuple):
 
 def stretches(log: Any, count: int = 150) -> Stretches:
     """Evenly spaced in a log that has t, q, qd and tau. None spans a restart of its clock."""
-    edges = [0, *np.flatnonzero(np.diff(log.t) < 0) + 1, len(log.t)]
     whole = [
-        (slice(start, stop), row)
-        for start, stop in pairwise(edges)
-        for row in start + np.flatnonzero(log.t[start:stop] + SECONDS <= log.t[stop - 1])
+        (run, row)
+        for run in runs_between_restarts(log.t)
+        for row in run[log.t[run] + SECONDS <= log.t[run[-1]]]
     ]
     parts = []
     for place in np.linspace(0, len(whole) - 1, count).astype(int):

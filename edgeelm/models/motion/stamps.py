@@ -21,6 +21,16 @@ def usual_step(t: np.ndarray) -> float | None:
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else None
 
 
+def restarts(t: np.ndarray) -> np.ndarray:
+    """The rows at which the clock has gone back. Rows with no time are passed over."""
+    return np.flatnonzero(np.isfinite(t))[1:][steps_of(t) < 0]
+
+
+def runs_between_restarts(t: np.ndarray) -> list[np.ndarray]:
+    """The rows of each run."""
+    return np.split(np.arange(len(t)), restarts(t))
+
+
 def epoch_unit(stamp: float) -> str | None:
     """ms, us or ns, if the stamp is a date of this century in that unit since 1970."""
     return next((u for u, per in _EPOCHS.items() if _YEAR_2001 < stamp / per < _YEAR_2096), None)

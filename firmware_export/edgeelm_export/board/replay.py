@@ -5,7 +5,7 @@ from typing import Any, Optional, Tuple
 
 import numpy as np
 
-from edgeelm.models.motion.stamps import later, stray_rows, usual_step
+from edgeelm.models.motion.stamps import later, runs_between_restarts, stray_rows, usual_step
 from edgeelm_export.board.flaws import CHECKED, FLAWS, find_flaw
 from edgeelm_export.board.motion import derive, reach_for, run_starts, unwrapped
 from edgeelm_export.board.runtime import Mistake, Model
@@ -108,8 +108,8 @@ def replay(model: Model, log: Log, free_run: int = 0, learn: bool = False) -> np
         out = model.run(X, causes, period * learn)
         out[~(np.abs(X) <= 1e15).all(axis=1)] = np.nan
         return later(out, t, period, delay) if delay else out
-    timed, runs = np.flatnonzero(np.isfinite(t)), []
-    for run in np.split(np.arange(len(X)), timed[1:][np.diff(t[timed]) < 0]):
+    runs = []
+    for run in runs_between_restarts(t):
         known = measured[run]
         known[len(run) if learn else free_run :] = np.nan
         out = model.run(X[run], known, period * learn)
