@@ -73,15 +73,21 @@ def steps():
     print_table(["p50 / p99.9 in us", "`step`", "`torque`", "Pinocchio and RLS", "ratio"], table)
 
 
-def timed_run(model, rows):
-    """Microseconds for each step, and whether it began or ended a refit."""
-    scheduler, clock, taken = model._refit_scheduler, time.perf_counter_ns, []
+def timed_run(model, rows, pause):
+    """Microseconds for each step, whether it began a refit, and whether it ended one.
+
+    A live stream gives a refit time. This one waits for it, `pause` steps after its start, which
+    leaves the next step cold. Each run pauses elsewhere, so that no least time holds that.
+    """
+    scheduler, clock, taken, age = model._refit_scheduler, time.perf_counter_ns, [], 0
     for row in rows:
-        before, start = scheduler._future, clock()
+        idle, start = scheduler._job is None, clock()
         model.step(*row)
-        taken.append(((clock() - start) / 1e3, scheduler._future is not before))
-        if scheduler._future not in (None, before):
-            scheduler._future.exception()  # a live stream would not have to wait for it
+        elapsed, busy = clock() - start, scheduler._job is not None
+        taken.append((elapsed / 1e3, idle and busy, not (idle or busy)))
+        age = age + 1 if busy else 0
+        if age == pause:
+            scheduler._future.exception()
     return taken
 
 
@@ -95,15 +101,14 @@ def longest(runs=4):
         model = edgeelm.ArmModel(7, robot_file(arm)).fit(*(x[:known] for x in columns[0]))
         rows = [row for log in columns for row in zip(*log, strict=True)][known:]
         gc.disable()
-        found = np.array([timed_run(copy.deepcopy(model), rows) for _ in range(runs)])
+        found = np.array([timed_run(copy.deepcopy(model), rows, 10 + 10 * k) for k in range(runs)])
         gc.enable()
-        times, refits = found[..., 0].min(axis=0), found[0, :, 1] > 0
+        times = found[..., 0].min(axis=0)
+        starts, swaps = (np.convolve(x, np.ones(9), "same") > 0 for x in found[0, :, 1:].T)
         cold = np.arange(len(times)) < 100  # of a copy that has just been made
-        others = times[~(refits | np.roll(refits, 1) | cold)]
-        after = times[np.roll(refits, 1)]
-        cells = np.median(times), others.max(), *times[refits][:2], after.max(), times[cold].max()
-        table.append([arm, *(f"{x:.1f}" for x in cells)])
-    heads = "longest other", "a refit's start", "its swap", "the step after either", "the first 100"
+        longest = (times[some].max() for some in (~(starts | swaps | cold), starts, swaps, cold))
+        table.append([arm, *(f"{x:.1f}" for x in (np.median(times), *longest))])
+    heads = "longest other", "around a refit's start", "around its swap", "the first 100"
     print_table(["us", "median", *heads], table)
 
 

@@ -3,11 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from queue import SimpleQueue
-from threading import RLock, Thread
+from threading import Lock, RLock, Thread
 from typing import Any
 
 from edgeelm.child_process import ChildProcess
@@ -16,27 +14,51 @@ _NICENESS = 10
 
 
 class BackgroundCall:
-    """A `Future` that survives a fork: a fork that asks for an unfinished call makes it anew."""
+    """Like a `Future`, which would take a control loop several steps' time to make.
 
-    def __init__(self, submit: Callable[[], Future]) -> None:
-        self._submit, self._pid, self._submitted = submit, os.getpid(), submit()
+    It survives a fork: a fork that asks for an unfinished call makes it anew.
+    """
 
-    @property
-    def _future(self) -> Future:
-        if self._pid != os.getpid() and not self._submitted.done():
-            self._pid, self._submitted = os.getpid(), self._submit()
-        return self._submitted
+    def __init__(
+        self, worker: "BackgroundWorker", prepare: Callable[[], Any], finish: Callable[[Any], Any]
+    ) -> None:
+        self._worker, self.prepare, self.finish = worker, prepare, finish
+        self._queue: SimpleQueue | None = None
+        self._outcome: tuple[Any, Exception | None] | None = None
+        self._running = Lock()
+        self._running.acquire()
+
+    def start(self) -> "BackgroundCall":
+        """Wake the worker, unless this process has done so already."""
+        if self._outcome is None and self._queue is not (queue := self._worker.start()):
+            self._queue = queue
+            queue.put(self)
+        return self
+
+    def end(self, result: Any, error: Exception | None) -> None:
+        self._outcome = result, error
+        self._running.release()
 
     def done(self) -> bool:
-        return self._future.done()
+        return self.start()._outcome is not None
 
-    def exception(self) -> BaseException | None:
+    def _wait(self) -> tuple[Any, Exception | None]:
+        if not self.done():
+            with self._running:
+                pass
+        assert self._outcome is not None
+        return self._outcome
+
+    def exception(self) -> Exception | None:
         """Wait, and return what the call raised."""
-        return self._future.exception()
+        return self._wait()[1]
 
     def result(self) -> Any:
         """Wait, and return or raise what the call did."""
-        return self._future.result()
+        result, error = self._wait()
+        if error is not None:
+            raise error
+        return result
 
 
 class BackgroundWorker:
@@ -61,6 +83,8 @@ class BackgroundWorker:
 
     def start(self) -> SimpleQueue:
         """Have the child get ready, without waiting for it."""
+        if self._queue is not None:
+            return self._queue
         with self._starting:
             if self._queue is None:
                 self._queue = SimpleQueue()
@@ -69,12 +93,7 @@ class BackgroundWorker:
 
     def submit(self, prepare: Callable[[], Any], finish: Callable[[Any], Any]) -> BackgroundCall:
         """Compute `finish(function(prepare()))`. Those two run here, in the worker's thread."""
-        return BackgroundCall(partial(self._enqueue, prepare, finish))
-
-    def _enqueue(self, prepare: Callable[[], Any], finish: Callable[[Any], Any]) -> Future:
-        future: Future = Future()
-        self.start().put((prepare, finish, future))
-        return future
+        return BackgroundCall(self, prepare, finish).start()
 
     def _forget(self) -> None:
         """A fork inherits no threads, and must not talk to its parent's child."""
@@ -96,14 +115,14 @@ class BackgroundWorker:
         with suppress(OSError):  # the first call tries again, and reports it
             self._living_child()
         while True:
-            prepare, finish, future = queue.get()
+            call = queue.get()
             try:
-                result = self._living_child().call(prepare())
+                result = self._living_child().call(call.prepare())
                 with self._no_fork:
-                    future.set_result(finish(result))
+                    call.end(call.finish(result), None)
             except Exception as error:
                 with self._no_fork:
-                    future.set_exception(error)
+                    call.end(None, error)
 
 
 def _step_aside() -> None:

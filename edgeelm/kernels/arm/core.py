@@ -8,6 +8,7 @@ from edgeelm.kernels.arm.sample_buffer import SampleBuffer
 from edgeelm.kernels.arm.savitzky_golay import Window
 from edgeelm.kernels.arm.supervisor_state import Supervisor, Undo
 from edgeelm.kernels.rls.outlier_gate import OutlierGate
+from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.structs import Doubles, Struct, aligned, zeros
 
 
@@ -124,7 +125,10 @@ class ArmCore(Struct):
 
     def expect_loads(self, kilograms: float) -> None:
         """Say what mass this arm might plausibly pick up, which also sizes forces."""
-        diagnosis, payload = self.supervisor.diagnosis, self.payload
-        forces = diagnosis.force, self.supervisor.wrench.fit
-        for hypothesis in payload.trial, payload.tracker, *forces:
-            hypothesis.scale = kilograms
+        expect_loads.py_func(self, kilograms)
+
+
+@routine
+def expect_loads(arm: ArmCore, kilograms: float) -> None:
+    arm.payload.trial.scale = arm.payload.tracker.scale = kilograms
+    arm.supervisor.diagnosis.force.scale = arm.supervisor.wrench.fit.scale = kilograms

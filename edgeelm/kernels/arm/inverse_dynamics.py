@@ -65,6 +65,7 @@ class PackedDynamics(Struct):
     sines: Doubles
     torque: Doubles  # the bare arm's whole torque, as `add_rigid_torque` last found it
     beside_load: Doubles  # the part of the rigid-body torque that the network is not shown
+    lent_weights: Reals  # each block's in turn, as they were when the latest refit started
 
     saved = ("learner", "weighs")
 

@@ -64,11 +64,6 @@ class Window(Struct):
             setattr(self, field, getattr(other, field))
         self.lead.restore(other.lead.state())
 
-    @property
-    def latest(self) -> np.ndarray:
-        """The rows of the present run that are still held, oldest first."""
-        return self.rows[np.arange(self.newest + 1 - self.count, self.newest + 1)]
-
 
 @routine(forceinline=True)
 def is_plausible(row: Doubles, n: int) -> bool:

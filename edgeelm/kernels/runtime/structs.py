@@ -98,12 +98,15 @@ class Struct:
 
     fields: ClassVar[dict[str, Any]]
     saved: ClassVar[tuple[str, ...]] = ()
+    _pointer_slots: ClassVar[dict[str, int]]
 
     def __init_subclass__(cls) -> None:
-        cls.fields = dict(cls.__annotations__)
+        cls.fields, cls._pointer_slots = dict(cls.__annotations__), {}
         for slot, (name, kind) in enumerate(cls.fields.items()):
             if kind in (int, float, bool):
                 setattr(cls, name, _Number(slot, kind))
+            else:
+                cls._pointer_slots[name] = slot
 
     def __init__(self, dtype: Any = np.float64, **values: Any) -> None:
         self.dtype = np.dtype(dtype)
@@ -118,12 +121,12 @@ class Struct:
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if name not in self.fields or self.fields[name] in (int, float, bool):
+        if name not in self._pointer_slots:
             return
         if isinstance(value, list):
             value = self._tables[name] = np.array([item.address for item in value], np.int64)
         address = value.address if isinstance(value, Struct) else value.ctypes.data
-        self._integers[list(self.fields).index(name)] = address
+        self._integers[self._pointer_slots[name]] = address
 
     def limits(self) -> Mapping[str, int]:
         """The largest safe value of each saved integer that kernels use as an index."""

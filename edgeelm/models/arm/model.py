@@ -287,7 +287,7 @@ class ArmModel(ArmSimulation):
         `decide` is told whether the growth is still running, and returns whether to put it off.
         The same answers on the same samples give the same model. None restores `step`'s own rule.
         """
-        self._refit_scheduler.postpone = decide
+        self._refit_scheduler.postpone(decide)
 
     def settle(self) -> "ArmModel":
         """End provisional learning now: keep it if it has explained the arm, and else undo it."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.kernels.arm.inverse_dynamics import LIFT, LINK_RECORD, PackedDynamics
 from edgeelm.kernels.rls.learner import Learner
-from edgeelm.kernels.runtime.structs import aligned, one_lane, zeros
+from edgeelm.kernels.runtime.structs import aligned, one_lane, resident, zeros
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.signals import Signals
 from edgeelm.network.description import Network
@@ -34,6 +34,7 @@ def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
     packed.likely_peak = aligned(_likely_peak(dynamics))
     packed.cosines, packed.sines, packed.torque = zeros((3, n))
     packed.records = zeros(LINK_RECORD * (n + 1))
+    packed.lent_weights = resident(sum(block.stride for block in learner.network.blocks), dtype)
     if chain is not None:
         packed.links, packed.tool = chain.pack(), chain.tool
         packed.records[LIFT : LIFT + 3] = -chain.gravity

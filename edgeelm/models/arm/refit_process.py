@@ -49,17 +49,22 @@ class Refit:
     payload_refuted: bool = False  # the stored rows are explained as well without any
     error_left: float = 1.0  # squared error over that of the dynamics before, in a typical joint
 
+    @property
+    def kilograms(self) -> float:
+        """A mass that such an arm might pick up."""
+        return max(self.typical_torque / 10, 1e-3)
+
 
 class Draft:
     """A job that is put together once, by whichever thread first needs it."""
 
-    def __init__(self, make: Callable[[], RefitJob]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[..., RefitJob], *arguments: Any) -> None:
+        self._make, self._arguments = make, arguments
         self._jobs: dict[None, RefitJob] = {}
 
     def job(self) -> RefitJob:
         """With no lock for a fork to inherit: of two threads, the first to finish decides."""
-        return self._jobs.get(None) or self._jobs.setdefault(None, self._make())
+        return self._jobs.get(None) or self._jobs.setdefault(None, self._make(*self._arguments))
 
 
 def start() -> None:
@@ -67,6 +72,6 @@ def start() -> None:
     _worker.start()
 
 
-def submit(job: Callable[[], RefitJob], finish: Callable[[Refit], Any]) -> BackgroundCall:
-    """Refit in the background, and `finish` the result there too, unless it is None."""
-    return _worker.submit(job, lambda refit: refit and finish(refit))
+def call(job: Callable[[], RefitJob], finish: Callable[[Refit | None], Any]) -> BackgroundCall:
+    """Once started, this refits in the background, and calls `finish` there too."""
+    return BackgroundCall(_worker, job, finish)

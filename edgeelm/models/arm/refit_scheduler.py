@@ -1,7 +1,6 @@
 """Decide when an arm's network is grown anew, and swap the new one in."""
 
 import logging
-import math
 import os
 import time
 from collections.abc import Callable
@@ -13,11 +12,9 @@ import numpy as np
 
 from edgeelm.background import BackgroundCall
 from edgeelm.errors import InputError
-from edgeelm.kernels.arm import step as kernels
+from edgeelm.kernels.arm import handover as kernels
 from edgeelm.kernels.arm.core import ArmCore
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
-from edgeelm.kernels.arm.sample_buffer import CAPACITY
-from edgeelm.kernels.arm.supervisor_state import Undo
 from edgeelm.kernels.runtime.compiler import bind
 from edgeelm.models.arm import refit_process
 from edgeelm.models.arm.dynamics import Dynamics
@@ -27,14 +24,8 @@ from edgeelm.models.arm.rehoming import rehomed, shifted
 from edgeelm.models.arm.signals import Signals
 from edgeelm.robot.chain import Chain
 
-FEWEST_ROWS = 30
-# In units of the store's progress, which is one to three a second for a moving arm.
-# A network grown any sooner predicts new motion worse than the untrained one does.
-_FIRST_REFIT, _LONG_WAIT = 12.0, 1000.0
-_SOON, _LATER = 1.2, 2.0  # the next growth's progress over this one's, if it paid and if not
+FEWEST_ROWS = kernels.FEWEST_ROWS
 _PAYS = 0.8  # share of the squared error that a growth may leave and still have paid
-_YOUNG = 30_000  # samples
-_SWAP_DELAY = 2.0  # seconds of the stream from starting a growth to using it
 
 
 class RefitScheduler:
@@ -49,14 +40,15 @@ class RefitScheduler:
         robot: Chain | None,
         seed: int,
     ) -> None:
-        self._core, self._dynamics = core, dynamics
+        self._core, self._dynamics, self._grown = core, dynamics, dynamics
         self.online, self.robot, self.seed = online, robot, seed
         self._job: refit_process.Draft | None = None
-        self._retired: list[Any] = []  # for the worker to free, which takes twenty steps' time
+        self._retired: Any = None  # for the worker to free, which takes twenty steps' time
         self._future: BackgroundCall | None = None
         self._launched = (0.0, 0.0)  # on the stream's clock, and on the wall's
-        self.postpone: Callable[[bool], bool] | None = None
-        self._bridge = bind(kernels.bridge, core)
+        self._postpone: Callable[[bool], bool] | None = None
+        self._handover = kernels.Handover(core, online)
+        self._attend = bind(kernels.attend, self._handover)
         self._schedule()
 
     @property
@@ -80,96 +72,120 @@ class RefitScheduler:
         if self._dynamics.physical:
             self.forget_fit()
 
-    def _schedule(self, factor: float = _SOON) -> None:
-        progress = self._core.sample_buffer.excitation
-        due = max(_FIRST_REFIT, min(factor * progress, _SOON * progress + _LONG_WAIT))
-        self._core.poll_at_excitation = due if self.online else math.inf
-        self._core.poll_at_time, self._job, self._future = math.inf, None, None
-        self._core.sample_buffer.lent = False
+    def postpone(self, decide: Callable[[bool], bool] | None) -> None:
+        """See `ArmModel.postpone_growth`."""
+        self._postpone, self._handover.cleared = decide, -1
 
-    def _draft(self, tracking: bool) -> refit_process.Draft:
-        """Note what the next steps will change. Copying the rows takes a hundred steps' time."""
-        core, buffer, stated = self._core, self._core.sample_buffer, self._dynamics
-        slots, order, retired = buffer.slots, buffer.order[: buffer.count].copy(), self._retired
-        packed, self._retired = core.dynamics.learner.network, []
-        weights = [block.weights.astype(float) for block in packed.blocks]
-        rest = self.robot, core.payload.active, core.payload.changes, tracking, core.memory
-
-        def make() -> refit_process.RefitJob:
-            retired.clear()
-            blocks = map(lambda b, w: replace(b, weights=w), stated.network.blocks, weights)
-            incumbent = replace(stated, network=replace(stated.network, blocks=tuple(blocks)))
-            return refit_process.RefitJob(
-                slots[order], incumbent, *rest, core.dtype.name, self.seed
-            )
-
-        return refit_process.Draft(make)
+    def _schedule(self, patience: float = kernels.SOON) -> None:
+        kernels.schedule.py_func(self._handover, patience)
+        self._job = self._future = None
 
     def _new_job(self, tracking: bool) -> refit_process.RefitJob:
-        return self._draft(tracking).job()
+        buffer, payload = self._core.sample_buffer, self._core.payload
+        rows = buffer.slots[buffer.order[: buffer.count]]
+        return self._job_of(rows, self.dynamics, payload.active, payload.changes, tracking)
 
-    def _prepare(
-        self, growth: refit_process.Refit
-    ) -> tuple[refit_process.Refit, PackedDynamics, Undo]:
+    def _job_of(
+        self, rows: np.ndarray, incumbent: Dynamics, carrying: bool, changes: int, tracking: bool
+    ) -> refit_process.RefitJob:
+        settings = self._core.memory, self._core.dtype.name, self.seed
+        return refit_process.RefitJob(
+            rows, incumbent, self.robot, carrying, changes, tracking, *settings
+        )
+
+    def _noted_job(self, slots: np.ndarray) -> refit_process.RefitJob:
+        """What `_new_job` would have given at the step that took the notes."""
+        core, noted, network = self._core, self._handover, self._dynamics.network
+        blocks, weights = [], core.dynamics.lent_weights.astype(float)
+        for block, packed in zip(network.blocks, core.dynamics.learner.network.blocks, strict=True):
+            blocks.append(replace(block, weights=weights[None, : packed.size]))
+            weights = weights[packed.stride :]
+        incumbent = replace(self._dynamics, network=replace(network, blocks=tuple(blocks)))
+        rows = slots[noted.order[: noted.count]]
+        return self._job_of(rows, incumbent, noted.carrying, noted.payload_changes, True)
+
+    def poll(self) -> None:
+        """Do what a step has asked for. The first cases are those of every refit."""
+        left, core, handover = self._attend(), self._core, self._handover
+        if left == kernels.NOTHING:
+            return
+        if left == kernels.SWAP:
+            self._retired = self._job, self._future, self._dynamics, core.dynamics, core.undo
+            self._job, self._future, self._dynamics = None, None, self._grown
+            core.adopt(handover.dynamics, handover.undo)
+        elif left == kernels.WAKE:
+            (self._future or self._call()).start()
+        elif left == kernels.CALL:
+            self._call()
+        elif left == kernels.NOTED:
+            self._job = refit_process.Draft(self._noted_job, core.sample_buffer.slots)
+        elif left == kernels.DROPPED:
+            self._retired, self._job, self._future = (self._job, self._future), None, None
+        elif left == kernels.DUE:
+            self._wait_or_put_off()
+        elif left == kernels.ROWS_WANTED and self._job:
+            self._job.job()
+            core.sample_buffer.lent = False
+        elif left == kernels.REHOMED:
+            self._fold_zeros()
+        elif left == kernels.REFUTED:
+            self._drop_payload()
+            handover.refutes_payload = False
+            self.poll()
+
+    def _call(self) -> BackgroundCall:
+        self._launched = self._core.elapsed, time.monotonic()
+        finish = partial(self._hand_over, self._handover.number)
+        self._future = refit_process.call(partial(self._checked, self._job), finish)
+        return self._future
+
+    def _checked(self, draft: Any) -> refit_process.RefitJob:
+        """In the worker's thread, before the refit."""
+        self._retired, n = None, self._core.n
+        latest = self._handover.latest[: self._handover.n_latest]
+        if len(latest):
+            check_speeds(latest[:, -1], latest[:, :n], latest[:, n : 2 * n])
+        return draft.job()
+
+    def _hand_over(self, number: int, growth: refit_process.Refit | None) -> None:
+        """In the worker's thread, after it. Refits end in their order, even those given up."""
+        handover = self._handover
+        handover.grown = growth is not None
+        if growth is not None:
+            handover.dynamics = packed = self._packed(growth)
+            handover.undo, self._grown = self._core.undo_for(packed), growth.dynamics
+            handover.same_chain = growth.same_chain and not growth.payload_refuted
+            handover.refutes_payload, handover.kilograms = growth.payload_refuted, growth.kilograms
+            handover.patience = kernels.SOON if growth.error_left < _PAYS else kernels.LATER
+        if self._postpone is None:
+            handover.cleared = number
+
+    def _packed(self, growth: refit_process.Refit) -> PackedDynamics:
         packed = pack(growth.dynamics, self._core.dtype)
         time.sleep(0)  # lets a waiting control loop have the GIL
         packed.restore(growth.state)
-        return growth, packed, self._core.undo_for(packed)
+        return packed
 
-    def _launch(self, draft: refit_process.Draft) -> BackgroundCall:
-        core, window, n = self._core, self._core.window, self._core.n
-        self._launched = core.poll_at_time - _SWAP_DELAY, time.monotonic()
-        # A wrong unit is a mistake of set-up, so a mature stream is never stopped for one.
-        checked = core.rows_seen < _YOUNG and window.has_speed and not window.has_acceleration
-        latest = window.latest if checked else None
-
-        def checked_job() -> refit_process.RefitJob:
-            if latest is not None:
-                check_speeds(latest[:, -1], latest[:, :n], latest[:, n : 2 * n])
-            return draft.job()
-
-        return refit_process.submit(checked_job, self._prepare)
-
-    def poll(self) -> None:
-        """Start a growth or finish one, as the step has asked."""
-        core, buffer = self._core, self._core.sample_buffer
-        if self._job and buffer.lent and buffer.count == CAPACITY:
-            self._job.job()
-            buffer.lent = False
-            return None
-        if core.rehomed:
-            return self._fold_zeros()
-        if self._job is None:
-            if buffer.count < FEWEST_ROWS:
-                return self._schedule()
-            self._job, core.undos_at_launch = self._draft(tracking=True), core.supervisor.undos
-            core.poll_at_time, core.poll_at_excitation = core.elapsed + _SWAP_DELAY, math.inf
-            self._future, buffer.lent = self._launch(self._job), True
-            return self.poll() if buffer.count == CAPACITY else None
-        if core.supervisor.undos != core.undos_at_launch:
-            return self._schedule(1.0)  # some of its rows were a fault's
-        future = self._future or self._launch(self._job)
+    def _wait_or_put_off(self) -> None:
+        """A refit is due that is still running, has failed, or is the user's to decide on."""
+        core, future = self._core, self._future
+        if future is None:  # it was under way when the model was saved
+            future = self._call()
+            self._launched = core.elapsed - kernels.SWAP_DELAY, self._launched[1]
         stream, wall = core.elapsed - self._launched[0], time.monotonic() - self._launched[1]
         # Only a caller far ahead of the stream's own clock has time to wait.
         unready = not future.done()
-        if self.postpone(unready) if self.postpone else unready and wall > stream / 2:
+        if self._postpone(unready) if self._postpone else unready and wall > stream / 2:
             core.poll_at_time = core.elapsed + 0.05
-            return None
-        if isinstance(error := future.exception(), InputError):
+        elif (error := future.exception()) is None:
+            self._handover.cleared = self._handover.number
+            self.poll()
+        elif isinstance(error, InputError):
             self._schedule(1.0)
             raise error
-        if error is not None:
+        else:
             logging.getLogger("edgeelm").warning("Growth failed: %r", error)
-        elif future.result() and not core.frozen:
-            growth, packed, undo = future.result()
-            same_chain = growth.same_chain and not growth.payload_refuted
-            if core.payload.changes != self._job.job().payload_changes and not same_chain:
-                self._job = None  # the new payload would mean nothing to this result, so ask again
-                return self.poll()
-            self._retired = [core.dynamics, core.undo, self._dynamics, self._job, future]
-            self._adopt(growth, packed, undo, smoothly=True)
-            return self._schedule(_SOON if growth.error_left < _PAYS else _LATER)
-        return self._schedule(_LATER)
+            self._schedule(kernels.LATER)
 
     def _fold_zeros(self) -> None:
         """Move re-homed encoders' zeros into the dynamics, where all that reads those sees them."""
@@ -200,7 +216,7 @@ class RefitScheduler:
         if self._core.sample_buffer.count >= FEWEST_ROWS:
             growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
             if growth is not None:
-                self._adopt(*self._prepare(growth), smoothly=False)
+                self.adopt(growth)
                 if not tracking:  # the supervisor has seen none of these rows
                     self.expect_errors(growth)
         self._schedule()
@@ -224,18 +240,18 @@ class RefitScheduler:
         supervisor.drift_variance[...] = 0.5 * refit.lasting_variance
         core.expect_loads(core.payload.trial.scale)
 
-    def _adopt(
-        self, growth: refit_process.Refit, packed: PackedDynamics, undo: Undo, smoothly: bool
-    ) -> None:
-        core = self._core
+    def adopt(self, growth: refit_process.Refit) -> None:
+        """Use a refit at once, with no fading from the outputs before it."""
         if growth.payload_refuted:
-            core.payload.applied[...], core.payload.active = 0.0, False
-            core.sample_buffer.slots[:, -1 - core.n : -1] = 0.0
-        core.adopt(packed, undo)
+            self._drop_payload()
+        self._core.adopt(self._packed(growth))
+        self._core.expect_loads(growth.kilograms)
         self._dynamics = growth.dynamics
-        if smoothly:
-            self._bridge()
-        core.expect_loads(max(growth.typical_torque / 10, 1e-3))
+
+    def _drop_payload(self) -> None:
+        core = self._core
+        core.payload.applied[...], core.payload.active = 0.0, False
+        core.sample_buffer.slots[:, -1 - core.n : -1] = 0.0
 
     def dump(self) -> dict[str, Any]:
         """The settings, the dynamics, and any growth under way."""
@@ -253,3 +269,5 @@ class RefitScheduler:
             incumbent = Dynamics.from_dict(job["incumbent"])
             own = {"incumbent": incumbent, "memory": self._core.memory, "robot": self.robot}
             self._job = refit_process.Draft(partial(refit_process.RefitJob, **{**job, **own}))
+            self._handover.under_way = True
+            self._handover.payload_changes = job["payload_changes"]

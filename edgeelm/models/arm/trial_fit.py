@@ -37,5 +37,5 @@ def trial_fit(model: ArmModel, logs: Sequence[CheckedLog]) -> ArmModel:
     job = replace(scheduler._new_job(False), incumbent=known, carrying=True)
     refit = grow(job, threads=min(os.cpu_count() or 1, 4))
     assert refit is not None  # only a stream's refit can be turned down
-    scheduler._adopt(*scheduler._prepare(refit), smoothly=False)
+    scheduler.adopt(refit)
     return trial

@@ -74,7 +74,7 @@ def adapt_arm(
     scheduler = model._refit_scheduler
     growth = ready(scheduler._new_job(False), new, learned, torque, error, core.dynamics.weighs)
     scheduler.expect_errors(growth)
-    scheduler._adopt(*scheduler._prepare(growth), smoothly=False)
+    scheduler.adopt(growth)
     scheduler._schedule()
 
     past = past[:: 1 + len(past) // (CAPACITY - len(table))]

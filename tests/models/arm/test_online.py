@@ -45,6 +45,19 @@ def test_steps_batches_and_resumed_runs_agree_bit_for_bit(record, tmp_path):
     assert resumed.dynamics.chain is not None
 
 
+def test_a_run_resumed_at_any_step_of_a_start_or_a_swap_agrees_bit_for_bit(record):
+    log, stepped, resumed = record(seconds=14), edgeelm.ArmModel(2), edgeelm.ArmModel(2)
+    stepped.postpone_growth(lambda running: False)
+    copies = 0
+    for row in zip(log.t, log.q, log.tau, log.qd, strict=True):
+        resumed.postpone_growth(lambda running: False)
+        np.testing.assert_array_equal(resumed.step(*row), stepped.step(*row))
+        if min(resumed.core.poll_at_excitation, resumed.core.poll_at_time) <= 0:
+            resumed, copies = copy.deepcopy(resumed), copies + 1
+    assert copies >= 4
+    assert resumed.dynamics.chain is not None
+
+
 def test_a_swap_does_not_jump_the_feed_forward(record):
     log, model, wanted, swaps = record(seconds=14, noise=0), edgeelm.ArmModel(2), [], []
     for i, row in enumerate(zip(log.t, log.q, log.tau, log.qd, log.qdd, strict=True)):
@@ -60,8 +73,8 @@ def test_a_swap_does_not_jump_the_feed_forward(record):
 def test_a_live_loop_never_waits_for_growth(record, monkeypatch):
     log, never, now = record(seconds=14), Future(), [0.0]
     never.exception = never.result = lambda: pytest.fail("the step waited")
-    launched = []
-    monkeypatch.setattr(refit_process, "submit", lambda job, *_: launched.append(job) or never)
+    never.start, launched = never.done, []
+    monkeypatch.setattr(refit_process, "call", lambda job, *_: launched.append(job) or never)
     monkeypatch.setattr(refit_scheduler.time, "monotonic", lambda: now[0])
     model = edgeelm.ArmModel(2)
     for now[0], q, tau in zip(log.t, log.q, log.tau, strict=True):
@@ -71,14 +84,15 @@ def test_a_live_loop_never_waits_for_growth(record, monkeypatch):
 
 def test_a_late_worker_gets_the_rows_from_before_a_thinning(record, monkeypatch):
     log, model, launched = record(seconds=40), edgeelm.ArmModel(2), []
-    buffer = model.core.sample_buffer
+    buffer, never = model.core.sample_buffer, Future()
+    never.start = never.done
 
-    def submit(job, _):
-        launched.append((job, buffer.slots[buffer.order[: buffer.count]]))
-        return Future()
+    def call(job, _):
+        launched.append((job, buffer.slots[buffer.order[: model._refit_scheduler._handover.count]]))
+        return never
 
-    monkeypatch.setattr(refit_process, "submit", submit)
-    model._refit_scheduler.postpone = bool
+    monkeypatch.setattr(refit_process, "call", call)
+    model.postpone_growth(bool)
     feed(model, log)
     ((job, rows),) = launched
     assert buffer.thinnings
