@@ -65,10 +65,11 @@ class BackgroundWorker:
     """A child process for `function` ("module:name"), and the thread that talks to it.
 
     Both start with the first call and end with the program. A child that has died is replaced.
+    One that is `polite` keeps off a control loop's core and priority.
     """
 
-    def __init__(self, function: str) -> None:
-        self._function = function
+    def __init__(self, function: str, polite: bool = True) -> None:
+        self._function, self._polite = function, polite
         self._queue: SimpleQueue | None = None
         self._child: ChildProcess | None = None
         self._starting = RLock()
@@ -106,12 +107,13 @@ class BackgroundWorker:
             if self._child is None or not self._child.alive:
                 self._child = ChildProcess(self._function)
                 with suppress(AttributeError, OSError):  # not on every system
-                    niceness = max(os.nice(0), _NICENESS)
+                    niceness = max(os.nice(0), _NICENESS) if self._polite else os.nice(0)
                     os.setpriority(os.PRIO_PROCESS, self._child.pid, niceness)
             return self._child
 
     def _serve(self, queue: SimpleQueue) -> None:
-        _step_aside()
+        if self._polite:
+            _step_aside()
         with suppress(OSError):  # the first call tries again, and reports it
             self._living_child()
         while True:

@@ -1,10 +1,12 @@
 """The report on an arm's model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from edgeelm.errors import InputError
 from edgeelm.kernels.arm.friction_hysteresis import PLAYS
 from edgeelm.kernels.network.forward_pass import LARGEST
 from edgeelm.models.arm import ArmModel
@@ -12,14 +14,14 @@ from edgeelm.models.arm.estimates import estimate_parameters
 from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.stored_rows import as_learned
-from edgeelm.models.arm.trial_fit import trial_fit
+from edgeelm.models.arm.trial_fit import trial_fit, trial_fit_aside
 from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse
 from edgeelm.report import figures, identification, sections
 from edgeelm.report.page import Section, write_page
 from edgeelm.robot.chain import Chain
 
-_BASELINE_ROWS = 20_000
+_BASELINE_ROWS = 5000  # more than the model itself is fitted to
 
 
 def _rigid_baseline(
@@ -28,17 +30,20 @@ def _rigid_baseline(
     """The textbook model: rigid links, rotor inertia, Coulomb and viscous friction, offsets."""
     n = len(chain.names)
 
-    def regressors(rows: np.ndarray) -> np.ndarray:
+    def regressors(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the links, and (4, rows, n) each joint's own."""
         q, qd, qdd = np.hsplit(rows, 3)
-        own = [np.eye(n) * x[:, :, None] for x in (qdd, qd, np.sign(qd), np.ones_like(q))]
-        return np.concatenate([chain.regressor(q, qd, qdd), *own], axis=2).reshape(-1, 14 * n)
+        return chain.regressor(q, qd, qdd), np.stack([qdd, qd, np.sign(qd), np.ones_like(q)])
 
+    links, own = regressors(motion)
+    X = np.concatenate([links, *(np.eye(n) * own[..., None])], axis=2).reshape(-1, 14 * n)
     weights = np.tile(1 / (np.nanvar(tau, axis=0) + 1e-6 * np.nanvar(tau) + 1e-12), len(tau))
-    model = RLS(14 * n, ridge=1e-3 * weights.min()).partial_fit(
-        regressors(motion), tau.ravel(), weights
+    model = RLS(14 * n, ridge=1e-3 * weights.min()).partial_fit(X, tau.ravel(), weights)
+    inertia, drives = np.split(model.weights[:, 0], [10 * n])
+    pieces = map(regressors, np.array_split(test, 1 + len(test) // _BASELINE_ROWS))
+    return np.concatenate(
+        [links @ inertia + (own * drives.reshape(4, 1, n)).sum(axis=0) for links, own in pieces]
     )
-    pieces = np.array_split(test, 1 + len(test) // _BASELINE_ROWS)
-    return np.concatenate([model.predict(regressors(piece)).reshape(-1, n) for piece in pieces])
 
 
 def _friction(model: ArmModel) -> Section:
@@ -68,11 +73,15 @@ def _friction(model: ArmModel) -> Section:
     return Section("Friction", [text, figures.picture(figure, "Friction against speed")])
 
 
-def _refit(model: ArmModel, logs: Sequence[CheckedLog], rows: int) -> ArmModel:
-    """A model of the same settings and kinematics, on the first rows only."""
-    starts = np.cumsum([0, *map(len, logs)]).tolist()
-    first = [log[: rows - start] for log, start in zip(logs, starts, strict=False) if start < rows]
-    return trial_fit(model, first)
+def _fits_to_less(model: ArmModel, logs: Sequence[CheckedLog]) -> dict[int, Callable[[], ArmModel]]:
+    """Start models of the same settings and kinematics, each on so many of the first rows."""
+    fits, starts = {}, np.cumsum([0, *map(len, logs)]).tolist()
+    for rows in sections.smaller_amounts(starts[-1]):
+        pairs = zip(logs, starts, strict=False)
+        with suppress(InputError):  # too few rows
+            first = [log[: rows - start] for log, start in pairs if start < rows]
+            fits[rows] = trial_fit_aside(model, first)
+    return fits
 
 
 def write_arm_report(
@@ -85,14 +94,15 @@ def write_arm_report(
     usable: bool,
 ) -> None:
     """Report on a model that learned `logs`; `continued` if it had learned others before."""
-    scored, basis = model, sections.basis(test is not None, continued)
+    basis, is_cut = sections.basis(test is not None, continued), test is None and not continued
     if test is None and continued:
         test = logs[-1]
     elif test is None:
         cut = int(len(logs[-1]) * (1 - sections.HELD_OUT))
         logs, test = [*logs[:-1], logs[-1][:cut]], logs[-1][cut:]
-        scored = trial_fit(model, logs)
         basis += " It has the kinematics that the whole log gave."
+    fits = {} if continued else _fits_to_less(model, logs)
+    scored = trial_fit(model, logs) if is_cut else model
     total = sum(map(len, logs))
     every, window = 1 + total // _BASELINE_ROWS, scored.core.window
     learned = np.concatenate(
@@ -130,11 +140,8 @@ def write_arm_report(
     if not model.has_robot:
         steps.append("Give --robot, to weigh payloads and get the twin of your own file.")
     if not continued:
-        curve, more = sections.learning_curve(
-            total,
-            nmse(predicted, measured),
-            lambda rows: nmse(_refit(model, logs, rows).predict_run(test), measured),
-        )
+        scores = {rows: nmse(fit().predict_run(test), measured) for rows, fit in fits.items()}
+        curve, more = sections.learning_curve(scores | {total: nmse(predicted, measured)})
         page.append(curve)
         steps += more
     use = "Use it: the export command writes it for a board, or with --to mjcf for a simulator."

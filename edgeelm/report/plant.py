@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from edgeelm.errors import InputError
 from edgeelm.models.narx.model import NARX
 from edgeelm.models.plant import learn_plant
 from edgeelm.models.scores import held_out_outputs, nmse
@@ -65,12 +67,14 @@ def write_plant_report(
         _ranges(model, U, test_U),
     ]
 
-    def error_after(rows: int) -> float:
-        return nmse(held_out_outputs(_refit(model, _split(runs, rows)[0]), test), measured)
-
     steps: list[str] = []
     if not continued:
-        curve, steps = sections.learning_curve(len(U), nmse(predicted, measured), error_after)
+        scores = {len(U): nmse(predicted, measured)}
+        for amount in sections.smaller_amounts(len(U)):
+            with suppress(InputError):  # too few rows
+                less = _refit(model, _split(runs, amount)[0])
+                scores[amount] = nmse(held_out_outputs(less, test), measured)
+        curve, steps = sections.learning_curve(scores)
         page.append(curve)
     use = "Use it: the export command writes it for a board."
     page.insert(0, sections.opening(verdict, steps, use if usable else None))

@@ -1,12 +1,10 @@
 """The parts of a report that arms and other plants share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import nnls
 
-from edgeelm.errors import InputError
 from edgeelm.models.base import Signal
 from edgeelm.models.online.rls import RLS
 from edgeelm.models.scores import nmse, rmse
@@ -77,17 +75,13 @@ def opening(verdict: str, steps: Sequence[str], use: str | None) -> Section:
     return Section("Verdict", [verdict, *([*steps, last] if use else [last, *steps])])
 
 
-def learning_curve(
-    total: int, score: float, score_with: Callable[[int], float]
-) -> tuple[Section, list[str]]:
-    """Held-out nMSE against rows learned: `score` with all, and `score_with` the first ones.
+def smaller_amounts(total: int) -> tuple[int, ...]:
+    """The numbers of rows for a learning curve's other points."""
+    return total // 8, total // 4, total // 2
 
-    Also returns the advice to record more, if that would pay.
-    """
-    points = {total: score}
-    for rows in total // 8, total // 4, total // 2:
-        with suppress(InputError):  # too few rows
-            points[rows] = score_with(rows)
+
+def learning_curve(points: Mapping[int, float]) -> tuple[Section, list[str]]:
+    """Held-out nMSE against rows learned. Also returns the advice to record more, if that pays."""
     usable = sorted((rows, score) for rows, score in points.items() if 0 < score < np.inf)
     if len(usable) < 3:
         return Section("Learning curve", ["There is too little data to draw one."]), []

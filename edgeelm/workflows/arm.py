@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from edgeelm.errors import LogError, MissingSignalError
+from edgeelm.kernels.runtime.compiler import when_compiling
 from edgeelm.logs import JointLog, read_joints
 from edgeelm.logs.parts import signal_in_name
-from edgeelm.models.arm import ArmModel, turns
+from edgeelm.models.arm import ArmModel, trial_fit, turns
 from edgeelm.models.arm.conventions import departures
 from edgeelm.models.arm.external import felt_along
 from edgeelm.models.arm.recording import CheckedLog
@@ -110,12 +111,15 @@ class ArmCourse(Course):
 
     def learn(self, old: ArmModel | None, progress: Progress) -> ArmModel | Transfer:
         if old is None:
-            return self._fit(progress)
+            with when_compiling(trial_fit.compile_aside):  # storing the rows compiles for as long
+                return self._fit(progress)
         self._learned = [_recording_for(old, log, path) for path, log in self._logs(lambda: old)]
         return transfer(old, self._learned, progress)
 
     def _fit(self, progress: Progress) -> ArmModel:
         model, request = None, self.request
+        if request.report:
+            trial_fit.worker.start()  # it loads its libraries meanwhile
         logs = self._logs(lambda: model)
         first = next(logs)[1]
         model = new_model(first.joint_names, request.robot, request.seed)

@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from numba.core.codegen import CPUCodeLibrary
 
-from edgeelm.kernels.runtime.compiler import bind, compiled_on_use, kernel, routine
+from edgeelm.kernels.runtime.compiler import bind, compiled_on_use, kernel, routine, when_compiling
 from edgeelm.kernels.runtime.objects import bind_buffers, copy_vector
 
 PACKAGE = {
@@ -116,6 +117,16 @@ def test_binding_compiles_at_once_unless_it_is_put_off():
     assert call() == 8
     bind(double, 0.5)
     assert len(double.signatures) == 2
+
+
+def test_an_action_is_taken_once_when_compiling_begins():
+    calls, twice = [], numba.njit(lambda x: 2 * x)
+    twice(1)
+    with when_compiling(lambda: calls.append("compiling")):
+        twice(2)
+        assert not calls
+        twice(2.0), twice(2j)
+    assert calls == ["compiling"]
 
 
 def test_only_a_plain_vector_of_the_right_size_is_copied_in_compiled_code():

@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 from llvmlite.binding import Linkage
+from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types import unliteral
@@ -111,6 +112,22 @@ def compiled_on_use() -> Iterator[None]:
         yield
     finally:
         _ON_USE.reset(token)
+
+
+@contextmanager
+def when_compiling(action: Callable[[], object]) -> Iterator[None]:
+    """Within this, call `action` once, as soon as some kernel is not found in the cache."""
+    once = cache(action)
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            once()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def bind(dispatcher: Any, *arguments: Any, objects: Sequence[Any] = ()) -> Callable[..., Any]:

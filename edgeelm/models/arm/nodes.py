@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +39,11 @@ def sign_of(signal: int, speed: float) -> Unit:
     return Unit("tanh", signal, 1 / speed)
 
 
-def friction_units(signals: Signals, axis: int) -> list[Unit]:
+@cache  # proposing candidates asks thousands of times
+def friction_units(signals: Signals, axis: int) -> tuple[Unit, ...]:
     """Ever smoother signs of the speed, and the hysteresis states."""
     signs = [sign_of(signals.speed(axis), speed) for speed in (0.003, 0.03, 0.3)]
-    return signs + [plain(signals.hysteresis(s, axis)) for s in range(len(PLAYS))]
+    return (*signs, *(plain(signals.hysteresis(s, axis)) for s in range(len(PLAYS))))
 
 
 def friction_nodes(signals: Signals, joint: int) -> list[Node]:

@@ -1,7 +1,7 @@
 """Refit in a process of its own: what goes there, and what comes back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class RefitJob:
         """Whether the rows' torques are only what the user's own model leaves."""
         signals = Signals(len(self.incumbent.rigid))
         return bool(self.rows[:, signals.load(0) : signals.size].any())
+
+    def keeping_chain(self) -> "RefitJob":
+        """With no search for kinematics, as for an arm that is carrying something."""
+        return replace(self, carrying=True)
 
 
 @dataclass(frozen=True)

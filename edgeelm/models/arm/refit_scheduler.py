@@ -76,6 +76,11 @@ class RefitScheduler:
         """See `ArmModel.postpone_growth`."""
         self._postpone, self._handover.cleared = decide, -1
 
+    def pause(self) -> None:
+        """Grow no more until `refit_now`."""
+        self._schedule()
+        self._core.poll_at_excitation = np.inf
+
     def _schedule(self, patience: float = kernels.SOON) -> None:
         kernels.schedule.py_func(self._handover, patience)
         self._job = self._future = None
@@ -207,14 +212,18 @@ class RefitScheduler:
         if self._job is not None:  # its rows have the old zeros
             self._schedule(1.0)
 
-    def refit_now(self, tracking: bool, progress: Callable[[float], object] | None) -> None:
-        """Grow on everything stored, and wait for it."""
+    def refit_now(
+        self, tracking: bool, progress: Callable[[float], object] | None, search: bool = True
+    ) -> None:
+        """Grow on everything stored, and wait for it. Without `search`, the kinematics stay."""
         from edgeelm.models.arm.refit import grow
 
         if self._core.rehomed:
             self._fold_zeros()
         if self._core.sample_buffer.count >= FEWEST_ROWS:
-            growth = grow(self._new_job(tracking), progress, threads=min(os.cpu_count() or 1, 4))
+            job = self._new_job(tracking)
+            job = job if search else job.keeping_chain()
+            growth = grow(job, progress, threads=min(os.cpu_count() or 1, 4))
             if growth is not None:
                 self.adopt(growth)
                 if not tracking:  # the supervisor has seen none of these rows

@@ -26,7 +26,7 @@ from edgeelm.models.arm.stored_rows import less_payload, without_strays
 from edgeelm.models.arm.time_shift import advanced
 from edgeelm.network.description import Block
 
-_RIDGES = 10.0 ** np.arange(-5, 3)  # strengths of the prior
+_POWERS = range(-5, 3)  # of ten, that the prior's strengths may be
 _MOST_ROWS = 2000
 
 
@@ -67,8 +67,9 @@ def adapt_arm(
         advanced(Signals(n), rows, table[:, -1], old.delay),
         old if keep_grown else _without_grown(old),
     )
+    powers = -2, -2
     for _ in range(2):  # friction reads the load, which the new inertias move
-        new, error = _solve(new, rows, torque, model.uses_prior)
+        new, error, powers = _solve(new, rows, torque, model.uses_prior, powers)
     loaded = new.with_load(rows)[0]
     learned = np.column_stack([loaded, new.network.outputs_at(loaded), table[:, -1]])
     scheduler = model._refit_scheduler
@@ -108,12 +109,13 @@ def _without_grown(dynamics: Dynamics) -> Dynamics:
 
 
 def _solve(
-    dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray, signed: bool
-) -> tuple[Dynamics, np.ndarray]:
+    dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray, signed: bool, powers: tuple[int, int]
+) -> tuple[Dynamics, np.ndarray, tuple[int, int]]:
     """Dynamics that fit the rows, and the errors of each stretch when it is left out.
 
     What may change: the links, the rotors, the weights that learn online, and gains on groups of
-    weights. How far the links and the rest may move is chosen on the stretches left out.
+    weights. How far the links and the rest may move is chosen on the stretches left out: by a
+    search from these `powers` of their priors' strengths, whose end is returned too.
     """
     chain, network, n = dynamics.chain, dynamics.network, len(dynamics.rigid)
     assert chain is not None and dynamics.rotors is not None
@@ -144,13 +146,15 @@ def _solve(
     links = links if signed else dynamics.inertia.reshape(n, 10) + 0.02 * links
     numbers = np.concatenate([np.abs(own_rotors) + 0.01 * links[:, 4], *sizes])
     positive = (np.arange(len(numbers)) < n) & (not signed)
+    found: list[np.ndarray] = []
 
-    def fit(grams: np.ndarray, moments: np.ndarray, ridges: Any) -> tuple[np.ndarray, np.ndarray]:
+    def fit(grams: np.ndarray, moments: np.ndarray, powers: Any) -> tuple[np.ndarray, np.ndarray]:
         prior, gram = (
-            Prior(links, ridges[0], numbers, positive, ridges[1], signed),
+            Prior(links, 10.0 ** powers[0], numbers, positive, 10.0 ** powers[1], signed),
             grams.sum(axis=0),
         )
-        x = minimise(gram, moments.sum(axis=0) + gram @ old, prior, prior.centre)
+        start = found[-1] if found else prior.centre  # the last fit's prior was much the same
+        found.append(x := minimise(gram, moments.sum(axis=0) + gram @ old, prior, start))
         hessian, error = gram + prior.derivatives(x)[1], residual.copy()
         for fold, own_gram, own_moment in zip(folds, grams, moments, strict=True):
             change = x - old + solve(hessian - own_gram, own_gram @ (x - old) - own_moment)
@@ -170,11 +174,14 @@ def _solve(
                 gram[np.ix_(place, place)] += weighted @ H[fold]
                 moment[place] += weighted @ residual[fold, joint]
         trials = cache(partial(fit, grams, moments))
-        ridges = (1e-2, 1e-2)
-        for axis in 0, 1, 0:
-            options = [(ridge, ridges[1]) if axis == 0 else (ridges[0], ridge) for ridge in _RIDGES]
-            ridges = min(options, key=lambda pair: _score(trials(pair)[1], weights))
-        change, error = trials(ridges)
+        for _ in _POWERS:
+            a, b = before = powers
+            near = (a, b), (a - 1, b), (a + 1, b), (a, b - 1), (a, b + 1)
+            options = [pair for pair in near if set(pair) <= set(_POWERS)]
+            powers = min(options, key=lambda pair: _score(trials(pair)[1], weights))
+            if powers == before:
+                break
+        change, error = trials(powers)
 
     blocks = []
     for block, own in zip(network.blocks, np.split(change, edges)[1:], strict=False):
@@ -187,7 +194,7 @@ def _solve(
         dynamics.rotors + np.diag(change[10 * n : 11 * n]),
     )
     network = replace(network, blocks=tuple(blocks))
-    return replace(dynamics, network=network, inertia=inertia, rotors=rotors), error
+    return replace(dynamics, network=network, inertia=inertia, rotors=rotors), error, powers
 
 
 def _groups(block: Block) -> np.ndarray:

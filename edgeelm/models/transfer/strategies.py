@@ -24,6 +24,7 @@ Strategy = tuple[str, Callable[[], Any]]  # a case's name, and what makes its mo
 # A case that drops an arm's old nodes forgets the workspace that the new rows do not show.
 _FORGETTING = 2.0
 _AS_GOOD = 1.2  # times the old model's error on its own plant
+_LEAD_IN = 512  # rows before the held-out ones, for friction's state and the derivatives
 
 
 class TransferJob:
@@ -109,29 +110,38 @@ class ArmJob(TransferJob):
         return _FORGETTING if case in ("features", "afresh") else 1.0
 
     def _shown(self, model: ArmModel, runs: Sequence[Any]) -> ArmModel:
+        model._refit_scheduler.pause()  # one growth at the end does the work of all on the way
         for run in runs:
             model._feed(run, online=True, progress=None)
         # Only a growth tells a payload from a change in the whole arm.
         return model.grow() if model.core.payload.active else model
 
     def predict(self, model: ArmModel, held_out: bool) -> np.ndarray:
-        return np.concatenate([model.predict_run(run) for run in self.runs])
+        parts = []
+        for run, cut in zip(self.runs, self.cuts, strict=True):
+            start = max(cut - _LEAD_IN, 0) if held_out else 0
+            parts += [np.full((start, model.n_joints), np.nan), model.predict_run(run[start:])]
+        return np.concatenate(parts)
 
     def strategies(self, runs: Sequence[Any]) -> Iterator[Strategy]:
+        def grown(model: ArmModel) -> ArmModel:
+            # Kinematics that explained the arm will do to compare the cases by.
+            search = runs is not self.early or not model.core.dynamics.weighs
+            model = copy.deepcopy(model).settle()
+            model._refit_scheduler.refit_now(True, None, search)
+            return model
+
         def streamed() -> ArmModel:
             model = self.continued(runs)
-            return model if model.core.payload.active else copy.deepcopy(model).grow()
+            return model if model.core.payload.active else grown(model)
 
         @cache
         def moved(keep_grown: bool) -> ArmModel:
             return adapt_arm(self.model, runs, self.continued(runs), keep_grown)
 
-        def refined() -> ArmModel:
-            return copy.deepcopy(moved(True)).grow()
-
         yield "continue", streamed
         yield "outputs", partial(moved, True)
-        yield "refine", refined
+        yield "refine", lambda: grown(moved(True))
         yield "features", partial(moved, False)
         yield "afresh", lambda: copy.deepcopy(self.model).fit_runs(runs)
 

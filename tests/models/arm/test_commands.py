@@ -117,9 +117,7 @@ def test_the_report_names_a_still_joint_and_keeps_names_as_text(run, record, tmp
     [([0.8, 0.4, 0.2, 0.1], True), ([0.8, 0.1, 0.3, 0.2], False), ([80, 40, 20, 10], False)],
 )
 def test_only_a_learning_curve_that_falls_is_extended(scores, extended):
-    section, advice = learning_curve(
-        800, scores[-1], dict(zip([100, 200, 400], scores, strict=False)).get
-    )
+    section, advice = learning_curve(dict(zip([100, 200, 400, 800], scores, strict=True)))
     assert ("Twice the data" in section.parts[0]) == bool(advice) == extended
 
 
