@@ -10,7 +10,9 @@ from edgeelm.models.arm.faulty_stretches import find_faulty, widened
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS, RefitScheduler
 
 _SLIP_SEEN = 0.5  # how late a slip may be seen to last [s]
-_SETTLED = 0.05  # share of the rows left out that another search may dispute
+# A search that disputes no more than these shares, of the rows left out and of all, is not worth
+# another fit.
+_SETTLED = 0.2, 0.01
 _MOST_FITS = 4  # gross faults hide lesser ones, and each fit without them shows more
 
 
@@ -40,10 +42,8 @@ def fit_sound_rows(
             break
         before, left_out = left_out, marked.copy()
         left_out[~marked] = find_faulty(scheduler.dynamics, table[~marked])
-        if (
-            np.array_equal(left_out, marked)
-            or np.sum(left_out != before) <= _SETTLED * left_out.sum()
-        ):
+        settled = max(_SETTLED[0] * left_out.mean(), _SETTLED[1]) * (attempt > 1)
+        if np.array_equal(left_out, marked) or np.mean(left_out != before) <= settled:
             left_out = before
             break
     return table[:, -1], left_out

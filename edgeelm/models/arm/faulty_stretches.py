@@ -3,9 +3,12 @@
 A fit to faulty rows is wrong everywhere, so its errors alone do not show them. The model's linear
 parameters are fitted again by iteratively reweighted least squares, with one weight for each
 stretch. That recovers the arm which most of the log agrees on, and the rest then stands out.
+
+So does sound motion that is unlike the rest, since that fit has to extrapolate to it. A suspect is
+therefore faulty only if it cannot be learned together with the rest: if its own error stays
+hopeless, or if it harms theirs.
 """
 
-from bisect import bisect
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,18 +16,19 @@ import numpy as np
 
 from edgeelm.kernels.arm.residual_statistics import SLIDING
 from edgeelm.models.arm.dynamics import Dynamics
+from edgeelm.models.arm.identification.validation import independent_rows
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.time_shift import advanced
 
 _REACH = 0.15  # errors are averaged over this long each way [s]
 _FITTED_ROWS, _ROUNDS = 1200, 6
-# In usual errors. The first makes a stretch faulty, as does the second where a torque sticks.
-# It then extends for as long as the third is passed.
-_FAULTY, _FAULTY_IF_STUCK, _DOUBTFUL = 8.0, 4.0, 2.0
-_CERTAIN = 4 * _FAULTY  # which the odd moments of real logs stay well below
-# Real logs have odd moments too. They are left out only if learning them makes some joint's
-# squared error on the other rows this many times as large, which is less where a torque sticks.
-_HARM, _HARM_IF_STUCK = 2.5, 1.4
+# In usual errors, under the robust fit. The first makes a stretch suspect, and it then extends for
+# as long as the second is passed.
+_SUSPECT, _DOUBTFUL = 8.0, 2.0
+# A mean error, in usual ones, under a fit that has learned the stretch. Sound real logs reach 10.
+_HOPELESS = 16.0
+_HARM = 2.5  # times some joint's squared error on the other rows; sound real logs reach 2
+_MOST = 0.75  # share of the rows that faults and their margins may take
 _LEAST_ERROR = 0.02, 0.003  # shares of a joint's spread, and of the largest joint's
 
 
@@ -84,15 +88,22 @@ def _dry_friction(dynamics: Dynamics, rows: np.ndarray) -> np.ndarray:
 
 
 def _refitted(columns: list[np.ndarray], residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """What weighted least squares leaves of the residual."""
+    """What least squares, with (rows, n) weights, leaves of the residual."""
     error, some = residual.copy(), slice(None, None, 1 + len(weights) // _FITTED_ROWS)
     for joint, H in enumerate(columns):
-        weighted = H[some].T * weights[some]
+        weighted = H[some].T * weights[some, joint]
         gram = weighted @ H[some]
         # The ridge keeps what only the stretches left out could teach.
-        gram += 1e-3 * np.trace(gram) / len(gram) * np.eye(len(gram))
+        gram += (1e-3 * np.trace(gram) / len(gram) + 1e-30) * np.eye(len(gram))
         error[:, joint] -= H @ np.linalg.solve(gram, weighted @ residual[some, joint])
     return error
+
+
+def _suspects(level: np.ndarray, times: np.ndarray, least: float) -> list[np.ndarray]:
+    """A mask for each stretch in which the level stays over `least`, and at times is suspect."""
+    raised = widened(level > min(least, _SUSPECT), times, 2 * _REACH)
+    runs = np.cumsum(~raised)
+    return [raised & (runs == run) for run in np.unique(runs[level > _SUSPECT])]
 
 
 def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
@@ -105,48 +116,48 @@ def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
     least = np.maximum(_LEAST_ERROR[0] * spread, _LEAST_ERROR[1] * spread.max()) + 1e-30
     # A joint that does not slide may rest on any torque within its friction.
     friction = np.minimum(_dry_friction(dynamics, rows), spread)
-    band = (np.abs(rows[:, n : 2 * n]) < SLIDING) * friction
+    resting = (np.abs(rows[:, n : 2 * n]) < SLIDING) * friction / 2
 
-    def levels_of(error: np.ndarray) -> np.ndarray:
-        size = np.sqrt(_moving_average(error**2, times).clip(0))
-        return size / (np.maximum(np.median(size, axis=0), least) + 0.25 * band)
+    def sizes_of(error: np.ndarray) -> np.ndarray:
+        return np.sqrt(_moving_average(error**2, times).clip(0))
 
-    levels, none = levels_of(residual), np.zeros(len(rows), bool)
+    def usual_for(error: np.ndarray) -> np.ndarray:
+        return np.maximum(np.median(sizes_of(error), axis=0), least) + resting
+
+    usual, faulty = usual_for(residual), np.zeros(len(rows), bool)
+    levels = sizes_of(residual / usual)
     if levels.max() < _DOUBTFUL:
-        return none
-    columns = _columns(dynamics, rows)
-    for _ in range(_ROUNDS):
-        weights = (1 + (levels.max(axis=1) / _DOUBTFUL) ** 2) ** -3
-        levels = levels_of(_refitted(columns, residual, weights))
-
+        return faulty
     stuck = _moving_average(np.diff(torque, axis=0, prepend=np.nan) == 0, times) > 0.7
     stuck &= stuck.mean(axis=0) < 0.5  # or else the sensor is coarse
-    gross = (levels > np.where(stuck, _FAULTY_IF_STUCK, _FAULTY)).any(axis=1)
-    doubtful = widened(levels.max(axis=1) > _DOUBTFUL, times, 2 * _REACH)
-    runs = np.cumsum(~doubtful)
-    faulty = doubtful & np.isin(runs, runs[gross])
-    if not 0 < faulty.mean() < 0.5:
-        return none
+    bias = np.abs(_moving_average(residual / usual, times))  # noise and rattles teach nothing false
+    columns = _columns(dynamics, rows)
+    for _ in range(_ROUNDS):
+        trust = (1 + (levels.max(axis=1) / _DOUBTFUL) ** 2) ** -3 * ~stuck.any(axis=1)
+        error = _refitted(columns, residual, trust[:, None] / usual**2)
+        levels = sizes_of(error / (usual := usual_for(error)))
 
-    def error_with(suspects: np.ndarray) -> np.ndarray:
-        """Each joint's squared error on the sound rows, if these are learned too."""
-        error = _refitted(columns, residual, 1.0 - (faulty & ~suspects))[~faulty]
-        return (error**2).mean(axis=0) + (0.1 * least) ** 2
+    level = levels.max(axis=1)
+    suspects = _suspects(level, times, _DOUBTFUL)
+    if not suspects or not (sound := ~np.any(suspects, axis=0)).any():
+        return faulty
 
-    def do_harm(suspects: np.ndarray) -> bool:
-        is_stuck = stuck[suspects].any(axis=1).mean() > 0.3
-        return (error_with(suspects) > (_HARM_IF_STUCK if is_stuck else _HARM) * spared).any()
+    def error_if_learned(learned: np.ndarray) -> np.ndarray:
+        """Each joint's squared error on the sound rows."""
+        error = _refitted(columns, residual, learned[:, None] / usual**2) / usual
+        return (error[sound] ** 2).mean(axis=0) + 0.01
 
-    spared = error_with(none)
-    if not do_harm(faulty):
-        return none
-    # One collision must not convict all odd moments: the mildest stay while they do no harm.
-    certain = (levels > np.where(stuck, _FAULTY_IF_STUCK, _CERTAIN)).any(axis=1)
-    odd = faulty & ~np.isin(runs, runs[certain])
-    severity = np.bincount(runs, odd * levels.max(axis=1) ** 2)[runs]
-    bounds = np.unique(severity[odd])
-    harmless = bisect(bounds, False, key=lambda bound: do_harm(odd & (severity <= bound)))
-    return faulty & ~(odd & np.isin(severity, bounds[:harmless]))
+    hopeless = bias > np.where(stuck & (levels > _SUSPECT), _DOUBTFUL, _HOPELESS)
+    # A few rows are fitted too well, so that any others would seem to harm them.
+    enough = independent_rows((error / usual)[sound]) > 2 * max(H.shape[1] for H in columns)
+    harmed = _HARM * error_if_learned(sound) if enough else np.inf
+    for stretch in suspects:
+        if hopeless[stretch].any() or (error_if_learned(sound | stretch) > harmed).any():
+            faulty |= stretch
+    # In a log that is often doubtful, a fault ends where its error is no longer unusual.
+    ordinary = max(np.quantile(level[~faulty], 0.9), _DOUBTFUL)
+    faulty &= np.any(_suspects(level, times, ordinary), axis=0)
+    return faulty & (faulty.mean() < _MOST)
 
 
 class Timeline:

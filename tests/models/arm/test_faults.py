@@ -1,4 +1,4 @@
-"""Faults in a stream and in a log, on a two-link arm whose torque is known in closed form."""
+"""Faults in a stream and in a log, mostly on a two-link arm whose torque has a closed form."""
 
 import copy
 import itertools
@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import edgeelm
-from edgeelm.logs import write_joints
+from edgeelm.logs import read_joints, write_joints
 from edgeelm.streams import Stream
+from edgeelm_sim import Push, Scenario, simulate
 from edgeelm_sim.mishaps import KINDS, Mishap, Rows
 
 pytestmark = pytest.mark.slow
@@ -235,3 +236,32 @@ def test_one_collision_does_not_convict_every_odd_moment(record, urdf):
     (stretch,) = edgeelm.ArmModel(2, urdf).fit(*log).left_out
     assert 12 < stretch.start < 13
     assert 15 < stretch.end < 16
+
+
+@pytest.mark.parametrize(
+    ("robot", "seed", "seconds"), [("arm7", 7, 2), ("arm5", 3, 3), ("arm5", 3, 10)]
+)
+def test_fit_keeps_all_of_a_sound_log_whose_joints_stick(robot, seed, seconds):
+    log = rows_of(simulate(robot, seconds=20, seed=seed))
+    log = log.between(0, np.searchsorted(log.t, seconds))
+    assert edgeelm.ArmModel(log.q.shape[1]).fit(*log).left_out == ()
+
+
+def test_fit_leaves_out_a_push_on_an_arm_whose_joints_stick():
+    pushed = Scenario(robot="arm2", events=[Push(at=15, force=15, seconds=1.5)])
+    (stretch,) = edgeelm.ArmModel(2).fit(*rows_of(simulate(pushed, seconds=30, seed=5))).left_out
+    assert 14 < stretch.start < 15
+    assert 16.5 < stretch.end < 17.5
+
+
+@pytest.mark.parametrize(
+    ("arm", "rows", "collides"),
+    [("wam", 480, False), ("lwr4", 2500, False), ("baxter", 3900, False), ("baxter", 6300, True)],
+)
+def test_a_real_log_loses_nothing_but_its_collision(data, arm, rows, collides):
+    """Baxter's is from 5 to 8 s of its third run (model-labelled)."""
+    log = read_joints(data / arm / "train.csv.gz")
+    model = edgeelm.ArmModel(7, data / arm / "robot.urdf")
+    model.fit(*rows_of(log).between(0, rows))
+    assert bool(model.left_out) == collides
+    assert all(4 < stretch.start < stretch.end < 9 for stretch in model.left_out)
