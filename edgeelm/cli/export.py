@@ -61,9 +61,10 @@ def export(
 ) -> None:
     """Write a model for a board, or an arm's twin for a simulator."""
     from edgeelm.models.servo import ServoModel
-    from edgeelm_export import UNCHECKED, budget, export, twin
+    from edgeelm_export import UNCHECKED, budget, export, twin, write_checked
     from edgeelm_export.advice import advice
     from edgeelm_export.c import folder as c_folder
+    from edgeelm_export.c.build import Target
 
     to, ram_bytes, whole = to.lower(), parse_bytes(ram), options.open_model(model_file)
     target: Any = {"board": board, "double": double, "rate": rate, "adds_gravity": adds_gravity}
@@ -87,17 +88,16 @@ def export(
         warnings.filterwarnings("ignore", "There is no C compiler")  # it is among the notes
         model = budget.shrink(whole, ram_bytes=ram_bytes, instructions=instructions, **target)
         shrunk = model is not whole
-        differences = {
-            "largest_difference": export(model, output, to, name=name, with_model=shrunk, **target)
-        }
+        difference, build = write_checked(model, output, to, Target(name, **target), shrunk)
+        differences = {"largest_difference": difference}
         if shrunk:
             differences["lost_to_fit"] = budget.departure(whole, model)
     result: dict[str, object] = {
         key: value if as_json else f"{value:.1e} of an output's standard deviation"
         for key, value in differences.items()
     }
-    if to != "onnx":
-        result |= {**budget.cost(model, **target), "c_was_run": bool(c_folder.compiler())}
+    if build is not None and to != "onnx":
+        result |= {**budget.cost_of(build), "c_was_run": bool(c_folder.compiler())}
         terminal.note([] if c_folder.compiler() else [UNCHECKED])
         terminal.note(advice(model, any_arduino=to == "arduino" and not board))
     result["folder"] = str(output)

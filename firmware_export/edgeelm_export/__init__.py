@@ -8,7 +8,6 @@ from typing import Any
 
 from edgeelm.errors import ExportError
 from edgeelm.models.servo import ServoModel
-from edgeelm_export import onnx_folder
 from edgeelm_export.blueprint import Blueprint
 from edgeelm_export.board.runtime import TOLERANCES, differences
 from edgeelm_export.budget import cost, shrink
@@ -18,7 +17,6 @@ from edgeelm_export.c.build import Build, Target
 from edgeelm_export.c.footprint import Footprint
 from edgeelm_export.folder import write
 from edgeelm_export.learned import adopt
-from edgeelm_export.servo import folder as servo_folder
 from edgeelm_export.twin import export_twin
 from edgeelm_export.vectors import Vectors
 
@@ -64,11 +62,19 @@ def export(
     Raises:
         ExportError: The export would be wrong, or a file is in the way. Nothing was written.
     """
+    target = Target(name, board, double, rate, adds_gravity)
+    return write_checked(model, folder, to, target, with_model)[0]
+
+
+def write_checked(
+    model: Any, folder: str | os.PathLike[str], to: str, target: Target, with_model: bool
+) -> tuple[float, Build | None]:
+    """`export`. Also returns the build, whose cost then needs no second translation."""
     if to not in ("onnx", "c", "arduino"):
         raise ExportError(
             f"Cannot export to {to!r}. Choose onnx, c or arduino, or for a twin mjcf or urdf."
         )
-    target = Target(name, board, double, rate, adds_gravity)
+    name, board, build = target.name, target.board, None
     if to == "onnx" and target != Target():
         raise ExportError(
             "Only a C or Arduino export takes a name, a board, double, a rate or adds_gravity. "
@@ -78,6 +84,8 @@ def export(
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(scratch)
         if isinstance(model, ServoModel):
+            from edgeelm_export.servo import folder as servo_folder
+
             files, found = servo_folder.files(model, to, target)
         else:
             plan = Blueprint.of(model)
@@ -87,6 +95,8 @@ def export(
                     f"This model is too large for the {board}. Pass it through shrink()."
                 )
             if not compiled:
+                from edgeelm_export import onnx_folder  # ONNX is slow to load
+
                 write(trial, files := onnx_folder.files(plan, vectors))
                 found = differences(trial, "cpu")
             files = files if to == "onnx" else c_folder.files(build, vectors)
@@ -107,5 +117,5 @@ def export(
             )
     write(Path(folder), files)
     if to != "onnx" and not compiled:
-        warnings.warn(UNCHECKED, stacklevel=2)
-    return found[0]
+        warnings.warn(UNCHECKED, stacklevel=3)
+    return found[0], build

@@ -42,8 +42,12 @@ def cost(model: Any, *, board: str | None = None, **options: Any) -> dict[str, i
     That is in Cortex-M4F instructions, or for an Arduino `board` in microseconds. The
     `options` are `export`'s double, rate and adds_gravity.
     """
-    size = Footprint(Build(Blueprint.of(model), Target(board=board, **options)))
-    if board is None:
+    return cost_of(Build(Blueprint.of(model), Target(board=board, **options)))
+
+
+def cost_of(build: Build) -> dict[str, int]:
+    size = Footprint(build)
+    if build.target.board is None:
         return {"ram_bytes": size.ram, "instructions": size.instructions}
     return {"ram_bytes": size.ram, "step_us": round(1e6 * size.avr_seconds)}
 
@@ -70,8 +74,10 @@ def shrink(
 
     def footprint(candidate: Any) -> Footprint:
         plan, parts = Blueprint.of(candidate), getattr(candidate, "left_off_boards", ())
-        like = firsts.setdefault(parts, Build(plan, target)) if plan.kind == "arm" else None
-        return Footprint(Build(plan, target, like))
+        build = Build(plan, target, firsts.get(parts))
+        if plan.kind == "arm":
+            firsts.setdefault(parts, build)
+        return Footprint(build)
 
     def too_large(size: Footprint) -> bool:
         over = instructions is not None and size.instructions > instructions
@@ -82,7 +88,7 @@ def shrink(
         paced = room is not None and instructions is None and isinstance(model, ArmModel)
         return paced and size.avr_seconds > avr.ARM_PERIOD
 
-    if not too_large(footprint(model)) and not too_slow(footprint(model)):
+    if not too_slow(whole := footprint(model)) and not too_large(whole):
         return model
     plan = Blueprint.of(model).copy()
     if plan.kind == "arm" and instructions is not None:  # this costs a frozen model nothing

@@ -50,17 +50,22 @@ def routine(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return dispatcher
 
 
-class _KernelCompiler(Compiler):
-    """Pauses the garbage collector, whose passes would add an eighth to the time."""
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The garbage collector's passes would add an eighth to the time of compiling."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
+
+class _KernelCompiler(Compiler):
+    @collector_paused()
     def compile_extra(self, func: Any) -> Any:
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(func)
-        finally:
-            if was_enabled:
-                gc.enable()
+        return super().compile_extra(func)
 
 
 class _Fragment(JITCodeLibrary):  # internal

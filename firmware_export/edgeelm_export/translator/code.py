@@ -53,7 +53,7 @@ class Code(NamedTuple):
         return self.text if self.rank >= rank else f"({self.text})"
 
     def needing(self, *needs: Need) -> "Code":
-        return self._replace(needs=self.needs.union(needs))
+        return Code(*self[:4], self.needs.union(needs), *self[5:])  # `_replace` is slow
 
 
 def combined(text: str, kind: Any, rank: int, operands: Sequence[Code], value: Any = None) -> Code:
@@ -68,6 +68,8 @@ def combined(text: str, kind: Any, rank: int, operands: Sequence[Code], value: A
 def widest(*kinds: Any) -> Any:
     """The one type that holds them all."""
     first = kinds[0]
+    if len(kinds) == 2 and first is kinds[1] and first in NUMBERS:  # the usual case
+        return first
     if all(kind in NUMBERS for kind in kinds):
         return max(kinds, key=NUMBERS.index)
     if all(isinstance(kind, tuple) and len(kind) == len(first) for kind in kinds):

@@ -16,6 +16,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from edgeelm.errors import ExportError
+from edgeelm.kernels.runtime.compiler import collector_paused
 from edgeelm.kernels.runtime.structs import Doubles, Struct
 from edgeelm_export import text
 from edgeelm_export.translator import code as c
@@ -46,6 +47,7 @@ class Program:
         ExportError: Something has no faithful translation. It names the file and the line.
     """
 
+    @collector_paused()
     def __init__(
         self,
         root: Struct,
@@ -123,13 +125,15 @@ class Program:
         """Note one more value of a variable, a parameter or "return". Returns its type."""
         key = "local", function, name
         kind, value = self._facts.get(key, (code.type, code.value))
-        self._learn(key, (self.unified(kind, code.type), value if value == code.value else None))
+        kind = kind if c.VOID != kind == code.type else self.unified(kind, code.type)
+        self._learn(key, (kind, value if value == code.value else None))
         return self.recall(key)[0]
 
     def unique(self, name: str, meaning: Any) -> str:
         """The name, numbered if it already means something else."""
         name = re.sub(r"[\W_]+", "_", name)
-        for candidate in (name, *(f"{name}_{number}" for number in range(2, 99))):
+        for number in range(1, 99):
+            candidate = name if number == 1 else f"{name}_{number}"
             if self._names.setdefault(candidate, meaning) == meaning:
                 return candidate
         raise Refusal(f"too many things are called {name}")
