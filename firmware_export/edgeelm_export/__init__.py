@@ -103,7 +103,7 @@ def write_checked(
         if compiled:
             write(trial, files)
             found = c_folder.differences(trial, name)
-        files = c_folder.as_library(build, files) if to == "arduino" else files
+        files = c_folder.as_library(build, files) if build and to == "arduino" else files
         if with_model:
             model.save(trial / "saved")
             files[f"{name}.elm"] = (trial / "saved").read_bytes()
