@@ -110,9 +110,11 @@ def test_a_delay_is_found_and_costs_nothing(logs, clean, rows):
     assert ("follows" if rows > 0 else "leads") in said
 
 
-def test_joints_that_stick_are_no_delay():
-    log = sim.simulate(sim.variant("arm6", "sticking"), seconds=12)
-    assert edgeelm.ArmModel(6, ARM6).fit(log.t, log.q, log.tau, log.qd).delay == 0
+@pytest.mark.parametrize("rows", [0, 20])
+def test_friction_that_sticks_and_grows_with_the_load_adds_nothing_to_a_delay(rows):
+    log, late = sim.simulate("arm6", seconds=20, seed=1), slice(-rows or None)
+    model = edgeelm.ArmModel(6, ARM6).fit(log.t[late], log.q[late], log.tau[rows:], log.qd[late])
+    assert model.delay == pytest.approx(rows / 1000, rel=0.25)
 
 
 def test_springs_and_friction_that_follows_the_load_hold_outside_the_data(record, urdf):

@@ -99,6 +99,19 @@ def test_a_simulated_arm_moves_to_its_heavier_twin_and_stays_there(tmp_path):
     assert outcome.samples == len(new)
 
 
+@pytest.mark.slow
+def test_a_transfer_beats_starting_afresh_with_the_rows_that_stick_counted_too():
+    physics, worn = sim.Physics(build=1, model_error=0.2), [sim.Drift(at=0, friction=1.6)]
+    twin, robot = sim.Scenario("arm7", physics=physics, events=worn), sim.robot_path("arm7")
+    old = edgeelm.ArmModel(7, robot).fit_runs([recording(sim.simulate("arm7", seconds=30))])
+    new = recording(sim.simulate(twin, seconds=5, seed=1))
+    test, afresh = sim.simulate(twin, seconds=15, seed=11), edgeelm.ArmModel(7, robot)
+    models = transfer(old, [new]).model, afresh.fit_runs([new])
+    errors = [nmse(model.predict_run(recording(test)), test.tau) for model in models]
+    assert errors[0] < errors[1]
+    assert afresh.delay == 0
+
+
 def learn(*arguments):
     result = CliRunner().invoke(app, ["learn", *map(str, arguments), "--json"])
     assert result.exit_code == 0, result.output

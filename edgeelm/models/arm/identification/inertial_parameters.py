@@ -65,10 +65,14 @@ class RigidProblem:
 
     def where_sliding(self) -> "RigidProblem":
         """The same, with little weight where a joint may be stuck, and so show any torque."""
+        return self.weighted(np.clip(np.abs(self._motion[1]) / SLIDING, 0.1, 1.0))
+
+    def weighted(self, weights: np.ndarray, *friction: np.ndarray) -> "RigidProblem":
+        """The same with a positive weight on each row, and more terms: all are (rows, joints)."""
         other = copy.copy(self)
-        other._row_weights = np.clip(np.abs(self._motion[1].T) / SLIDING, 0.1, 1.0)[:, :, None]
-        bases = np.linalg.qr(self._friction.swapaxes(1, 2) * other._row_weights)[0]
-        other._friction = bases.swapaxes(1, 2)
+        other._row_weights = weights.T[:, :, None]
+        terms = np.dstack([self._friction.swapaxes(1, 2), *(term.T for term in friction)])
+        other._friction = np.linalg.qr(terms * other._row_weights)[0].swapaxes(1, 2)
         other.torque = other.without_friction(self.torque[:, :, None])[:, :, 0]
         other.reweigh(other.torque)
         return other
