@@ -11,6 +11,7 @@ from numba.core.codegen import CPUCodeLibrary
 
 from edgeelm.kernels.runtime.compiler import bind, compiled_on_use, kernel, routine, when_compiling
 from edgeelm.kernels.runtime.objects import bind_buffers, copy_vector
+from edgeelm.kernels.runtime.structs import Doubles, Struct
 
 PACKAGE = {
     "__init__": "",
@@ -127,6 +128,18 @@ def test_an_action_is_taken_once_when_compiling_begins():
         assert not calls
         twice(2.0), twice(2j)
     assert calls == ["compiling"]
+
+
+def test_a_kernel_may_not_change_a_pointer():
+    class Pair(Struct):
+        a: Doubles
+        b: Doubles
+
+    def alias(pair):
+        pair.a = pair.b
+
+    with pytest.raises(TypeError, match="only a Struct's numbers"):
+        numba.njit(alias)(Pair(a=np.zeros(1), b=np.ones(1)))
 
 
 def test_only_a_plain_vector_of_the_right_size_is_copied_in_compiled_code():

@@ -62,6 +62,7 @@ class Handover(Struct):
     refutes_payload: bool
     kilograms: float
     patience: float
+    swapping: bool
 
     def __init__(self, arm: ArmCore, online: bool) -> None:
         width = 2 * arm.n + 1
@@ -76,7 +77,7 @@ def schedule(handover: Handover, patience: float) -> None:
     progress = arm.sample_buffer.excitation
     due = max(_FIRST_REFIT, min(patience * progress, SOON * progress + _LONG_WAIT))
     arm.poll_at_excitation, arm.poll_at_time = due if handover.online else np.inf, np.inf
-    arm.sample_buffer.lent = handover.under_way = False
+    arm.sample_buffer.lent = handover.under_way = handover.swapping = False
 
 
 @routine
@@ -124,12 +125,13 @@ def _conclude(handover: Handover) -> int:
         return DROPPED
     if handover.refutes_payload:
         return REFUTED
-    before, arm.dynamics = arm.dynamics, handover.dynamics
+    handover.swapping = not handover.swapping
+    if handover.swapping:  # Python changes the pointers, and calls again
+        return SWAP
     bridge(arm)
-    arm.dynamics = before  # Python changes it for good, as it keeps the memory alive
     expect_loads(arm, handover.kilograms)
     schedule(handover, handover.patience)
-    return SWAP
+    return NOTHING
 
 
 @kernel(_nrt=False)

@@ -35,7 +35,7 @@ def _from_lanes(source: Doubles, size: int, count: int, stride: int, rows: Doubl
             rows[lane * stride + i] = source[i * LANES + lane]
 
 
-@kernel(nogil=True)
+@kernel(_nrt=False, nogil=True)
 def evaluate_rows(sim: ForwardDynamics, quantity: int, states: np.ndarray, out: np.ndarray) -> None:
     """One quantity for each row of q, qd and tau."""
     size = out.shape[1]

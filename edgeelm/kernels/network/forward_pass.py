@@ -76,6 +76,14 @@ def _activate_all(activation: int, units: Reals, size: int) -> None:
         store(units, i, activate(activation, load(units, i)))
 
 
+@routine(forceinline=True)
+def _are_zero(values: Reals, count: int) -> bool:
+    zero = True
+    for i in range(count):
+        zero &= values[i] == 0.0
+    return zero
+
+
 @routine
 def _fill_layer(layer: PackedLayer, values: Reals) -> None:
     units, weights, bias = shift(values, layer.offset), layer.weights, layer.bias
@@ -88,9 +96,11 @@ def _fill_layer(layer: PackedLayer, values: Reals) -> None:
         inputs, squares = shift(values, sources[0]), splat(values, 0.0)
         for source in range(fan_in if activation == RBF else 0):
             squares = fma(splat(values, inputs[source]), inputs[source], squares)
+        # An arm's largest layer reads only zeros while it moves within the range that it knows.
+        is_idle = activation == RELU and _are_zero(inputs, fan_in)
         for i in range(0, size, 4 * width):
             a = b = c = d = splat(values, 0.0)
-            for source in range(fan_in):
+            for source in range(0 if is_idle else fan_in):
                 x = splat(values, inputs[source])
                 a, b, c, d = fma_four(weights, x, a, b, c, d)
                 weights = shift(weights, 4 * width)

@@ -68,7 +68,8 @@ def _prepare(learner: Learner, row: Doubles, is_cleared: bool) -> None:
     fill_values(learner.network, row, learner.work)
     h = nodes_of(block, learner.work)
     if is_cleared:  # U is the identity
-        copy(factor.push, h, factor.size)
+        for i in range(factor.size):  # and no further, as the padding must stay zero
+            factor.push[i] = h[i]
     else:
         _finish_and_project(learner, h)
     weigh(block, h, learner.fit)

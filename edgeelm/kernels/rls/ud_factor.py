@@ -25,10 +25,15 @@ from edgeelm.kernels.runtime.simd import (
     fma_four,
     lanes,
     lanes_for,
+    last_lane,
     load,
+    load_doubles,
+    preceding,
+    running_sums,
     shift,
     splat,
     store,
+    store_doubles,
     total,
 )
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, aligned, resident, zeros
@@ -119,10 +124,16 @@ def _update_column(column: Reals, k: Vector, pull: Vector, push: Vector) -> Vect
 
 
 @routine(forceinline=True)
+def _start(factor: UDFactor, first: int) -> int:
+    """The column at or before `first` that begins both a panel and a vector of D."""
+    return first & -max(4, lanes(factor.diagonal))
+
+
+@routine(forceinline=True)
 def _panel_at(factor: UDFactor, first: int) -> Reals:
-    """Where the panel with column `first` starts."""
+    """Where the panel at `_start` lies."""
     tile = factor.panels
-    for panel in range(first >> 2):
+    for panel in range(_start(factor, first) >> 2):
         tile = shift(tile, 4 * _height(factor, panel, lanes(tile)))
     return tile
 
@@ -138,7 +149,7 @@ def _clear_gain(factor: UDFactor) -> None:
 def project(factor: UDFactor, h: Reals, first: int) -> None:
     """f = U' h, for an `h` that is zero before element `first`."""
     tile, width = _panel_at(factor, first), lanes(h)
-    for j in range(first & -4, factor.size, 4):
+    for j in range(_start(factor, first), factor.size, 4):
         f0 = f1 = f2 = f3 = splat(h, 0.0)
         for row in range(0, _height(factor, j >> 2, width), width):
             f0, f1, f2, f3 = fma_four(tile, load(h, row), f0, f1, f2, f3)
@@ -150,16 +161,17 @@ def project(factor: UDFactor, h: Reals, first: int) -> None:
 def pivot(factor: UDFactor, weight: float, inflation: float, first: int) -> float:
     """After `project`: update D, and return h' P h."""
     pull, push, diagonal = factor.pull, factor.push, factor.diagonal
-    variance, alpha, inverse = 0.0, 1.0, 1.0
-    for j in range(first & -4, factor.size):
-        d, f = diagonal[j] * inflation, push[j]
-        push[j] = d * f
-        pull[j] = -weight * f * inverse
-        variance += d * f * f
-        before, alpha = alpha, 1.0 + weight * variance
-        inverse = 1.0 / alpha
-        diagonal[j] = d * before * inverse
-    return variance
+    variance, alpha, inverse = splat(diagonal, 0.0), splat(diagonal, 1.0), splat(diagonal, 1.0)
+    for j in range(_start(factor, first), factor.size, lanes(diagonal)):
+        d, f = load(diagonal, j) * inflation, load_doubles(push, j)
+        store_doubles(push, j, d * f)
+        variance = running_sums(variance, d * f * f)
+        grown = 1.0 + weight * variance
+        shrunk = 1.0 / grown
+        store_doubles(pull, j, -weight * f * preceding(inverse, shrunk))
+        store(diagonal, j, d * preceding(alpha, grown) * shrunk)
+        alpha, inverse = grown, shrunk
+    return last_lane(variance)
 
 
 @routine
@@ -167,7 +179,7 @@ def apply(factor: UDFactor, first: int) -> None:
     """After `pivot`: update U, and leave P h in `factor.gain`."""
     tile, gain, width = _panel_at(factor, first), factor.gain, lanes(factor.gain)
     _clear_gain(factor)
-    for j in range(first & -4, factor.size, 4):
+    for j in range(_start(factor, first), factor.size, 4):
         a0, a1, a2, a3 = _spread(factor.pull, j)
         v0, v1, v2, v3 = _spread(factor.push, j)
         for row in range(0, _height(factor, j >> 2, width), width):
@@ -286,6 +298,8 @@ def clear(factor: UDFactor) -> None:
             panel[4 * (i & -width) + (i - j) * width + (i & (width - 1))] = 1.0
             factor.diagonal[i] = 1.0 / factor.prior[i]
         panel = shift(panel, length)
+    for i in range(factor.size, factor.size + (-factor.size & (lanes(factor.diagonal) - 1))):
+        factor.diagonal[i] = factor.push[i] = 0.0  # `pivot` runs over these, and could leave a NaN
     factor.next_axis, factor.resets_due = 0, 0.0
 
 

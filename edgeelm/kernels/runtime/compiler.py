@@ -21,7 +21,7 @@ from numba.core.compiler import Compiler
 from numba.core.types import unliteral
 
 from edgeelm.kernels.runtime.cache import KernelCache
-from edgeelm.kernels.runtime.structs import ONE_LANE
+from edgeelm.kernels.runtime.structs import ONE_LANE, Address, Struct
 
 _ON_USE = ContextVar("compiled_on_use", default=False)
 
@@ -142,7 +142,8 @@ def bind(dispatcher: Any, *arguments: Any, objects: Sequence[Any] = ()) -> Calla
     """
 
     def compiled() -> Callable[..., Any]:
-        return partial(dispatcher.compile((*map(numba.typeof, arguments), *objects)), *arguments)
+        entry = dispatcher.compile((*map(numba.typeof, arguments), *objects))
+        return partial(entry, *(Address.of(x) if isinstance(x, Struct) else x for x in arguments))
 
     if ONE_LANE.get() or _ON_USE.get():  # the Structs of one lane are only for translating
         once = cache(compiled)

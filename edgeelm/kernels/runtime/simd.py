@@ -5,7 +5,7 @@ lets the compiler assume that values are finite.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
@@ -41,6 +41,9 @@ class VectorType(types.Type):
         self.real = real
         self.lanes = 8 * VECTOR_BYTES // real.bitwidth
         super().__init__(f"v{self.lanes}f{real.bitwidth}")
+
+
+_DOUBLES = VectorType(types.float64)
 
 
 @register_model(VectorType)
@@ -148,6 +151,35 @@ def store(typing: Any, pointer: Any, index: Any, vector: Any) -> Any:
     return types.none(pointer, types.int64, VectorType(pointer.dtype)), lower
 
 
+def _doubles_at(context: Any, builder: Any, arguments: Any, real: Any) -> Any:
+    """The address of as many numbers of this precision as a vector has doubles."""
+    kind = ir.VectorType(context.get_value_type(real), _DOUBLES.lanes)
+    return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), kind.as_pointer())
+
+
+@intrinsic
+def load_doubles(typing: Any, pointer: Any, index: Any) -> Any:
+    """`load` a vector of float64, whatever the array's precision."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_doubles_at(context, builder, arguments, pointer.dtype), align=4)
+        return builder.fpext(values, context.get_value_type(_DOUBLES))
+
+    return _DOUBLES(pointer, types.int64), lower
+
+
+@intrinsic
+def store_doubles(typing: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    """`store` a vector of float64, rounded to the array's precision."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _doubles_at(context, builder, arguments, pointer.dtype)
+        kind = ir.VectorType(context.get_value_type(pointer.dtype), _DOUBLES.lanes)
+        builder.store(builder.fptrunc(arguments[2], kind), address, align=4)
+
+    return types.none(pointer, types.int64, _DOUBLES), lower
+
+
 @intrinsic
 def splat(typing: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, in the precision of the pointer or vector `like`."""
@@ -203,6 +235,41 @@ def total(typing: Any, vector: Any) -> Any:
         return context.cast(builder, result, vector.real, types.float64)
 
     return types.float64(vector), lower
+
+
+def _lanes_from(builder: Any, a: Any, b: Any, places: Iterable[int]) -> Any:
+    """These lanes of `a` followed by `b`."""
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), a.type.count)([*places]))
+
+
+@intrinsic
+def preceding(typing: Any, before: Any, vector: Any) -> Any:
+    """For each lane the one before it, which for the first is the last of `before`."""
+    places = range(vector.lanes - 1, 2 * vector.lanes - 1)
+    return vector(before, vector), _lanewise(lambda ir, _, a, b: _lanes_from(ir, a, b, places))
+
+
+@intrinsic
+def running_sums(typing: Any, before: Any, vector: Any) -> Any:
+    """For each lane the sum of those up to it, added to the last lane of `before`."""
+    count = vector.lanes
+
+    def emit(builder: Any, kind: VectorType, start: Any, sums: Any) -> Any:
+        for gap in (2**power for power in range(count.bit_length() - 1)):
+            earlier = _lanes_from(
+                builder, sums.type(None), sums, range(count - gap, 2 * count - gap)
+            )
+            sums = builder.fadd(sums, earlier)
+        return builder.fadd(_lanes_from(builder, start, start, [count - 1] * count), sums)
+
+    return vector(before, vector), _lanewise(emit)
+
+
+@intrinsic
+def last_lane(typing: Any, vector: Any) -> Any:
+    """The number in a vector's last lane."""
+    place = ir.IntType(32)(vector.lanes - 1)
+    return vector.real(vector), lambda _, builder, __, a: builder.extract_element(a[0], place)
 
 
 @intrinsic

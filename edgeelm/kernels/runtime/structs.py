@@ -2,7 +2,8 @@
 
 Numba takes about 0.2 us to unpack each array argument, which is more than a small model's whole
 update. A `Struct` is instead a row of 8-byte slots: numbers, and pointers to arrays that the
-Python object keeps alive. Kernels index those pointers unchecked, so sizes are checked in Python.
+Python object keeps alive, and that only Python changes. Kernels index those pointers unchecked, so
+sizes are checked in Python.
 """
 
 import math
@@ -77,16 +78,17 @@ def aligned(values: Any, dtype: Any = np.float64) -> np.ndarray:
     return array
 
 
-class _Number:
-    def __init__(self, slot: int, kind: type) -> None:
-        self._slot, self._kind = slot, kind
-        self._view = "_floats" if kind is float else "_integers"
+def _number(slot: int, kind: type) -> property:
+    getters = {
+        float: lambda struct: struct._floats[slot],
+        int: lambda struct: struct._integers[slot],
+        bool: lambda struct: struct._integers[slot] != 0,
+    }
 
-    def __get__(self, struct: Any, owner: type) -> Any:
-        return self if struct is None else self._kind(getattr(struct, self._view)[self._slot])
+    def put(struct: Any, value: Any) -> None:
+        (struct._floats if kind is float else struct._integers)[slot] = kind(value)
 
-    def __set__(self, struct: Any, value: Any) -> None:
-        getattr(struct, self._view)[self._slot] = self._kind(value)
+    return property(getters[kind], put)
 
 
 class Struct:
@@ -104,7 +106,7 @@ class Struct:
         cls.fields, cls._pointer_slots = dict(cls.__annotations__), {}
         for slot, (name, kind) in enumerate(cls.fields.items()):
             if kind in (int, float, bool):
-                setattr(cls, name, _Number(slot, kind))
+                setattr(cls, name, _number(slot, kind))
             else:
                 cls._pointer_slots[name] = slot
 
@@ -201,25 +203,50 @@ def _slot(context: Any, builder: Any, owner: StructType, value: Any, name: str) 
 
 @lower_getattr_generic(StructType)
 def _get(context: Any, builder: Any, owner: StructType, value: Any, name: str) -> Any:
-    return builder.load(_slot(context, builder, owner, value, name)[0])
+    field = builder.load(_slot(context, builder, owner, value, name)[0])
+    if name in owner.struct._pointer_slots:  # or any store would have it read again
+        field.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return field
 
 
 @lower_setattr_generic(StructType)
 def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    if name in signature.args[0].struct._pointer_slots:
+        raise TypeError(f"a kernel may change only a Struct's numbers, and {name} is none")
     slot, field = _slot(context, builder, signature.args[0], arguments[0], name)
     builder.store(context.cast(builder, arguments[1], signature.args[1], field), slot)
 
 
+class Address(int):
+    """Stands for a Struct in a call that skips dispatch, and is unboxed with no look-up."""
+
+    struct: Struct
+
+    @classmethod
+    def of(cls, struct: Struct) -> "Address":
+        address = cls(struct.address)
+        address.struct = struct  # which keeps it alive
+        return address
+
+
 @unbox(StructType)
 def _unbox(owner: StructType, struct: Any, c: Any) -> NativeValue:
-    # Python's attribute cache would keep a new string from every call; an interned one is shared.
-    signature = ir.FunctionType(c.pyapi.pyobj, [c.pyapi.cstring])
-    intern = cgutils.get_or_insert_function(
-        c.builder.module, signature, "PyUnicode_InternFromString"
-    )
-    name = c.builder.call(intern, [c.context.insert_const_string(c.builder.module, "address")])
-    address = c.pyapi.object_getattr(struct, name)
-    c.pyapi.decref(name)
-    pointer = c.pyapi.long_as_voidptr(address)
-    c.pyapi.decref(address)
-    return NativeValue(pointer)
+    def call(name: str, result: Any, argument: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type])
+        function = cgutils.get_or_insert_function(c.builder.module, signature, name)
+        return c.builder.call(function, [argument])
+
+    pointer = cgutils.alloca_once(c.builder, c.pyapi.voidptr)
+    is_address = cgutils.is_true(c.builder, call("PyIndex_Check", ir.IntType(32), struct))
+    with c.builder.if_else(is_address) as (given, looked_up):
+        with given:
+            c.builder.store(c.pyapi.long_as_voidptr(struct), pointer)
+        with looked_up:
+            # Python's attribute cache would keep a new string from every call, unless interned.
+            text = c.context.insert_const_string(c.builder.module, "address")
+            name = call("PyUnicode_InternFromString", c.pyapi.pyobj, text)
+            address = c.pyapi.object_getattr(struct, name)
+            c.pyapi.decref(name)
+            c.builder.store(c.pyapi.long_as_voidptr(address), pointer)
+            c.pyapi.decref(address)
+    return NativeValue(c.builder.load(pointer))

@@ -102,7 +102,7 @@ class ArmModel(ArmSimulation):
             core, dynamics, online=online, robot=robot, seed=seed
         )
         self._input_buffers = InputBuffers(core, self._refit_scheduler.forget_masses)
-        self.left_out = ()
+        self.left_out, self._predicted = (), core.measured.torque
         self._step, self._torque = bind(kernels.step, core), bind(kernels.torque, core)
         self._estimate_wrench = bind(kernels.estimate_wrench, core)
 
@@ -133,7 +133,7 @@ class ArmModel(ArmSimulation):
         self._input_buffers.measured(t, q, tau, qd, qdd, prior)
         if self._step():
             self._refit_scheduler.poll()
-        return checks.deliver(self.core.measured.torque, out)
+        return self._predicted.copy() if out is None else checks.deliver(self._predicted, out)
 
     def torque(
         self, q: Any, qd: Any, qdd: Any, *, prior: Any = None, out: np.ndarray | None = None

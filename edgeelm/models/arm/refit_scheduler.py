@@ -118,6 +118,7 @@ class RefitScheduler:
             self._retired = self._job, self._future, self._dynamics, core.dynamics, core.undo
             self._job, self._future, self._dynamics = None, None, self._grown
             core.adopt(handover.dynamics, handover.undo)
+            self._attend()
         elif left == kernels.WAKE:
             (self._future or self._call()).start()
         elif left == kernels.CALL:

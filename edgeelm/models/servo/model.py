@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from edgeelm.errors import InputError
 from edgeelm.kernels.runtime.compiler import bind
+from edgeelm.kernels.runtime.objects import bind_buffers, copy_three
 from edgeelm.kernels.servo import step as kernels
 from edgeelm.kernels.servo.core import ServoCore
 from edgeelm.models import checks
@@ -80,6 +81,8 @@ class ServoModel(ServoStatus):
         self._q, self._target_q = core.sample[:-1].reshape(2, n)
         self._time: Any = core.sample[-1:].data
         self._wanted = tuple(core.wanted.reshape(3, n))
+        self._copy_measured = bind_buffers(copy_three, (), (self._q, *[self._target_q] * 2))
+        self._copy_wanted = bind_buffers(copy_three, (), self._wanted)
         self._step, self._setpoint = bind(kernels.step, core), bind(kernels.setpoint, core)
         self._use(unit)
 
@@ -103,8 +106,9 @@ class ServoModel(ServoStatus):
         `skipped`, and the last result is returned again.
         """
         stage_time(self._time, t)
-        stage("q", self._q, q)
-        stage("target_q", self._target_q, target_q)
+        if not self._copy_measured(q, target_q, target_q):
+            stage("q", self._q, q)
+            stage("target_q", self._target_q, target_q)
         if self.unit is None and (np.abs(self._q) < 1e6).all():
             self._use(units.likely_unit(self._q[None]))
         if self._step():
@@ -125,9 +129,10 @@ class ServoModel(ServoStatus):
                 [self.setpoint(*row) for row in zip(q, qd, qdd, strict=True)], q.shape
             )
             return rows if out is None else checks.deliver(rows, out)
-        stage("q", self._wanted[0], q)
-        stage("qd", self._wanted[1], qd)
-        stage("qdd", self._wanted[2], qdd)
+        if not self._copy_wanted(q, qd, qdd):
+            stage("q", self._wanted[0], q)
+            stage("qd", self._wanted[1], qd)
+            stage("qdd", self._wanted[2], qdd)
         self._setpoint()
         return checks.deliver(self.core.setpoint, out)
 

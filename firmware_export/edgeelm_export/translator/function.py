@@ -110,7 +110,7 @@ class Function(Calls):
 
     def _statement(self, node: Any) -> list[str]:
         called = self.global_object(node.func) if isinstance(node, ast.Call) else None
-        if called is simd.store:
+        if called is simd.store or called is simd.store_doubles:
             array, index, value = map(self.value, node.args)
             return self._store(array, index, value)
         if hasattr(called, "py_func") and not node.keywords:
