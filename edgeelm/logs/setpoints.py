@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeelm.errors import LogError, MissingSignalError
-from edgeelm.logs.columns.channels import Channel, scale_to_si
+from edgeelm.logs.columns.channels import Channel
 from edgeelm.logs.columns.clock import check_arm_time, read_time
 from edgeelm.logs.columns.encodings import decoded
 from edgeelm.logs.columns.mapping import Columns, Mapping, parse_mapping, resolve
@@ -63,7 +63,8 @@ def match_setpoints(
         found = _pair(matcher, every, named)
         if lacking := [q.name for q in positions if q.index not in found]:
             raise MissingSignalError(f"The log has no setpoints for {listed(lacking)}. {_FIX}")
-        signals[TARGET] = tuple(_like(q, found[q.index], names, units) for q in positions)
+        pairs = ((q, found[q.index]) for q in positions)
+        signals[TARGET] = tuple(q.command(i, names[i], units[i]) for q, i in pairs)
     return replace(layout, signals=signals)
 
 
@@ -80,14 +81,6 @@ def _pair(matcher: Matcher, positions: list[int], named: list[int]) -> dict[int,
         return dict(zip(positions, commanded, strict=True))
     joints = {i: meanings[i].joint for i in positions if i in meanings}
     return {i: by_joint[joint] for i, joint in joints.items() if joint in by_joint}
-
-
-def _like(position: Channel, index: int, names: Sequence[str], units: Sequence[str]) -> Channel:
-    """A setpoint is in its own unit if it states one, and otherwise in the position's."""
-    name, unit, scale = names[index], units[index], position.scale
-    if unit and unit != position.unit:
-        scale = scale_to_si(name, "q", unit, None) * np.sign(scale)
-    return replace(position, index=index, name=name, unit=unit or position.unit, scale=scale)
 
 
 def read_setpoints(

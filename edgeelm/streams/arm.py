@@ -11,7 +11,7 @@ import numpy as np
 from edgeelm.errors import LogError
 from edgeelm.kernels.arm.residual_statistics import EXPERIENCED
 from edgeelm.kernels.arm.supervisor_state import UNREADABLE
-from edgeelm.logs.columns.channels import Channel, scale_to_si
+from edgeelm.logs.columns.channels import Channel
 from edgeelm.logs.columns.mapping import Mapping
 from edgeelm.logs.columns.names import read_name
 from edgeelm.logs.columns.units import split_unit
@@ -236,16 +236,11 @@ def _targets(names: Sequence[str], layout: Layout) -> dict[str, tuple[Channel, .
     joints = [(q, getattr(meanings[q.index], "joint", "")) for q in layout.signals["q"]]
     if not all((signal, joint) in commands for signal in _MOTION for _, joint in joints):
         return {}
+
+    def target(position: Channel, index: int, signal: str) -> Channel:
+        return position.command(index, names[index], split_unit(names[index])[1], signal)
+
     return {
-        f"target {signal}": tuple(_like(q, commands[signal, j], names, signal) for q, j in joints)
+        f"target {signal}": tuple(target(q, commands[signal, j], signal) for q, j in joints)
         for signal in _MOTION
     }
-
-
-def _like(position: Channel, index: int, names: Sequence[str], signal: str) -> Channel:
-    """A target is in its own unit if it states one, and otherwise in the position's."""
-    name, scale = names[index], position.scale
-    unit = split_unit(name)[1]
-    if unit:
-        scale = scale_to_si(name, signal, unit, None) * np.sign(scale)
-    return Channel(index, name, unit, scale, position.offset if signal == "q" else 0.0)

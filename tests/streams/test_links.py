@@ -120,6 +120,20 @@ def test_replies_are_feed_forward_when_the_stream_holds_a_target(plug, start, pe
     assert set(run.result(60).latency_us) == {"p50", "p99", "p99.9", "max"}
 
 
+def test_a_target_in_the_unit_of_the_position_gets_its_gain(plug, start, pendulum):
+    port, reader = plug(), FrameReader()
+    model = edgeelm.ArmModel(1).fit(*pendulum[:, [0, 1, 4, 2, 3]].T).freeze()
+    run = start(Stream(port.path, model, reply=True, columns="q.gain=0.5"), samples=20)
+    targets = ["target_q1 [deg]", "target_qd1 [deg/s]", "target_qdd1"]
+    port.send(encode_names(["q1 [deg]", "tau1", *targets]))
+    for k in range(20):
+        motion, tau = 2 * np.degrees(pendulum[500 + k, 1:4]), pendulum[500 + k, 4]
+        port.send(encode_values(SAMPLE, k, 5000 * k, [motion[0], tau, *motion]))
+        [reply] = reader.feed(port.receive(b"\0"))
+        assert reply.values[0] == pytest.approx(tau, abs=0.1)
+    run.result(60)
+
+
 def test_a_reply_stays_within_what_the_arm_has_needed(plug, start, pendulum):
     port, reader = plug(), FrameReader()
     model = edgeelm.ArmModel(1).fit(*pendulum[:, [0, 1, 4, 2, 3]].T).freeze()

@@ -1,7 +1,8 @@
 """One column read as one signal: its unit, and the factor that takes it to SI."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgeelm.errors import LogError
 from edgeelm.logs.columns.encodings import Encoding
@@ -28,6 +29,20 @@ class Channel:
     def stated(self) -> bool:
         """Whether the file or the user has said what the unit is."""
         return bool(self.unit) or abs(self.scale) != 1
+
+    def command(self, index: int, name: str, unit: str, signal: str = "q") -> "Channel":
+        """This position's target, or a derivative of that, in another column.
+
+        It is scaled as the position is, gain included, unless it states another unit.
+        """
+        scale = self.scale
+        if unit and unit != self.unit:
+            own = scale_to_si(name, signal, unit, None)
+            if not (self.unit and own == scale_of(self.unit, "q")):
+                scale = math.copysign(own, scale)
+        if signal != "q":
+            return Channel(index, name, unit, scale)
+        return replace(self, index=index, name=name, unit=unit or self.unit, scale=scale)
 
 
 def scale_to_si(name: str, signal: str, unit: str, gain: float | None) -> float:
