@@ -19,6 +19,7 @@ from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.identification.validation import independent_rows
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.time_shift import advanced
+from edgeelm.models.motion.stamps import restarts
 
 _REACH = 0.15  # errors are averaged over this long each way [s]
 _FITTED_ROWS, _ROUNDS = 1200, 6
@@ -170,7 +171,7 @@ class Timeline:
 
     def mark(self, elapsed: float, t: np.ndarray) -> int:
         """Note the rows that come next, with these times. Returns how many the note covers."""
-        t = t[:256]
+        t = t[: min([256, *restarts(t[:256])])]
         if np.isfinite(t[0]):
             self._elapsed.append(elapsed)
             self._places.append((self.log, float(t[0])))
