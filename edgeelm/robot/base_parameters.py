@@ -5,6 +5,7 @@ links before it. The regressor's columns on random motion tell which: each colum
 ones cannot make up is kept, and the others are regrouped into those (Gautier 1991).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +37,13 @@ class BaseParameters(NamedTuple):
     def formula(self, index: int) -> str:
         """One of them as a sum of standard parameters."""
         weights, n = self.grouping[index], len(self.grouping.T) // 11
-        terms = (f"{weights[i]:+.4g} {standard_name(int(i), n)}" for i in np.flatnonzero(weights))
-        return " ".join(terms).replace("+1 ", "+").replace("-1 ", "-").removeprefix("+")
+        return written_sum(weights, [standard_name(i, n) for i in range(len(weights))])
+
+
+def written_sum(weights: np.ndarray, names: Sequence[str]) -> str:
+    """As in "a -b +0.5 c". Terms with no weight are left out."""
+    terms = (f"{w:+.4g} {name}" for w, name in zip(weights, names, strict=True) if w)
+    return " ".join(terms).replace("+1 ", "+").replace("-1 ", "-").removeprefix("+")
 
 
 def standard_name(index: int, n: int) -> str:

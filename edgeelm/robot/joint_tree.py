@@ -49,6 +49,11 @@ class JointTree:
             self._check_support(joint, chosen)
         return chosen
 
+    def numbers(self, names: Sequence[str]) -> list[int]:
+        """The joints that a chain's names stand for, in that order."""
+        found = {name: joint for joint, name in self.select(names).items()}
+        return [found[name] for name in names]
+
     def matching(self, pattern: str) -> list[str]:
         """The joint of this name, or those that a pattern such as `left_*` fits, less fingers."""
         if pattern in self.names:

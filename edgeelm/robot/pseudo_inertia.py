@@ -29,9 +29,14 @@ def inertial_parameters(J: np.ndarray) -> np.ndarray:
     return np.concatenate([J[..., 3, [3, 0, 1, 2]], tensor[..., _ROWS, _COLUMNS]], axis=-1)
 
 
+def moved(J: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """The pseudo-inertia after each point [r 1] of the body has been multiplied by `transform`."""
+    return transform @ J @ transform.swapaxes(-1, -2)
+
+
 def placed(parameters: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """The same bodies in another frame, in which their own has the (..., 4, 4) `pose`."""
-    return inertial_parameters(pose @ pseudo_inertia(parameters) @ pose.swapaxes(-1, -2))
+    return inertial_parameters(moved(pseudo_inertia(parameters), pose))
 
 
 def made_consistent(parameters: np.ndarray, like: np.ndarray) -> np.ndarray:

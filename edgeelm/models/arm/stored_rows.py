@@ -1,13 +1,30 @@
 """Prepare the sample buffer's rows for a refit: drop the absurd, and take out payloads."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from edgeelm.kernels.arm.sample_buffer import SampleBuffer
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.identification.inertial_parameters import RigidProblem
+from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.signals import Signals
 from edgeelm.models.arm.time_shift import advanced
 from edgeelm.robot.chain import Chain
+
+
+def store(model: Any, logs: Iterable[CheckedLog]) -> np.ndarray:
+    """Have an `ArmModel` store each log as a new run, and learn nothing. Returns its sound rows."""
+    for log in logs:
+        model.core.window.count = 0
+        model._feed(log, online=False, progress=None)
+    return sound_rows(model.core.sample_buffer, Signals(model.n_joints))
+
+
+def sound_rows(buffer: SampleBuffer, signals: Signals) -> np.ndarray:
+    """A copy of the buffer's rows, `without_strays`."""
+    return without_strays(buffer.rows[: buffer.count].astype(float), signals)
 
 
 def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
@@ -25,8 +42,7 @@ def without_strays(rows: np.ndarray, signals: Signals) -> np.ndarray:
 def as_learned(buffer: SampleBuffer, dynamics: Dynamics) -> list[np.ndarray]:
     """Rows of signals, torques less the payload's, the payload's, and times, paired as learned."""
     signals = Signals(len(dynamics.rigid))
-    table = without_strays(buffer.rows[: buffer.count].astype(float), signals)
-    rows, torque, carried, times = signals.split_stored(table)
+    rows, torque, carried, times = signals.split_stored(sound_rows(buffer, signals))
     rows = advanced(signals, rows, times[:, 0], dynamics.delay)
     return [rows, torque - carried, carried, times[:, 0]]
 

@@ -17,6 +17,7 @@ from edgeelm.models.arm.refit import grow
 from edgeelm.models.arm.refit_process import Refit, RefitJob
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.stored_rows import store
 
 # A process, as compiling, drawing and half of a fit all hold the GIL.
 worker = BackgroundWorker("edgeelm.models.arm.refit:grow", polite=False)
@@ -49,12 +50,8 @@ def compile_aside() -> None:
 
 def _stored(model: ArmModel, logs: Sequence[CheckedLog]) -> tuple[ArmModel, RefitJob]:
     trial, known = model._blank(), model.dynamics
-    for log in logs:
-        trial._feed(log, online=False, progress=None)
-        trial.core.window.count = 0
-    buffer, scheduler = trial.core.sample_buffer, trial._refit_scheduler
-    table = buffer.rows[: buffer.count].astype(float)
-    table = table[~np.isnan(table[:, 0])]
+    table, scheduler = store(trial, logs), trial._refit_scheduler
+    trial.core.window.count = 0
     if len(table) < FEWEST_ROWS:
         raise InputError("there are too few rows to learn from")
     if model.left_out:

@@ -13,6 +13,7 @@ from edgeelm.models.arm.identification.kinematic_calibration import Geometry
 from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.stored_rows import store
 from edgeelm.models.motion.gravity import could_be_turns
 from edgeelm.models.motion.view import spread
 
@@ -41,11 +42,7 @@ def evidence_of_turns(model: Any, log: CheckedLog) -> float:
         return -math.inf
 
     def log_error(log: CheckedLog, geometry: Geometry | None) -> float:
-        blank = model._blank()
-        blank._feed(log, online=False, progress=None)
-        buffer = blank.core.sample_buffer
-        table = buffer.rows[: buffer.count].astype(float)
-        table = table[np.isfinite(table).all(axis=1)]
+        table = store(model._blank(), [log])
         rows, torque, *_ = signals.split_stored(table[:: len(table) // _ROWS + 1])
         if len(rows) < FEWEST_ROWS or not (sizes := torque.std(axis=0)).any():
             return math.nan

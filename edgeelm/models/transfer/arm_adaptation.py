@@ -22,7 +22,7 @@ from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.refit import ready
 from edgeelm.models.arm.refit_scheduler import FEWEST_ROWS
 from edgeelm.models.arm.signals import Signals
-from edgeelm.models.arm.stored_rows import less_payload, without_strays
+from edgeelm.models.arm.stored_rows import less_payload, store
 from edgeelm.models.arm.time_shift import advanced
 from edgeelm.network.description import Block
 
@@ -49,15 +49,9 @@ def adapt_arm(
     chains = old.chain, watcher.dynamics.chain  # a payload means nothing on another chain
     if model.has_robot and np.array_equal(*(chain and chain.rotation for chain in chains)):  # type: ignore[arg-type]
         core.payload.restore(watcher.core.payload.state())
-    for learner in model, blank:
-        for log in logs:
-            learner.core.window.count = 0
-            learner._feed(log, online=False, progress=None)
-    if blank.core.sample_buffer.count < FEWEST_ROWS:
+    store(model, logs)  # for its counts and its clock
+    if len(table := store(blank, logs)) < FEWEST_ROWS:
         raise InputError("there are too few rows to fit a changed arm")
-    table = without_strays(
-        blank.core.sample_buffer.rows[: blank.core.sample_buffer.count].astype(float), Signals(n)
-    )
     table = table[:: 1 + len(table) // _MOST_ROWS]
     table[:, -1] += core.elapsed - blank.core.elapsed
     table[:, -1 - n : -1] = _carried(old, table, core.payload)

@@ -16,8 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from edgeelm.errors import InputError
 from edgeelm.models.arm import ArmModel
-from edgeelm.models.arm.signals import Signals
-from edgeelm.models.arm.stored_rows import without_strays
+from edgeelm.models.arm.stored_rows import store
 from edgeelm.models.arm.weighing import Weighing, weigh_rows
 from edgeelm.models.transfer.strategies import ArmJob, PlantJob, Strategy, TransferJob
 
@@ -118,13 +117,7 @@ def _weigh(model: ArmModel, continued: ArmModel, runs: Sequence[Any]) -> Weighin
     """By all the rows at once, or as `continued` streamed them if the load changed on the way."""
     if reason := model._why_no_kilograms:
         return Weighing(reason=reason)
-    blank = model._blank()
-    for run in runs:
-        blank._feed(run, online=False, progress=None)
-        blank.core.window.count = 0
-    buffer = blank.core.sample_buffer
-    table = without_strays(buffer.rows[: buffer.count].astype(float), Signals(model.n_joints))
-    weighing = weigh_rows(model.core, model.dynamics, table)
+    weighing = weigh_rows(model.core, model.dynamics, store(model._blank(), runs))
     if weighing.kg is None and continued.core.payload.active:
         weighing = continued.weighing
     if weighing.kg is None:

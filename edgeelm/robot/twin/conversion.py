@@ -11,9 +11,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from edgeelm.robot.chain import Chain
+from edgeelm.robot.pseudo_inertia import moved
 from edgeelm.robot.shapes import BodyShape, pose_of
 from edgeelm.robot.twin.editing import mjcf_inertial, urdf_inertial
-from edgeelm.robot.twin.inertials import Inertial, body_inertias, moved, numbers, poses
+from edgeelm.robot.twin.inertials import Inertial, body_inertias, numbers, poses
 from edgeelm.robot.urdf import roll_pitch_yaw
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, frame_along
 

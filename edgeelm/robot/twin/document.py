@@ -8,10 +8,10 @@ import numpy as np
 from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.mjcf import mjcf_spec
-from edgeelm.robot.pseudo_inertia import pseudo_inertia
+from edgeelm.robot.pseudo_inertia import moved, pseudo_inertia
 from edgeelm.robot.shapes import BodyShape, shapes_in
 from edgeelm.robot.twin import conversion, editing
-from edgeelm.robot.twin.inertials import Inertial, body_inertias, moved, poses, shared_out
+from edgeelm.robot.twin.inertials import Inertial, body_inertias, poses, shared_out
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, at_zero, open_robot, read_chain
 from edgeelm.robot.xml_file import read_xml
 from edgeelm.robot.xml_text import XmlText
@@ -71,8 +71,7 @@ def _spelled_out(path: Path, content: bytes) -> bytes:
 def _with_values(path: Path, content: bytes, chain: Chain, in_world: np.ndarray) -> bytes:
     (robot, weighed), text = _opened(path, content), XmlText(content)
     model, data = robot.model, at_zero(robot)
-    numbers = {name: joint for joint, name in robot.joints.select(chain.names).items()}
-    joints = [numbers[name] for name in chain.names]
+    joints = robot.joints.numbers(chain.names)
     changed = shared_out(model, data, dict(zip(joints, in_world, strict=True)))
     is_mjcf = text.root.tag == "mujoco"
     if not weighed or (is_mjcf and editing.overrides_inertials(text.root)):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgeelm.robot.pseudo_inertia import pseudo_inertia
+from edgeelm.robot.pseudo_inertia import moved, pseudo_inertia
 from edgeelm.robot.urdf_mjcf import TOKEN_MASS
 
 
@@ -33,11 +33,6 @@ def poses(positions: np.ndarray, rotations: np.ndarray) -> np.ndarray:
     result = np.tile(np.eye(4), (len(positions), 1, 1))
     result[:, :3, :3], result[:, :3, 3] = rotations.reshape(-1, 3, 3), positions
     return result
-
-
-def moved(J: np.ndarray, transform: np.ndarray) -> np.ndarray:
-    """The pseudo-inertia after each point [r 1] of the body has been multiplied by `transform`."""
-    return transform @ J @ transform.swapaxes(-1, -2)
 
 
 def body_inertias(model: Any, data: Any) -> np.ndarray:

@@ -46,8 +46,7 @@ class Replay:
         path = Path(twin.chain.source["path"] if twin.chain.source else "arm").with_suffix(".xml")
         content = twin_document(twin.chain, "mjcf", path.parent)
         tree = open_robot(path, content=content).joints
-        numbers = {name: joint for joint, name in tree.select(twin.chain.names).items()}
-        self.names = [tree.names[numbers[name]] for name in twin.chain.names]
+        self.names = [tree.names[joint] for joint in tree.numbers(twin.chain.names)]
         spec = mjcf_spec(read_xml(path, content), path)
         strip_mjcf(spec, masses=True)
         for joint in spec.joints:
@@ -145,10 +144,10 @@ def with_actuators(path: Path, content: bytes, twin: Twin, actuators: Actuators)
     import mujoco
 
     robot, text = open_robot(path, masses=True, content=content), XmlText(content)
-    numbers = {name: joint for joint, name in robot.joints.select(twin.chain.names).items()}
+    numbers = robot.joints.numbers(twin.chain.names)
     new: list[str] = []
-    for own, stiffness, delay in zip(twin.chain.names, *actuators[:2], strict=True):
-        joint = robot.model.joint(number := numbers[own])
+    for number, stiffness, delay in zip(numbers, *actuators[:2], strict=True):
+        joint = robot.model.joint(number)
         old = [a for a in text.root.iterfind("actuator/*") if a.get("joint") == joint.name]
         name = old[0].get("name", joint.name) if old else joint.name
         settings: dict[str, Any] = {"name": name, "joint": joint.name, "kp": f"{stiffness:.6g}"}

@@ -36,8 +36,8 @@ def ripple_nodes(
         pair = [(wave(turns.tolist(), quarter),) for quarter in (0, 1)]
         if not power.any() or pair[0] in nodes:
             break
-        waves, root = np.column_stack([np.sin(order * q), np.cos(order * q)]), weight
-        found = np.linalg.lstsq(waves * root[:, None], clipped * root, rcond=None)[0]
+        waves = np.column_stack([np.sin(order * q), np.cos(order * q)])
+        found = np.linalg.lstsq(waves * weight[:, None], clipped * weight, rcond=None)[0]
         nodes.update(zip(pair, found.tolist(), strict=True))
         error = error - waves @ found
     return nodes, error

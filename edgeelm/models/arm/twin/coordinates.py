@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edgeelm.robot.base_parameters import written_sum
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.pseudo_inertia import placed
 
@@ -62,8 +63,9 @@ class JointMap:
     def notes(self, logged: Sequence[str]) -> Iterator[str]:
         """What a user must know to feed the twin with the log's numbers."""
         rows = zip(self.chain.names, self.matrix, np.eye(len(logged)), self.zero, strict=True)
+        columns = [f"q[{name}]" for name in logged]
         formulas = [
-            f"{name} = {_sum(row, logged)}" + f" {zero:+.4g}" * bool(abs(zero) > _NOTICED)
+            f"{name} = {written_sum(row, columns)}" + f" {zero:+.4g}" * bool(abs(zero) > _NOTICED)
             for name, row, own, zero in rows
             if abs(zero) > _NOTICED or not np.allclose(row, own)
         ]
@@ -78,8 +80,3 @@ class JointMap:
                 f"{1e3 * self.misfit[1]:.0f} mm from where the file has them. The twin keeps the "
                 "file's: check its mounting and lengths."
             )
-
-
-def _sum(weights: np.ndarray, names: Sequence[str]) -> str:
-    terms = (f"{w:+g} q[{name}]" for w, name in zip(weights, names, strict=True) if w)
-    return " ".join(terms).replace("+1 ", "+").replace("-1 ", "-").removeprefix("+")
