@@ -97,3 +97,12 @@ def test_a_plants_register_is_decoded_too(table, swinging):
     path = table(t=t, u=q, load=counts % 2**16)
     assert_array_equal(read_signals(path, ["load"]).values, counts)
     assert read_signals(path, ["load"], columns="load.encoding=plain").values.min() >= 0
+
+
+def test_a_wrapping_position_starts_afresh_after_a_restart_beside_a_row_with_no_time(tmp_path):
+    t, q = np.tile(np.arange(300) / 100, 2), np.tile(np.linspace(0.1, 2.9, 300), 2)
+    t[299] = np.nan
+    table = np.column_stack([t, q % 1, np.sin(q)])
+    np.savetxt(tmp_path / "log.csv", table, delimiter=",", header="t,q1,tau1", comments="")
+    log = read_joints(tmp_path / "log.csv", columns="q.unit=rad q.encoding=wrap1")
+    np.testing.assert_allclose(log.q[300:, 0], q[300:])

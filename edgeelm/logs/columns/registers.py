@@ -10,6 +10,7 @@ from edgeelm.errors import LogError
 from edgeelm.logs.columns.channels import Channel
 from edgeelm.logs.columns.encodings import Encoding, find_encodings
 from edgeelm.logs.columns.names import listed
+from edgeelm.models.motion.stamps import restarts
 
 Signals = dict[str, tuple[Channel, ...]]
 _TURNS = {360.0: "deg", 1.0: "rev"}
@@ -17,9 +18,9 @@ _TURNS = {360.0: "deg", 1.0: "rev"}
 
 def runs_of(t: np.ndarray | None, rows: int) -> np.ndarray:
     """For each row, how often the clock has restarted before it."""
-    if t is None or not (back := np.diff(t, prepend=-np.inf) < 0).any():
+    if t is None or not len(starts := restarts(t)):
         return np.zeros(rows, np.int8)
-    return np.cumsum(back)
+    return np.cumsum(np.bincount(starts, minlength=rows))
 
 
 def with_encodings(
