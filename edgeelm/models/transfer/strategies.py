@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ Strategy = tuple[str, Callable[[], Any]]  # a case's name, and what makes its mo
 # A case that drops an arm's old nodes forgets the workspace that the new rows do not show.
 _FORGETTING = 2.0
 _AS_GOOD = 1.2  # times the old model's error on its own plant
-_LEAD_IN = 512  # rows before the held-out ones, for friction's state and the derivatives
+_STRETCH, _MOST_JUDGED = 8192, 2**16  # rows
+_LEAD_IN = 512  # rows before a stretch, for friction's state and the derivatives
 
 
 class TransferJob:
@@ -43,6 +44,10 @@ class TransferJob:
         pairs = zip(measured, self.cuts, strict=True)
         self.late = np.concatenate([np.arange(len(run)) >= cut for run, cut in pairs])
 
+    @cached_property
+    def _variance(self) -> np.ndarray:
+        return self._measured[self._sound].var(axis=0)
+
     def predict(self, model: Any, held_out: bool) -> np.ndarray:
         raise NotImplementedError
 
@@ -53,11 +58,11 @@ class TransferJob:
     def continued(self, runs: Sequence[Any]) -> Any:
         """The old model after it has been shown the runs, which it has counted. Made once."""
         if id(runs) not in self._continued_models:
-            self._continued_models[id(runs)] = self._shown(copy.deepcopy(self.model), runs)
+            self._continued_models[id(runs)] = self._shown(runs)
         return self._continued_models[id(runs)]
 
-    def _shown(self, model: Any, runs: Sequence[Any]) -> Any:
-        return _continued(model, runs)
+    def _shown(self, runs: Sequence[Any]) -> Any:
+        return _continued(copy.deepcopy(self.model), runs)
 
     def handicap(self, case: str) -> float:
         """By what factor a case must lower the error to be worth what it forgets."""
@@ -73,7 +78,7 @@ class TransferJob:
         usable = self._sound & ~np.isnan(predicted).any(axis=1) & (self.late | (not held_out))
         if not usable.any():
             return np.inf
-        variance = self._measured[self._sound].var(axis=0)
+        variance = self._variance
         squares = (predicted[usable] - self._measured[usable]) ** 2
         # A few glitches or collisions must not decide.
         squares = np.minimum(squares, np.quantile(squares, 0.99, axis=0, method="lower"))
@@ -100,7 +105,7 @@ class ArmJob(TransferJob):
         self.runs, self.early = runs, [run[:cut] for run, cut in zip(runs, self.cuts, strict=True)]
         learner = model.core.dynamics.learner
         if learner.mass and self._sound.any():
-            variance = self._measured[self._sound].var(axis=0)
+            variance = self._variance
             if variance.all():
                 self.attainable = _AS_GOOD * np.mean(
                     learner.squared_error / learner.mass / variance
@@ -109,18 +114,29 @@ class ArmJob(TransferJob):
     def handicap(self, case: str) -> float:
         return _FORGETTING if case in ("features", "afresh") else 1.0
 
-    def _shown(self, model: ArmModel, runs: Sequence[Any]) -> ArmModel:
+    @cached_property
+    def _streamed_start(self) -> ArmModel:
+        """The old model after the first run's early rows, with which both streams begin."""
+        model = copy.deepcopy(self.model)
         model._refit_scheduler.pause()  # one growth at the end does the work of all on the way
-        for run in runs:
+        model._feed(self.early[0], online=True, progress=None)
+        return model
+
+    def _shown(self, runs: Sequence[Any]) -> ArmModel:
+        model = copy.deepcopy(self._streamed_start)
+        for run in filter(len, [runs[0][self.cuts[0] :], *runs[1:]]):
             model._feed(run, online=True, progress=None)
         # Only a growth tells a payload from a change in the whole arm.
         return model.grow() if model.core.payload.active else model
 
     def predict(self, model: ArmModel, held_out: bool) -> np.ndarray:
-        parts = []
-        for run, cut in zip(self.runs, self.cuts, strict=True):
-            start = max(cut - _LEAD_IN, 0) if held_out else 0
-            parts += [np.full((start, model.n_joints), np.nan), model.predict_run(run[start:])]
+        """A long log is judged by evenly spaced stretches. The other rows are NaN."""
+        parts = [np.full((len(run), model.n_joints), np.nan) for run in self.runs]
+        every = 1 + int(self.late.sum() if held_out else len(self.late)) // _MOST_JUDGED
+        for run, cut, part in zip(self.runs, self.cuts, parts, strict=True):
+            for start in range(cut if held_out else 0, len(run), every * _STRETCH):
+                first, stop = max(start - _LEAD_IN, 0), start + _STRETCH
+                part[start:stop] = model.predict_run(run[first:stop])[start - first :]
         return np.concatenate(parts)
 
     def strategies(self, runs: Sequence[Any]) -> Iterator[Strategy]:
