@@ -72,7 +72,9 @@ def _grow(job: RefitJob, progress: Callable[[float], object], pool: Executor) ->
     # To a rigid body, much else looks like a delay. It must still pay once the nodes have grown.
     if delay := find_delay(geometry, stored, torque, times[:, 0]):
         delayed, errors = identified(delay, lambda share: None)
-        if np.log((errors.var(axis=0) + 1e-30) / (held_out.var(axis=0) + 1e-30)).mean() < -0.01:
+        sliding = np.abs(stored[:, n : 2 * n]) > SLIDING  # any delay foresees a breakaway
+        after, without = ((e**2 * sliding).sum(axis=0) + 1e-30 for e in (errors, held_out))
+        if np.log(after / without).mean() < -0.01:
             dynamics, held_out = delayed, errors
     stored = advanced(signals, stored, times[:, 0], dynamics.delay)
 
