@@ -27,7 +27,6 @@ def simulated(seed, is_test=False):
     scenario = replace(PLAN, rate=SIMULATED_RATE, seconds=HOUR, events=events)
     if is_test:
         scenario = replace(scenario, seconds=30, events=[])
-    scenario = sim.variant(scenario, "gentle")  # whose friction `worn` can add to
     scenario = replace(scenario, physics=replace(scenario.physics, warm_drop=0.0))
     log = sim.simulate(scenario, seed=seed)
     return Rows(*(x[:: SIMULATED_RATE // RATE] for x in (log.t, log.q, log.tau, log.qd)))

@@ -92,6 +92,10 @@ class Setting:
         kg = [0.0, *(kg for at, kg in self.logs.payloads if at < second)][-1]
         return frozen_error(model, self.logs.tests[kg], shift)
 
+    def is_new_load(self, second):
+        """Whether a load has only just come or gone, and so would be judged, not the fault."""
+        return any(at < second <= at + AFTER for at, _ in self.logs.payloads)
+
     def draw(self, seed):
         """A mishap, its first row, and the second at which it is judged."""
         rng, stream = np.random.default_rng(seed), self.logs.stream
@@ -99,20 +103,28 @@ class Setting:
         rows = 0 if mishap.kind in ("brake", "rehoming") else mishap.rows
         rows += self.second * AFTER
         ends = np.arange(-(-rows // self.second), len(self.clean))
-        # A load that has only just come or gone would be judged, and not the fault.
-        ends = [e for e in ends if not any(at < e <= at + AFTER for at, _ in self.logs.payloads)]
-        end = int(rng.choice(ends))
+        end = int(rng.choice([end for end in ends if not self.is_new_load(end)]))
         return mishap, end * self.second - rows, end, rng
 
     def run(self, seed):
-        """The mishap, and the frozen error after it over the error without it."""
+        """The mishap, and the frozen error after it over the error without it.
+
+        One that misses the bound streams on, and the third value is how long it takes to meet it.
+        """
         (mishap, first, end, rng), stream = self.draw(seed), self.logs.stream
         model = copy.deepcopy(self.clean[first // self.second])
         if first % self.second:
             model.partial_fit(*stream.between(first - first % self.second, first))
         model.partial_fit(*mishap.inject(stream.between(first, end * self.second), stream, rng))
-        error = self.error(model, end, mishap.shift(model.n_joints))
-        return mishap, error / self.error(self.clean[end], end)
+        shift, ratios = mishap.shift(model.n_joints), []
+        for second in range(end, len(self.clean)):
+            ratios.append(self.error(model, second, shift) / self.error(self.clean[second], second))
+            if ratios[-1] <= BOUND and not self.is_new_load(second):
+                return mishap, ratios[0], AFTER + second - end
+            t, q, tau, qd = stream.between(second * self.second, (second + 1) * self.second)
+            if len(t):
+                model.partial_fit(t, q + shift, tau, qd)
+        return mishap, ratios[0], np.inf
 
 
 def changes():
@@ -152,11 +164,12 @@ def main(arms, each, refits, seed):
     by_arm, by_kind, seeds = defaultdict(list), defaultdict(list), itertools.count(seed)
     for setting in settings(arms, refits):
         for number in itertools.islice(seeds, each):
-            mishap, ratio = setting.run(number)
+            mishap, ratio, seconds = setting.run(number)
             by_arm[setting.label.split(",")[0]].append(ratio)
             by_kind[mishap.kind].append(ratio)
             if not ratio <= BOUND:
-                print(f"{ratio:.2f}: {setting.label}, seed {number}, {mishap}", flush=True)
+                case = f"{setting.label}, seed {number}, {mishap}"
+                print(f"{ratio:.2f}, and within the bound after {seconds} s: {case}", flush=True)
     print(f"\n| | Sequences | Median | 99% | Worst | Over {BOUND} |\n|---|---|---|---|---|---|")
     for name, ratios in (by_arm | by_kind | {"all": [*itertools.chain(*by_arm.values())]}).items():
         figures = " | ".join(f"{ratio:.2f}" for ratio in np.quantile(ratios, [0.5, 0.99, 1]))
