@@ -88,12 +88,14 @@ class ArmCore(Struct):
         ),
     )
 
-    def __init__(self, dynamics: PackedDynamics, memory: float, payload_links: int) -> None:
+    def __init__(
+        self, dynamics: PackedDynamics, memory: float, payload_links: int, knows_tool: bool
+    ) -> None:
         n, n_signals = dynamics.learner.network.n_outputs, dynamics.learner.network.n_inputs
         super().__init__(dynamics.dtype, n=n, n_signals=n_signals, memory=memory)
         self.answers, self.most_turns = True, 1
         self.window, self.sample_buffer = Window(n), SampleBuffer(n, n_signals)
-        self.supervisor = Supervisor(n, self.dtype)
+        self.supervisor = Supervisor(n, knows_tool, self.dtype)
         self.payload = PayloadFilter(n, payload_links, self.dtype)
         self.adopt(dynamics)
         self.outlier_gate = OutlierGate(np.repeat([1.0, 1.0, 10.0, 0.0, 0.0], n), 5 * n + 1)

@@ -18,7 +18,7 @@ from edgeelm.kernels.arm.hypothesis import (
     torque_of,
     turns,
 )
-from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics
+from edgeelm.kernels.arm.inverse_dynamics import LIFT, PackedDynamics
 from edgeelm.kernels.arm.payload_estimation import (
     ROUGH,
     TRIAL_MEMORY,
@@ -44,12 +44,13 @@ from edgeelm.kernels.arm.sensor_error import (
     restart_scores,
     try_sensor,
 )
+from edgeelm.kernels.arm.spatial import Triple, get, inner
 from edgeelm.kernels.arm.wrench import (
+    LEVER_SIZES,
     WRENCH_SIZES,
     WrenchFit,
-    fill_wrench_regressor,
+    fill_push_regressor,
     fit_wrench,
-    take_pose,
 )
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import shift
@@ -64,7 +65,8 @@ _LONGEST_MEMORY = 2.0  # [s]
 _LIFTING, _MOST_DOUBT = 1.0, 30.0  # a load may take this long to come [s]; a factor of covariance
 _SURPRISE = 4.0  # a squared residual that needs a cause, in usual variances
 _LOAD_LEAVES, _FORCE_LEAVES = 0.1, 0.25  # shares of the squared residual, beyond the usual
-_PREFERRED = 0.1  # more than chance gives
+_PREFERRED = 0.05  # more than chance gives
+_VERTICAL = 0.7  # the squared cosine of a force that may be a weight: about 30 degrees
 # For a second, a mass can mimic a drift by chance. That falls with the root of the time.
 _CHANCE, _LONGEST_PROOF = 0.6, 4.0  # a preference, and [s]
 _PATIENCE = 3.0  # motion that nothing explains, before the arm counts as changed [s]
@@ -83,6 +85,7 @@ class Diagnosis(Struct):
     preference: float  # for the payload over the force, from -1 to 1
     sensor_preference: float  # and over a drifting sensor
     force: Hypothesis
+    regressor: Reals  # the force's
     sensor: SensorError
     turn: int  # which of the filters learns this sample
     at_tool: bool  # whether a force at the tool explains the residual at this instant
@@ -108,9 +111,10 @@ class Diagnosis(Struct):
         "mean_square",
     )
 
-    def __init__(self, n: int, dtype: Any) -> None:
+    def __init__(self, n: int, knows_tool: bool, dtype: Any) -> None:
         super().__init__(dtype, n=n, stride=padded(n), left=zeros((3, n)), errors=zeros(3))
-        self.force = Hypothesis(n, WRENCH_SIZES, dtype)
+        sizes = WRENCH_SIZES if knows_tool else np.concatenate([WRENCH_SIZES, LEVER_SIZES])
+        self.force, self.regressor = Hypothesis(n, sizes, dtype), zeros((n, len(sizes)), dtype)
         self.sensor = SensorError(n)
         self.mean_square, self.variance, self.sample_variance = zeros((3, n))
 
@@ -220,11 +224,20 @@ def _weigh_rivals(diagnosis: Diagnosis, trial: float, dt: float) -> None:
     preference = (force - trial) / (force + trial + 1e-30)
     diagnosis.preference += share * (preference - diagnosis.preference)
     preference = (drift - trial) / (drift + trial + 2.0 * diagnosis.n)
-    diagnosis.sensor_preference += 0.5 * share * (preference - diagnosis.sensor_preference)
+    diagnosis.sensor_preference += 0.75 * share * (preference - diagnosis.sensor_preference)
 
 
 @routine
-def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int:
+def _needed_preference(diagnosis: Diagnosis, payload: PayloadFilter, up: Triple) -> float:
+    """A weight is vertical, and seldom negative. What is neither needs clear proof of inertia."""
+    force = get(diagnosis.force.estimate, 0)
+    slanted = inner(force, up) ** 2 < _VERTICAL * inner(force, force) * inner(up, up)
+    oddness = 2.0 if payload.applied[0] + payload.trial.estimate[0] < 0.0 else 1.0 * slanted
+    return max(_PREFERRED, oddness * _CHANCE / min(diagnosis.lasted, _LONGEST_MEMORY))
+
+
+@routine
+def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, up: Triple, due: bool) -> int:
     n, trial = diagnosis.n, payload.trial.error
     surprise, unladen, reladen = diagnosis.errors[0], diagnosis.errors[1], diagnosis.errors[2]
     if diagnosis.lasted < 2.0 * SMOOTHING[LONG] or surprise < _SURPRISE * n:
@@ -238,15 +251,24 @@ def _judge_loads(diagnosis: Diagnosis, payload: PayloadFilter, due: bool) -> int
         return PREVIOUS_LOAD
     offset = offset_error(diagnosis.sensor)
     proved = trial < min(diagnosis.force.error, 0.8 * offset, n + 0.3 * (offset - n))
-    proved &= diagnosis.preference > _PREFERRED
-    # That a new load is somewhat off is likelier than any force.
-    proved |= payload.excitation < WELL_KNOWN and surprise < ROUGH * unladen
-    proved &= trial < explained
+    proved &= diagnosis.preference > _needed_preference(diagnosis, payload, up)
     chance = _CHANCE / np.sqrt(min(diagnosis.lasted, _LONGEST_PROOF))
     proved &= diagnosis.sensor_preference > chance
+    # That a new load is somewhat off is likelier than any force, and as likely as a drift.
+    rough = payload.excitation < WELL_KNOWN and surprise < ROUGH * unladen
+    rough &= abs(payload.trial.estimate[0]) < abs(payload.applied[0])
+    proved |= rough and diagnosis.sensor_preference > 0.0
+    proved &= trial < explained
     if due and diagnosis.lasted > 2.5 * _LOOK_AHEAD and proved and is_physical(payload):
         return NEW_LOAD
     return UNDECIDED
+
+
+@routine
+def _is_unforeseen(diagnosis: Diagnosis, payload: PayloadFilter, weighs: bool) -> bool:
+    """Whether an old alarm's hypotheses all predict worse than none does."""
+    best = min(payload.trial.error, diagnosis.force.error, offset_error(diagnosis.sensor))
+    return weighs and diagnosis.lasted > _PATIENCE and best > diagnosis.errors[0] + diagnosis.n
 
 
 @routine
@@ -283,33 +305,34 @@ def diagnose(
     explained = n + _FORCE_LEAVES * max(diagnosis.errors[0] - n, 0.0)
     is_offset, is_force = offset_error(sensor) < explained, False
     if dynamics.has_chain:
-        take_pose(wrench, dynamics, q)
-        fill_wrench_regressor(wrench, 1.0)
-        _try(diagnosis, diagnosis.force, wrench.regressor, residual, 1, dt, due)
+        fill_push_regressor(wrench, dynamics, q, diagnosis.force, diagnosis.regressor)
+        _try(diagnosis, diagnosis.force, diagnosis.regressor, residual, 1, dt, due)
         is_force = diagnosis.force.error < min(explained, 2.0 * offset_error(sensor))
         if n > 4 and has_turn(diagnosis, 0, dt):  # so many joints show a force, however it varies
             left = fit_wrench(wrench, diagnosis.left, diagnosis.variance, 0.0)
             diagnosis.at_tool = left < _LOAD_LEAVES
         is_force |= diagnosis.at_tool != 0
-    if diagnosis.steady >= _PATIENCE and not (is_force or is_offset):  # its cause has changed
+    was_explained = diagnosis.steady >= _PATIENCE and not (is_force or is_offset)
+    if was_explained or _is_unforeseen(diagnosis, payload, weighs):  # its cause has changed
         unexplained = diagnosis.unexplained
         start_diagnosis(diagnosis, payload)
-        diagnosis.unexplained = 0.5 * unexplained
+        diagnosis.unexplained = unexplained * (0.5 if was_explained else 1.0)
         return UNDECIDED
     diagnosis.steady = min(diagnosis.steady + dt, _PATIENCE) if is_force or is_offset else 0.0
     if weighs:
         _try(diagnosis, payload.trial, payload.regressor, residual, 2, dt, due)
         if diagnosis.lasted > _LOOK_AHEAD:
             _weigh_rivals(diagnosis, payload.trial.error, dt)
-        verdict = _judge_loads(diagnosis, payload, due)
+        verdict = _judge_loads(diagnosis, payload, get(dynamics.records, LIFT), due)
         if verdict != UNDECIDED and (moving or verdict != NEW_LOAD):
             return verdict
     if not moving:
         return UNDECIDED
     if statistics.experience < EXPERIENCED:  # a young model is more likely wrong than pushed
         diagnosis.unexplained += dt * EXPERIENCED / (_PATIENCE * (statistics.experience + 1.0))
-    elif is_force:
-        diagnosis.unexplained = max(diagnosis.unexplained - dt / _PATIENCE, 0.0)
+    elif is_force:  # friction too is a steady force, from one reversal to the next
+        convincing = diagnosis.steady > 0.5 * _PATIENCE
+        diagnosis.unexplained = max(diagnosis.unexplained - convincing * dt / _PATIENCE, 0.0)
     else:
         diagnosis.unexplained += dt / (LONGEST_FAULT if is_offset else _PATIENCE)
     return CHANGED_ARM if diagnosis.unexplained >= 1.0 else UNDECIDED

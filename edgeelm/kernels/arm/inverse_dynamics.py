@@ -313,9 +313,15 @@ def fill_body_regressor(dynamics: PackedDynamics, link: int, out: Reals, stride:
 
 
 @routine
-def fill_jacobian(dynamics: PackedDynamics, q: Doubles, out: Doubles) -> None:
-    """Each joint's logged torque for a force and a moment at the tool, in the base's axes."""
+def fill_jacobian(
+    dynamics: PackedDynamics, q: Doubles, out: Doubles
+) -> tuple[Triple, Triple, Triple]:
+    """Each joint's logged torque for a force and a moment at the tool, in the base's axes.
+
+    Returns the axes of the tool's link.
+    """
     _place(dynamics, q)
     axes = _fill_twists(dynamics, dynamics.tool, get(dynamics.tip, 0), out)
     for k in range(0, 6 * dynamics.links.size, 3):
         put(out, k, out_of(axes, get(out, k)))
+    return axes

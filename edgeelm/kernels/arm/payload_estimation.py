@@ -7,6 +7,7 @@ shows in the links before the tool too, so their parameters follow the tool's, f
 import numpy as np
 
 from edgeelm.kernels.arm.hypothesis import Hypothesis, refine, scale_covariance, torque_of
+from edgeelm.kernels.arm.residual_statistics import LONG, RAW, ResidualStatistics, row_of
 from edgeelm.kernels.rls.ud_factor import assign, prediction_variance
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import add_scaled, copy
@@ -19,9 +20,10 @@ _MEMORY = 30.0  # [s]
 TRIAL_MEMORY = 0.3  # short, as picking something up takes a while [s]
 # The excitation that makes a load worth remembering, and that after which it is well known.
 _PROVED, WELL_KNOWN = 1.0, 10.0
-ROUGH = 0.05  # share of its squared torque by which it may be off until then
+ROUGH = 0.1  # share of its squared torque by which it may be off until then
 _DISTRUST = 20.0  # by which such an estimate's covariance is too small
-_FARTHEST = 1.0  # from the link's origin to a payload's centre [m]
+_DEGREES_OF_FREEDOM = 3.0  # of the residual's heavy tails
+_FARTHEST = 2.0  # from the link's origin to a payload's centre [m]
 
 
 class PayloadFilter(Struct):
@@ -103,7 +105,8 @@ def _remember(payload: PayloadFilter) -> None:
 
 @routine
 def distrust(payload: PayloadFilter) -> None:
-    """Let new samples outweigh those behind the applied load."""
+    """Let new samples outweigh those behind the applied load, which is young again."""
+    payload.excitation = min(payload.excitation, 0.5 * WELL_KNOWN)
     scale_covariance(payload.tracker.factor, _DISTRUST)
 
 
@@ -125,7 +128,7 @@ def pick_up_again(payload: PayloadFilter) -> None:
     proof = payload.previous_proof
     _remember(payload)
     copy(payload.applied, payload.trial.estimate, payload.stride)
-    payload.active, payload.excitation = True, max(proof, WELL_KNOWN)
+    payload.active, payload.excitation = True, max(proof, 0.5 * WELL_KNOWN)
     payload.size = 1e3  # it has just explained an alarm, so it is far from being dropped as noise
 
 
@@ -141,17 +144,22 @@ def put_down(payload: PayloadFilter) -> None:
 @routine
 def track(
     payload: PayloadFilter,
-    residual: Doubles,
+    statistics: ResidualStatistics,
     sample_variance: Doubles,
-    variance: Doubles,
     dt: float,
     excitation: float,
 ) -> None:
     """Refine an applied payload, and drop one that motion has shown to be no more than noise."""
-    tracker = payload.tracker
+    tracker, residual = payload.tracker, statistics.steady
+    variance = row_of(statistics, statistics.variance, RAW)
     for i in range(payload.stride):
         tracker.estimate[i] = 0.0
-    memory = min(TRIAL_MEMORY + 0.2 * payload.excitation, _MEMORY)
+    jolt, lasting = 0.0, row_of(statistics, statistics.smoothed, LONG)
+    for j in range(tracker.n):
+        jolt += (residual[j] - lasting[j]) ** 2 / (variance[j] * tracker.n)
+    for j in range(tracker.n):  # Student's weight: a jolt of the gears is no mass
+        sample_variance[j] *= 1.0 + jolt / _DEGREES_OF_FREEDOM
+    memory = min(TRIAL_MEMORY + 0.6 * payload.excitation, _MEMORY)
     refine(tracker, payload.regressor, residual, sample_variance, memory / dt)
     add_scaled(payload.applied, tracker.estimate, 1.0, payload.stride)
     size = 0.0

@@ -126,8 +126,8 @@ def note_jumps(
     q: Doubles,
     slip_variance: Doubles,
     dt: float,
-) -> None:
-    """Start a search if a position has moved as no joint at that speed can.
+) -> bool:
+    """Start a search if a position has moved as no joint at that speed can, and say if one has.
 
     Where measured speeds have shown how well they match the positions, less of a jump will do.
     """
@@ -140,10 +140,11 @@ def note_jumps(
         allowed = (_JITTER + 0.5 * dt) * abs(speeds[j])
         if slip_variance[j] > 0.0:
             allowed = min(allowed, 6.0 * np.sqrt(slip_variance[j]))
-        if abs(jump) > least + allowed:
+        if abs(jump) > least + allowed and q[j] != before[j]:
             if not started:
                 start_search(search, True)
             search.guess[j], started = wrapped(search.guess[j] + jump), True
+    return started
 
 
 @routine
@@ -251,17 +252,30 @@ def is_fresh_jump(search: ZeroSearch) -> bool:
 
 
 @routine
-def is_proved(search: ZeroSearch, laden: bool) -> bool:
+def jumps_again(search: ZeroSearch) -> bool:
+    """After a jump: whether it is of joints whose zeros lately moved, as when a fault ends."""
+    overlap = moved = 0.0
+    for j in range(search.n):
+        overlap += abs(search.guess[j] * search.moved[j])
+        moved += search.moved[j] ** 2
+    return search.probation > 0.0 and overlap > 0.25 * moved
+
+
+@routine
+def is_proved(search: ZeroSearch, laden: bool, suspect: bool) -> bool:
     """Whether the guess is to be applied. A search that has nothing to explain ends.
 
     A drifting encoder can pass for a load, so a `laden` arm first gets time to put that down.
+    A jump may be the end of such a drift if the arm was `suspect`. Otherwise any gain will do.
     """
     n, error, guessed = search.n, search.error, search.guessed_error
     if search.accepted:
         return True
     if search.seen:
         enough = search.evidence > (9.0 if laden else 3.0) * SMOOTHING[LONG]
-        if enough and guessed < 0.8 * error - 1.0 and guessed - n < 0.5 * max(error - n, n):
+        most = 0.8 * error - 1.0 if suspect else 0.9 * error
+        most = 0.5 * error - 1.0 if search.returning else most  # the way back gets many tries
+        if enough and guessed < most and guessed - n < 0.5 * max(error - n, n):
             return True
         patience = _PROOF[0] if search.probation > 0.0 else _PROOF[1]
         if search.returning:
@@ -271,7 +285,7 @@ def is_proved(search: ZeroSearch, laden: bool) -> bool:
         elif search.lasted > patience and search.latest_guessed_error > 4.0 * n:
             start_search(search, False)
         return False
-    if search.lasted > 2.0 and error < 1.5 * n and guessed > 0.5 * error:
+    if search.lasted > 2.0 and error < 3.0 * n and guessed > 0.5 * error:
         search.remaining = 0.0
     # So many free zeros explain some of any error: the smaller it is, the longer the proof.
     if search.lasted < (1.5 if error > 10.0 * n else 5.0) or error < guessed + 0.5 * n:

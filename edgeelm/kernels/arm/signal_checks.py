@@ -38,6 +38,7 @@ class SignalChecks(Struct):
     steady_slip: Doubles  # its recent mean
     slip_variance: Doubles
     slipped: Doubles  # from 1 to 2 after a lasting slip, until the signals have agreed again
+    dead_for: Doubles  # seconds of that for which the speed has held its value
     speed: Doubles  # the recent peak
     travel: Doubles  # behind `slip_variance`
     stuck: bool  # some torque has held for far longer than it does when sound
@@ -47,12 +48,12 @@ class SignalChecks(Struct):
 
     saved = (
         *("torque", "hold", "longest_hold", "slip", "slipped", "slip_variance", "speed", "travel"),
-        *("stuck", "slipping", "lasting", "doubtful", "steady_slip"),
+        *("stuck", "slipping", "lasting", "doubtful", "steady_slip", "dead_for"),
     )
 
     def __init__(self, n: int) -> None:
         super().__init__(n=n)
-        self.torque, self.hold, self.longest_hold, self.slipped = zeros((4, n))
+        self.torque, self.hold, self.longest_hold, self.slipped, self.dead_for = zeros((5, n))
         self.slip, self.steady_slip, self.slip_variance, self.speed, self.travel = zeros((5, n))
         self.torque[...], self.longest_hold[...] = np.nan, _NEVER_CHANGED
 
@@ -81,6 +82,15 @@ def check_torques(checks: SignalChecks, row: Doubles, faulty: bool, parked: bool
             kept = _HOLD_KEPT * longest if longest < _NEVER_CHANGED else 0.0
             checks.hold[j], checks.longest_hold[j] = 0.0, max(hold, kept, 1e-3)
         checks.torque[j] = torque
+
+
+@routine(forceinline=True)
+def _follow_dead_speed(checks: SignalChecks, j: int, holds: bool, dt: float) -> None:
+    """A speed that held its value through a slip was the cause, so that ends when it changes."""
+    if checks.dead_for[j] > _SLIP_MEMORY and not holds:
+        checks.slip[j] = checks.steady_slip[j] = checks.slipped[j] = checks.speed[j] = 0.0
+    dead = holds and checks.slipped[j] > 0.0
+    checks.dead_for[j] = min(checks.dead_for[j] + dt, _STEADY) if dead else 0.0
 
 
 @routine
@@ -116,8 +126,9 @@ def check_speeds(checks: SignalChecks, before: Doubles, row: Doubles) -> None:
             most = min(most, max((slip - checks.steady_slip[j]) ** 2, checks.slip_variance[j]))
             change = min(slip * slip + 1e-30, most if known else np.inf) - checks.slip_variance[j]
             checks.slip_variance[j] += change * travel / (checks.travel[j] + 1e-12)
-        checks.lasting |= checks.slipped[j] > 1.0
         checks.slip[j] = slip
+        _follow_dead_speed(checks, j, qd_of(row, n)[j] == qd_of(before, n)[j], dt)
+        checks.lasting |= checks.slipped[j] > 1.0
     checks.slipping |= checks.lasting
 
 

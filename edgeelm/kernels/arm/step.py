@@ -16,14 +16,14 @@ from edgeelm.kernels.arm.inverse_dynamics import (
     fill_body_regressor,
 )
 from edgeelm.kernels.arm.payload_estimation import carried
-from edgeelm.kernels.arm.rehoming import note_jumps, start_search
+from edgeelm.kernels.arm.rehoming import is_fresh_jump, jumps_again, note_jumps, start_search
 from edgeelm.kernels.arm.residual_statistics import RAW, THRESHOLD, allow_for_lag, median
 from edgeelm.kernels.arm.rest_contact import SETTLING, follow_pose
 from edgeelm.kernels.arm.rows import prior_of, qd_of, row_size, tau_of, time_of
 from edgeelm.kernels.arm.sample_buffer import CAPACITY, excitation_increment, offer
 from edgeelm.kernels.arm.savitzky_golay import is_plausible, newest_row, push, row_ago, torque_ago
 from edgeelm.kernels.arm.signal_checks import check_speeds, check_torques, forget_slip
-from edgeelm.kernels.arm.supervisor import review
+from edgeelm.kernels.arm.supervisor import review, take_back_zeros
 from edgeelm.kernels.arm.supervisor_state import LEARNING, UNREADABLE
 from edgeelm.kernels.arm.transitions import end_trial, is_learned
 from edgeelm.kernels.arm.undo import take_all
@@ -165,7 +165,7 @@ def _learn(arm: ArmCore, row: Doubles, dt: float) -> None:
 @routine
 def _check_signals(arm: ArmCore) -> None:
     """Check `arm.sample` against the row before it, which is still the window's newest."""
-    supervisor, window = arm.supervisor, arm.window
+    supervisor, window, search = arm.supervisor, arm.window, arm.supervisor.zero_search
     faulty, parked = supervisor.fault > UNREADABLE, supervisor.rest.parked != 0
     check_torques(supervisor.checks, arm.sample, faulty, parked)
     before, n = newest_row(window), arm.n
@@ -173,19 +173,17 @@ def _check_signals(arm: ArmCore) -> None:
     if window.count == 0 or not -window.period < pause < SETTLING:  # a new run
         supervisor.contact.unsettled = 2.0 * SETTLING
         forget_slip(supervisor.checks)
-        start_search(supervisor.zero_search, False)
+        if not is_fresh_jump(search):
+            start_search(search, False)
     elif 0.0 <= pause <= 2.5 * window.period:
         if window.has_speed:
             check_speeds(supervisor.checks, before, arm.sample)
-        if window.count > 2:
-            note_jumps(
-                supervisor.zero_search,
-                before,
-                qd_of(arm.measured.row, n),
-                arm.sample,
-                supervisor.checks.slip_variance,
-                pause,
-            )
+        speeds, variance = qd_of(arm.measured.row, n), supervisor.checks.slip_variance
+        if window.count > 2 and note_jumps(search, before, speeds, arm.sample, variance, pause):
+            if jumps_again(search) and not arm.frozen:
+                take_back_zeros(arm)
+            if supervisor.checks.lasting:  # a dead signal's jump says nothing of its zero
+                start_search(search, False)
     window.unusual = faulty or parked or supervisor.checks.slipping != 0
 
 

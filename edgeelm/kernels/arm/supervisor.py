@@ -150,6 +150,15 @@ def _watch_residual(arm: ArmCore, row: Doubles, moving: bool, weighs: bool, dt: 
 
 
 @routine
+def _move_zero(arm: ArmCore, j: int, change: float) -> None:
+    arm.zero[j] += change
+    arm.delayed.signals[j] -= change  # no joint has moved
+    arm.measured.signals[j] -= change
+    arm.desired.signals[j] -= change
+    arm.rehomed = True
+
+
+@routine
 def _watch_zeros(arm: ArmCore, dt: float) -> None:
     """Take a sample in motion for the search, and move the encoders' zeros once it has proof."""
     supervisor, search, diagnosis = (
@@ -168,14 +177,11 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
         diagnosis.sample_variance,
         turns(dt) * dt,
     )
-    if not is_proved(search, arm.payload.active != 0):
+    if not is_proved(search, arm.payload.active != 0, supervisor.provisional != 0):
         return
     for j in range(arm.n):
-        arm.zero[j] += search.guess[j]
+        _move_zero(arm, j, search.guess[j])
         search.moved[j] = search.guess[j] + (search.moved[j] if search.probation > 0.0 else 0.0)
-        arm.delayed.signals[j] -= search.guess[j]  # no joint has moved
-        arm.measured.signals[j] -= search.guess[j]
-        arm.desired.signals[j] -= search.guess[j]
         search.guess[j] = 0.0
     if not search.accepted:
         if supervisor.provisional and supervisor.on_trial < search.lasted + 1.0:
@@ -185,7 +191,19 @@ def _watch_zeros(arm: ArmCore, dt: float) -> None:
         True,
         min(search.remaining, 0.0 if search.seen else REFINING),
     )
-    arm.rehomed, search.probation = True, 0.0 if search.returning else LONGEST_FAULT
+    search.probation = 0.0 if search.returning else LONGEST_FAULT
+
+
+@routine
+def take_back_zeros(arm: ArmCore) -> None:
+    """The zeros had followed a fault. What the jump leaves of their move is the next guess."""
+    search = arm.supervisor.zero_search
+    for j in range(arm.n):
+        _move_zero(arm, j, -search.moved[j])
+        search.guess[j] += search.moved[j]
+    search.probation = 0.0
+    if arm.supervisor.provisional:
+        end_trial(arm, False)
 
 
 @routine
@@ -231,16 +249,9 @@ def _track_payload(arm: ArmCore, dt: float, excitation: float) -> None:
     young = payload.excitation < WELL_KNOWN
     due = has_turn(supervisor.diagnosis, 0, dt) and (young or not supervisor.provisional)
     if payload.active and due:
-        diagnosis, variance = supervisor.diagnosis, row_of(statistics, statistics.variance, RAW)
+        diagnosis, samples = supervisor.diagnosis, turns(dt)
         weigh_joints(diagnosis, statistics, dt)
-        track(
-            payload,
-            statistics.steady,
-            diagnosis.sample_variance,
-            variance,
-            turns(dt) * dt,
-            turns(dt) * excitation,
-        )
+        track(payload, statistics, diagnosis.sample_variance, samples * dt, samples * excitation)
         if young or not payload.active:
             share_payload(arm.undo, payload)
 

@@ -22,6 +22,7 @@ class Supervisor(Struct):
     """The state, and the evidence that it follows from."""
 
     armed: bool  # False learns every sample that passes the outlier gate
+    knows_tool: bool  # where it is, as a robot file says
     state_code: int  # an index into STATES
     checks: SignalChecks
     statistics: ResidualStatistics
@@ -60,16 +61,18 @@ class Supervisor(Struct):
         *("reopened", "biased", "on_trial", "agreement", "drift_variance", "undos"),
     )
 
-    def __init__(self, n: int, dtype: Any) -> None:
-        super().__init__(dtype, armed=True, checks=SignalChecks(n), rest=RestContact(n))
+    def __init__(self, n: int, knows_tool: bool, dtype: Any) -> None:
+        super().__init__(
+            dtype, knows_tool=knows_tool, armed=True, checks=SignalChecks(n), rest=RestContact(n)
+        )
         self.statistics, self.contact = ResidualStatistics(n), ContactDetector(n)
-        self.diagnosis, self.wrench = Diagnosis(n, dtype), WrenchFit(n, dtype)
+        self.diagnosis, self.wrench = Diagnosis(n, knows_tool, dtype), WrenchFit(n, dtype)
         self.zero_search = ZeroSearch(n, dtype)
         self.external, self.drift_variance = zeros((2, n))
 
     def restarted(self) -> "Supervisor":
         """A new one, with the same settings and counts, and what it knows of sound signals."""
-        new = Supervisor(self.checks.n, self.dtype)
+        new = Supervisor(self.checks.n, self.knows_tool, self.dtype)
         new.armed, new.excitation, new.undos = self.armed, self.excitation, self.undos
         new.checks = self.checks
         new.contact.sensitivity, new.contact.count = self.contact.sensitivity, self.contact.count

@@ -81,9 +81,10 @@ def score_tracking(
     trust: Trust, error: float, correction: float, dt: float, excitation: float
 ) -> bool:
     """Learn the usual error while there is no correction. Returns whether one was just banned."""
-    # A real load or push upsets the loop as much when it is taken over. A false one upset nothing.
+    # A real load upsets an integrator again when it is taken over, and more, if friction held the
+    # joint as it came. A false one upset nothing.
     trust.upset += (1e-30 - trust.upset) * dt / (dt + _RINGING)
-    harm = does_harm(trust, error, correction, dt) and trust.tracking_error > 4.0 * trust.upset
+    harm = does_harm(trust, error, correction, dt) and trust.tracking_error > 16.0 * trust.upset
     trust.paused = False
     if trust.share == 0.0:
         trust.untrusted = min(trust.untrusted + excitation + 1e-20, _HABIT)

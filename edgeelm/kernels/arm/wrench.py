@@ -7,11 +7,14 @@ import numpy as np
 from edgeelm.kernels.arm.hypothesis import Hypothesis, correct, refine, restart, torque_of
 from edgeelm.kernels.arm.inverse_dynamics import PackedDynamics, fill_jacobian
 from edgeelm.kernels.arm.residual_statistics import median
+from edgeelm.kernels.arm.spatial import cross, get, put
 from edgeelm.kernels.runtime.compiler import routine
+from edgeelm.kernels.runtime.simd import shift
 from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct, zeros
 
 # Newtons and newton metres for each kilogram that the arm might carry.
 WRENCH_SIZES = np.array([30.0, 30.0, 30.0, 3.0, 3.0, 3.0])
+LEVER_SIZES = np.full(9, 15.0)  # of a force that acts up to half a metre from the link's origin
 _MISFIT = 4.0  # variances for each joint that a force alone may leave
 
 
@@ -43,6 +46,26 @@ def fill_wrench_regressor(wrench: WrenchFit, moments: float) -> None:
         for i in range(6):
             value = wrench.jacobian[6 * j + i] * (1.0 if i < 3 else moments)
             wrench.regressor[j * wrench.fit.stride + i] = value
+
+
+@routine
+def fill_push_regressor(
+    wrench: WrenchFit, dynamics: PackedDynamics, q: Doubles, push: Hypothesis, out: Reals
+) -> None:
+    """Take a pose, for a steady wrench whose force may act off the tool, at a point r of its link.
+
+    That is linear in the nine products of r and the force, which follow the wrench's six.
+    """
+    jacobian = wrench.jacobian
+    x, y, z = fill_jacobian(dynamics, q, jacobian)
+    for j in range(push.n):
+        row, spin = shift(out, j * push.stride), get(jacobian, 6 * j + 3)
+        for i in range(6):
+            row[i] = jacobian[6 * j + i]
+        if push.factor.size > 6:
+            put(row, 6, cross(spin, x))
+            put(row, 9, cross(spin, y))
+            put(row, 12, cross(spin, z))
 
 
 @routine

@@ -96,7 +96,10 @@ class ArmModel(ArmSimulation):
         self._memory = None if memory is None else checks.positive("memory", memory)
         packed = pack(dynamics, checks.precision(dtype))
         inferred = robot is None and n <= MOST_SEARCHED_JOINTS
-        self.core = core = ArmCore(packed, self._memory or math.inf, n if inferred else 1)
+        knows_tool = robot is not None and robot.tip is not None and bool(robot.tip.any())
+        self.core = core = ArmCore(
+            packed, self._memory or math.inf, n if inferred else 1, knows_tool
+        )
         seed = checks.count("seed", seed, 2**64, least=0)
         self._refit_scheduler = RefitScheduler(
             core, dynamics, online=online, robot=robot, seed=seed

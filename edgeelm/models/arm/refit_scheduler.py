@@ -205,7 +205,7 @@ class RefitScheduler:
         packed.restore(
             {**core.dynamics.state(), "learner/network/centre": self._dynamics.network.centre}
         )
-        core.adopt(packed)
+        core.adopt(packed, core.undo)
         core.sample_buffer.rows[:, :n] += zero
         for track in core.measured, core.delayed, core.desired:
             track.signals[:n] += zero

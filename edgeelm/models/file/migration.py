@@ -120,7 +120,15 @@ def _pace(state: dict[str, Any], memory: float) -> None:
     state["autoscale/backlog"][slots], state["autoscale/rescaled_at"] = rows, np.array(count)
 
 
-_STEPS = (_from_1, _from_2, _from_3)
+def _from_4(content: dict[str, Any]) -> None:
+    """A force may act off the tool, so its estimate starts afresh. A dead speed is timed."""
+    if content["kind"] in ("ArmModel", "ServoModel"):
+        arm, force = content.get("arm", content), "supervisor/diagnosis/force/"
+        arm["state"] = {path: x for path, x in arm["state"].items() if not path.startswith(force)}
+        arm["new_state"] = (*arm.get("new_state", ()), force, "supervisor/checks/dead_for")
+
+
+_STEPS = (_from_1, _from_2, _from_3, _from_4)
 VERSION = 1 + len(_STEPS)
 
 
