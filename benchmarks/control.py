@@ -27,7 +27,7 @@ MOTION = [
 ]
 INTEGRAL = 0.5  # edgeelm's, where it has one
 SEED, TUNING_SEED = 1, 0
-ONSET, FAULT_ROUNDS = 1.5, {"arm2": 8, "arm6": 4}  # [s], and how often each fault is drawn
+ONSET, FAULT_ROUNDS = 1.5, {"arm2": 24, "arm6": 12}  # [s], and how often each fault is drawn
 NUDGES = 10, 25  # [N]
 VENDOR_FILES = {"UR10e": "ur10e/vendor.xml", "TX40": "tx40/robot.urdf"}
 

@@ -102,3 +102,15 @@ def test_an_integrator_removes_a_steady_error():
     still = {"motion": [sim.Motion("park", 4)], "events": [sim.Payload(at=0, kg=2)]}
     pid = run("gentle", lambda simulation: sim.GravityPD(simulation, integral=0.3), **still)
     assert pid.rms_error(3) < run("gentle", sim.GravityPD, **still).rms_error(3) / 50
+
+
+@pytest.mark.slow
+def test_an_integrator_that_hands_a_real_load_over_costs_no_trust():
+    simulation = sim.Simulation("demo")
+    controller = sim.Learning(simulation, integral=0.5)
+    controller.model.postpone_growth(lambda running: False)
+    simulation.run(controller, 24)
+    for _ in range(30):
+        simulation.run(controller, 0.1)
+        assert controller.compensator.trust.min() == 1
+    assert controller.model.payload.mass == pytest.approx(2, rel=0.05)

@@ -301,7 +301,7 @@ def torque(arm: ArmCore) -> None:
             )
 
 
-@kernel(_nrt=False)
+@routine
 def bridge(arm: ArmCore) -> None:
     """After a refit, start each output that is in use from where the old one left it."""
     arm.supervisor.rest.still_for = 0.0  # the residual at rest is another now

@@ -116,9 +116,11 @@ def _with_nodes(
         ripple, left[:, joint] = ripple_nodes(signals, rows, left[:, joint], joint)
         own[joint] |= ripple
 
+    telling = signals.without_idle_loads(rows, torque)
+
     def select(joint: int) -> JointFit:
         arm = np.flatnonzero(chain.arms == chain.arms[joint]).tolist()
-        return select_nodes(signals, rows, left[:, joint], joint, arm, seed)
+        return select_nodes(signals, telling, left[:, joint], joint, arm, seed)
 
     joints, held_out = [], []
     for joint, fit in enumerate(pool.map(select, range(n))):

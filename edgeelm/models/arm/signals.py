@@ -6,6 +6,8 @@ import numpy as np
 
 from edgeelm.kernels.arm.friction_hysteresis import PLAYS
 
+_IDLE = 0.1  # a load's RMS over the spread of its joint's torque
+
 
 @dataclass(frozen=True)
 class Signals:
@@ -60,6 +62,15 @@ class Signals:
     def split_stored(self, table: np.ndarray) -> list[np.ndarray]:
         """The store's rows as signals, torque less the prior, the payload's part, and time."""
         return np.hsplit(table, self.size + self.n_joints * np.arange(3))
+
+    def without_idle_loads(self, rows: np.ndarray, torque: np.ndarray) -> np.ndarray:
+        """The rows, with no load on a joint whose torque it is next to nothing of.
+
+        A term fitted to such a load could have any gain, and a payload would then go through that.
+        """
+        rows, loads = rows.copy(), slice(self.load(0), self.size)
+        rows[:, loads] *= (rows[:, loads] ** 2).mean(axis=0) > _IDLE**2 * torque.var(axis=0)
+        return rows
 
     def least_magnitudes(self) -> np.ndarray:
         """Sizes that any moving arm reaches, so that noise at rest is never taken for a range."""

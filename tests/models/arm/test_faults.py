@@ -191,6 +191,40 @@ def test_new_zeros_are_found_under_a_load(model, record, pause):
     assert (model.predict(laden.t, laden.q + shift, laden.qd) - laden.tau).std() < 0.08
 
 
+@pytest.mark.parametrize("rate", [0.004, -0.008])
+def test_zeros_that_followed_a_drifting_encoder_go_back_when_it_does(model, stream, error, rate):
+    clean, log = error(model), stream.between(0, 31 * RATE)
+    log.q[: 30 * RATE, 1] += rate * log.t[: 30 * RATE]
+    log.t[15 * RATE :] += 100  # a restart, which may bring new zeros
+    model.partial_fit(*log.between(0, 30 * RATE))
+    assert abs(model.core.supervisor.zero_search.moved[1]) > 10 * abs(rate)
+    assert error(model.partial_fit(*log.between(30 * RATE, None))) < 1.2 * clean
+
+
+@pytest.mark.parametrize("value", [0.5, 32767])
+def test_a_dead_speed_is_over_as_soon_as_it_changes(model, stream, value):
+    """On a parked arm, whose agreeing speeds would prove nothing."""
+    log, rng = stream.between(0, 4 * RATE), np.random.default_rng(0)
+    log.q[2 * RATE :], log.qd[2 * RATE :] = log.q[2 * RATE], rng.normal(0, 1e-3, (2 * RATE, 2))
+    log.tau[2 * RATE :] = model.predict(None, *(x[2 * RATE :] for x in (log.q, log.qd, 0 * log.q)))
+    log.qd[RATE : 3 * RATE] = value
+    assert model.partial_fit(*log.between(0, 3 * RATE)).state == "fault"
+    assert model.partial_fit(*log.between(3 * RATE, 3 * RATE + 60)).fault is None
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_a_steady_push_that_is_no_weight_stays_a_contact(models, stream, has_file):
+    """The file has no tool frame, so neither model knows where the force acts."""
+    believed = []
+    for degrees, start in itertools.product(range(-30, 211, 30), (0, 20)):
+        log = stream.between(start * RATE, (start + 8) * RATE)
+        levers = np.sin(np.radians(degrees) - np.cumsum(log.q, axis=1))[2 * RATE :]
+        log.tau[2 * RATE :] -= 5 * np.cumsum(levers[:, ::-1], axis=1)[:, ::-1]
+        if copy.deepcopy(models[not has_file]).partial_fit(*log).core.payload.changes:
+            believed.append((degrees, start))
+    assert believed == []
+
+
 def test_no_checkpoint_holds_a_fault(model, stream, error, tmp_path, monkeypatch):
     """One encoder drifts, and there is no speed to contradict it."""
     clean, saved = error(model), []

@@ -226,3 +226,14 @@ def test_a_real_arm_is_physical_after_streaming(data, arm):
     if not model.core.payload.active:  # the whole model's torque has this mass matrix
         pushed = model.predict(None, q, still, still + 1) - model.predict(None, q, still, still)
         np.testing.assert_allclose(pushed / model.torque_gain, mass.sum(axis=2), atol=1e-6)
+
+
+def test_no_node_passes_on_a_payload_where_the_bare_arm_has_no_load():
+    """The first joint is upright, and the last turns a balanced flange."""
+    log = sim.simulate(sim.Scenario("arm6", rate=200), seconds=30, seed=1)
+    model = edgeelm.ArmModel(6).fit(log.t, log.q, log.tau, log.qd)
+    network = model.dynamics.network
+    bare = model.core.sample_buffer.rows[:500, : network.n_inputs].astype(float)
+    bare = model.dynamics.with_load(bare)[0]
+    laden = bare + (np.arange(network.n_inputs) >= network.n_inputs - 6)
+    assert np.abs(network.outputs_at(laden) - network.outputs_at(bare))[:, [0, 5]].max() < 0.01

@@ -26,10 +26,8 @@ class Proposer:
     ) -> None:
         self._signals, self._rows, self._joint, self._rng = signals, rows, joint, rng
         self._joints = joints
-        spread, loads = np.maximum(rows.std(axis=0), signals.least_magnitudes()), signals.load(0)
-        # An upright joint's load is only rounding, which a steep gate would turn into torque.
-        spread[loads:] = np.maximum(spread[loads:], 1e-3 * np.abs(rows[:, loads:]).max())
-        self._spread = spread.tolist()
+        self._spread = np.maximum(rows.std(axis=0), signals.least_magnitudes()).tolist()
+        self._bears_load = rows[:, signals.load(0) :].any(axis=0).tolist()
         others = np.count_nonzero(np.delete(signals.axes, joints, axis=0), axis=0)
         self._coupled = [axis for axis in signals.coupled_axes(joint) if not others[axis]]
 
@@ -107,7 +105,8 @@ class Proposer:
 
     def _gate(self, moving: bool) -> Unit:
         signals, rng, joint = self._signals, self._rng, self._some_joint()
-        choices = [signals.position(joint)] * 2 + [signals.load(joint)]
+        load = signals.load(joint)
+        choices = [signals.position(joint)] * 2 + [load] * self._bears_load[joint]
         if moving:
             axis = rng.choice([joint] * 10 + self._coupled)
             state = rng.choice(friction_units(signals, axis)[3:]).signal

@@ -175,6 +175,7 @@ def identify(geometry: Geometry, rows: np.ndarray, torque: np.ndarray, signed: b
     rows[:, -n:] += (
         gravity @ regression.solved(regression.weak_prior(links), x)[: links.size] * geometry.gains
     )
+    rows = signals.without_idle_loads(rows, torque)
     regression = Regression(regressor, rows, exerted, sum(groups, regression.terms), fold)
     regression.weigh_by_least_squares(links)
     # Under a strong prior, a term would seem needed that only does a link's work.
