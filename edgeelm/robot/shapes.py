@@ -91,8 +91,10 @@ def _urdf_shapes(root: Element, folder: Path, model: Any) -> Iterator[BodyShape]
         body = model.body(link.get("name")).id
         for part in [*link.findall("visual"), *link.findall("collision")]:
             origin = next(part.iterfind("origin"), Element("origin"))
-            material = part.find("material")
-            colour = _GREY if material is None else colours.get(material.get("name"), _GREY)
+            # Its own colour comes first: CAD exporters give every material the same name.
+            material = next(part.iterfind("material"), Element("material"))
+            own = next(material.iterfind("color"), Element("color"))
+            colour = own.get("rgba", colours.get(material.get("name", ""), _GREY))
             for form in part.findall("geometry/*"):
                 try:
                     pose = pose_of(numbers_in(origin, "xyz", "0 0 0"), rotation_of(origin))

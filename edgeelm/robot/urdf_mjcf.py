@@ -12,7 +12,7 @@ from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_tree import JointTree
 from edgeelm.robot.mjcf import mjcf_leaders, mjcf_spec, strip_mjcf
-from edgeelm.robot.pseudo_inertia import placed
+from edgeelm.robot.pseudo_inertia import inertial_parameters, moved, pseudo_inertia
 from edgeelm.robot.source import read_source
 from edgeelm.robot.urdf import urdf_leaders, urdf_limits, urdf_spec
 from edgeelm.robot.xml_file import read_xml
@@ -37,6 +37,19 @@ class RobotFile:
     joints: JointTree
     limits: dict[str, dict[str, str]]
 
+    def limits_of(self, joint: int) -> dict[str, float]:
+        """Those of a URDF joint's lower, upper, effort and velocity that are stated and finite."""
+        name, found = self.joints.names[joint], {}
+        for key, text in self.limits.get(name, {}).items():
+            try:
+                if key in ("lower", "upper", "effort", "velocity") and np.isfinite(float(text)):
+                    found[key] = float(text)
+            except ValueError:
+                raise RobotError(
+                    f"In {self.joints.path}, {name} has the limit {key}={text!r}. Give a number."
+                ) from None
+        return found
+
 
 def frame_along(axis: np.ndarray) -> np.ndarray:
     """(3, 3) the smallest rotation that takes z to `axis`."""
@@ -56,6 +69,20 @@ def at_zero(robot: RobotFile) -> Any:
     data.qpos[robot.model.jnt_qposadr[robot.joints.one_axis]] = 0.0
     mujoco.mj_kinematics(robot.model, data)
     return data
+
+
+def poses(positions: np.ndarray, rotations: np.ndarray) -> np.ndarray:
+    """(count, 4, 4) from MuJoCo's arrays."""
+    result = np.tile(np.eye(4), (len(positions), 1, 1))
+    result[:, :3, :3], result[:, :3, 3] = rotations.reshape(-1, 3, 3), positions
+    return result
+
+
+def body_inertias(model: Any, data: Any) -> np.ndarray:
+    """(bodies, 4, 4) pseudo-inertias in the world's frame."""
+    own = np.zeros((model.nbody, 10))
+    own[:, [0, 4, 6, 9]] = np.column_stack([model.body_mass, model.body_inertia])
+    return moved(pseudo_inertia(own), poses(data.xipos, data.ximat))
 
 
 def read_chain(
@@ -84,33 +111,28 @@ def read_chain(
     chosen = tree.select(len(joints) if numbered else joints)  # type: ignore[arg-type]
     order = sorted(chosen)
     data = at_zero(robot)
-
-    def body_pose(joint: int) -> np.ndarray:
-        pose = np.eye(4)
-        pose[:3, :3] = data.xmat[model.jnt_bodyid[joint]].reshape(3, 3)
-        pose[:3, 3] = data.xpos[model.jnt_bodyid[joint]]
-        return pose
+    body_poses = poses(data.xpos, data.xmat)[model.jnt_bodyid]
 
     def joint_pose(joint: int) -> np.ndarray:
-        pose = body_pose(joint)
+        pose = body_poses[joint].copy()
         pose[:3, :3] = pose[:3, :3] @ frame_along(pose[:3, :3].T @ data.xaxis[joint])
         pose[:3, 3] = data.xanchor[joint]
         return pose
 
     # The base comes last, where a parent of -1 finds it.
-    poses = np.array([*map(joint_pose, order), np.eye(4)])
-    if not np.isfinite(poses).all():
+    frames = np.array([*map(joint_pose, order), np.eye(4)])
+    if not np.isfinite(frames).all():
         raise RobotError(f"{path} has an origin or axis that is not a finite number. Correct it.")
     parent = np.array(
         [next((order.index(a) for a in tree.ancestors(j) if a in chosen), -1) for j in order]
     )
-    relative = np.linalg.inv(poses[parent]) @ poses[:-1]
+    relative = np.linalg.inv(frames[parent]) @ frames[:-1]
     tool = order.index(tree.tool_joint(order))
-    inertia = _link_inertias(model, data, order, poses)
+    inertia = _link_inertias(model, data, order, frames[:-1])
     drives = np.column_stack([model.dof_armature, model.dof_damping, model.dof_frictionloss])
     fixed = model.body_weldid == model.body_weldid[model.jnt_bodyid[order[tool]]]
     points = np.vstack([data.xpos[fixed], data.site_xpos[fixed[model.site_bodyid]]])
-    tip = points[np.linalg.norm(points - poses[tool, :3, 3], axis=1).argmax()]
+    tip = points[np.linalg.norm(points - frames[tool, :3, 3], axis=1).argmax()]
     weighed = inertia.any() and np.isfinite(inertia).all()
     return Chain(
         names=tuple(chosen[j] for j in order),
@@ -120,27 +142,29 @@ def read_chain(
         translation=relative[:, :3, 3].copy(),
         gravity=model.opt.gravity.copy(),
         tool=tool,
-        tool_frame=np.linalg.inv(poses[tool]) @ body_pose(order[tool]),
-        tip=np.linalg.solve(body_pose(order[tool]), [*tip, 1.0])[:3],
+        tool_frame=np.linalg.inv(frames[tool]) @ body_poses[order[tool]],
+        tip=np.linalg.solve(body_poses[order[tool]], [*tip, 1.0])[:3],
         inertia=inertia if weighed else None,
         drives=np.nan_to_num(drives[model.jnt_dofadr[order]]).clip(0) if weighed else None,
         source=read_source(path) if content is None else None,
     )
 
 
-def _link_inertias(model: Any, data: Any, joints: list[int], poses: np.ndarray) -> np.ndarray:
-    """(joints, 10) parameters of all the bodies that ride on each joint, in the frames `poses`."""
-    own = np.zeros((model.nbody, 10))
-    own[:, [0, 4, 6, 9]] = np.column_stack([model.body_mass, model.body_inertia])
-    frames = np.tile(np.eye(4), (model.nbody, 1, 1))
-    frames[:, :3, :3], frames[:, :3, 3] = data.ximat.reshape(-1, 3, 3), data.xipos
-    links, owner = np.zeros((len(joints), 10)), np.full(model.nbody, -1)
+def _link_inertias(model: Any, data: Any, joints: list[int], frames: np.ndarray) -> np.ndarray:
+    """(joints, 10) parameters of all the bodies that ride on each joint, in that joint's frame."""
+    bodies = body_inertias(model, data)
+    links, owner = np.zeros((len(joints), 4, 4)), np.full(model.nbody, -1)
     for body in range(1, model.nbody):
         moved_by = np.flatnonzero(model.jnt_bodyid[joints] == body)
         link = owner[body] = moved_by[-1] if len(moved_by) else owner[model.body_parentid[body]]
-        if link >= 0 and own[body, 0] > TOKEN_MASS:
-            links[link] += placed(own[body], np.linalg.solve(poses[link], frames[body]))
-    return links
+        if link >= 0 and model.body_mass[body] > TOKEN_MASS:
+            links[link] += bodies[body]
+    return inertial_parameters(moved(links, np.linalg.inv(frames)))
+
+
+def reason_of(error: ValueError) -> str:
+    """MuJoCo's message, on one line."""
+    return " ".join(str(error).split()).removeprefix("Error: ")
 
 
 def open_robot(
@@ -177,7 +201,7 @@ def open_robot(
     except RobotError:
         raise
     except ValueError as error:
-        reason = " ".join(str(error).split()).removeprefix("Error: ")
+        reason = reason_of(error)
         raise RobotError(f"{path} is not a valid robot ({reason}). Correct the file.") from None
     return RobotFile(model, _joint_tree(model, leaders, str(path)), limits)
 

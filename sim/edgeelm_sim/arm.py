@@ -159,13 +159,6 @@ def stated_limits(robot: RobotFile, joints: list[int]) -> dict[str, np.ndarray]:
         "velocity": np.zeros(len(joints)),
     }
     for i, joint in enumerate(joints):
-        name = robot.joints.names[joint]
-        for key, text in robot.limits.get(name, {}).items():
-            try:
-                if key in stated and np.isfinite(value := float(text)):
-                    stated[key][i] = value
-            except ValueError:
-                raise RobotError(
-                    f"In {robot.joints.path}, {name} has the limit {key}={text!r}. Give a number."
-                ) from None
+        for key, value in robot.limits_of(joint).items():
+            stated[key][i] = value
     return stated

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import edgeelm_sim
+from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.pseudo_inertia import inertial_parameters
 from edgeelm.robot.twin.document import twin_document
@@ -229,3 +230,22 @@ def test_a_chain_without_a_file_is_written_whole(tmp_path, to):
 def test_other_peoples_files(data, tmp_path, file, joints, to):
     chain = identified(read_chain(data / file, joints))
     check(chain, written(chain, to, tmp_path))
+
+
+def test_a_conversion_keeps_colours_that_share_a_name(folder, tmp_path):
+    visual = (
+        '<visual><geometry><sphere radius=".1"/></geometry>'
+        '<material name=""><color rgba="{}"/></material></visual>'
+    )
+    shapes = visual.format("1 0 0 1") + visual.format("0 0 1 1")
+    content = URDF.replace('<link name="fore"/>', f'<link name="fore">{shapes}</link>')
+    (folder / "arm.urdf").write_bytes(content.encode())
+    path = written(identified(read_chain(folder / "arm.urdf", 2)), "mjcf", tmp_path)
+    colours = mujoco.MjModel.from_xml_path(str(path)).geom_rgba[-2:]
+    assert_array_equal(colours, [[1, 0, 0, 1], [0, 0, 1, 1]])
+
+
+def test_a_conversion_names_a_limit_that_is_no_number(folder, tmp_path):
+    (folder / "arm.urdf").write_bytes(URDF.replace('lower="-3"', 'lower="-pi"').encode())
+    with pytest.raises(RobotError, match="hip has the limit lower='-pi'"):
+        written(identified(read_chain(folder / "arm.urdf", 2)), "mjcf", tmp_path)

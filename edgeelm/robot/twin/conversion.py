@@ -14,9 +14,9 @@ from edgeelm.robot.chain import Chain
 from edgeelm.robot.pseudo_inertia import moved
 from edgeelm.robot.shapes import BodyShape, pose_of
 from edgeelm.robot.twin.editing import mjcf_inertial, urdf_inertial
-from edgeelm.robot.twin.inertials import Inertial, body_inertias, numbers, poses
+from edgeelm.robot.twin.inertials import Inertial, numbers
 from edgeelm.robot.urdf import roll_pitch_yaw
-from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, frame_along
+from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, body_inertias, frame_along, poses
 
 # A URDF joint must state limits. A "continuous" one need not, but Pinocchio then wants two numbers.
 _NO_LIMIT = 1e6
@@ -183,10 +183,10 @@ def as_mjcf(
         if model.body_mass[body] > TOKEN_MASS or model.body_jntnum[body]:
             SubElement(bodies[-1], "inertial", mjcf_inertial(Inertial.of(inertias[body])))
     for j in np.flatnonzero(tree.one_axis).tolist():
-        dof, limits = model.jnt_dofadr[j], robot.limits.get(tree.names[j], {})
+        dof, limits = model.jnt_dofadr[j], robot.limits_of(j)
         values = {"axis": model.jnt_axis[j], "armature": model.dof_armature[dof]}
         values |= {"damping": model.dof_damping[dof], "frictionloss": model.dof_frictionloss[dof]}
-        lower, upper = (float(limits.get(key, 0)) for key in ("lower", "upper"))
+        lower, upper = (limits.get(key, 0.0) for key in ("lower", "upper"))
         if -_NO_LIMIT < lower < upper:
             values["range"] = [lower, upper]
         kind = "slide" if model.jnt_type[j] == int(mujoco.mjtJoint.mjJNT_SLIDE) else "hinge"

@@ -11,8 +11,17 @@ from edgeelm.robot.mjcf import mjcf_spec
 from edgeelm.robot.pseudo_inertia import moved, pseudo_inertia
 from edgeelm.robot.shapes import BodyShape, shapes_in
 from edgeelm.robot.twin import conversion, editing
-from edgeelm.robot.twin.inertials import Inertial, body_inertias, poses, shared_out
-from edgeelm.robot.urdf_mjcf import TOKEN_MASS, RobotFile, at_zero, open_robot, read_chain
+from edgeelm.robot.twin.inertials import Inertial, shared_out
+from edgeelm.robot.urdf_mjcf import (
+    TOKEN_MASS,
+    RobotFile,
+    at_zero,
+    body_inertias,
+    open_robot,
+    poses,
+    read_chain,
+    reason_of,
+)
 from edgeelm.robot.xml_file import read_xml
 from edgeelm.robot.xml_text import XmlText
 
@@ -62,7 +71,7 @@ def _spelled_out(path: Path, content: bytes) -> bytes:
         spec.compile()
         return spec.to_xml().encode()
     except ValueError as error:
-        reason = " ".join(str(error).split()).removeprefix("Error: ")
+        reason = reason_of(error)
         raise RobotError(
             f"{path} builds on other files, and cannot be compiled ({reason}). Put them back."
         ) from None

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgeelm.robot.pseudo_inertia import moved, pseudo_inertia
-from edgeelm.robot.urdf_mjcf import TOKEN_MASS
+from edgeelm.robot.pseudo_inertia import moved
+from edgeelm.robot.urdf_mjcf import TOKEN_MASS, body_inertias
 
 
 class Inertial(NamedTuple):
@@ -26,20 +26,6 @@ class Inertial(NamedTuple):
 def numbers(*values: Any) -> str:
     """As XML attributes have them, to a precision beyond any estimate's."""
     return " ".join(f"{value + 0.0:.12g}" for value in np.hstack(values))
-
-
-def poses(positions: np.ndarray, rotations: np.ndarray) -> np.ndarray:
-    """(count, 4, 4) from MuJoCo's arrays."""
-    result = np.tile(np.eye(4), (len(positions), 1, 1))
-    result[:, :3, :3], result[:, :3, 3] = rotations.reshape(-1, 3, 3), positions
-    return result
-
-
-def body_inertias(model: Any, data: Any) -> np.ndarray:
-    """(bodies, 4, 4) pseudo-inertias in the world's frame."""
-    own = np.zeros((model.nbody, 10))
-    own[:, [0, 4, 6, 9]] = np.column_stack([model.body_mass, model.body_inertia])
-    return moved(pseudo_inertia(own), poses(data.xipos, data.ximat))
 
 
 def shared_out(model: Any, data: Any, links: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
