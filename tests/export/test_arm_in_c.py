@@ -138,3 +138,9 @@ def test_a_cmake_project_runs_the_torque_loop_under_ofast(double, tmp_path, need
         subprocess.run(["cmake", *command.split()], cwd=tmp_path, check=True, capture_output=True)
     # An untrusted model adds nothing, and the robot adds its own gravity.
     assert subprocess.check_output([tmp_path / "b/robot"]) == b"1 0 1"
+
+
+def test_cmake_configures_for_a_board_without_an_operating_system(double, tmp_path, need):
+    need("cmake")
+    command = ["cmake", "-S", double.folder, "-B", tmp_path, "-DCMAKE_SYSTEM_NAME=Generic"]
+    subprocess.run(command, check=True, capture_output=True)
