@@ -1,4 +1,4 @@
-"""`edgeelm export` and `edgeelm adopt`, and the budgets of `edgeelm learn`."""
+"""`edgeelm export`, `adopt` and `convert`, and the budgets of `edgeelm learn`."""
 
 import re
 import warnings

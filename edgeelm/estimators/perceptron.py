@@ -21,7 +21,7 @@ _PIECE = 24  # rows decoded for one update
 class StructuredPerceptron(ClassifierMixin, TableEstimator):
     """Labels whole runs by Viterbi decoding: scores from random nodes, plus label-to-label scores.
 
-    WeightedRows must be in time order and at one rate. Each label depends on later rows too.
+    Rows must be in time order and at one rate. Each label depends on later rows too.
 
     Args:
         n_hidden: Random nodes.

@@ -88,8 +88,9 @@ def is_a_log(Z: np.ndarray) -> bool:
     if len(Z) < 100 or Z.shape[1] < 4:
         return False
     some = np.linspace(1, len(Z) - 1, 200).astype(int)
-    steps, std = np.var(Z[some] - Z[some - 1], axis=0), np.var(Z[some], axis=0)
-    return bool(np.median(steps[std > 0] / std[std > 0]) < 0.2) if std.any() else False
+    steps, variance = np.var(Z[some] - Z[some - 1], axis=0), np.var(Z[some], axis=0)
+    varies = variance > 0
+    return bool(varies.any() and np.median(steps[varies] / variance[varies]) < 0.2)
 
 
 def ridge_for_log(
