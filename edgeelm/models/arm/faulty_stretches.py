@@ -6,7 +6,7 @@ stretch. That recovers the arm which most of the log agrees on, and the rest the
 
 So does sound motion that is unlike the rest, since that fit has to extrapolate to it. A suspect is
 therefore faulty only if it cannot be learned together with the rest: if its own error stays
-hopeless, or if it harms theirs.
+hopeless, or if it harms theirs. What the nodes have learned by heart is left to `rigid_majority`.
 """
 
 from dataclasses import replace
@@ -18,10 +18,10 @@ from edgeelm.kernels.arm.residual_statistics import SLIDING
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.identification.validation import independent_rows
 from edgeelm.models.arm.signals import Signals
+from edgeelm.models.arm.spans import REACH, moving_average, runs, widened
 from edgeelm.models.arm.time_shift import advanced
 from edgeelm.models.motion.stamps import restarts
 
-_REACH = 0.15  # errors are averaged over this long each way [s]
 _FITTED_ROWS, _ROUNDS = 1200, 6
 # In usual errors, under the robust fit. The first makes a stretch suspect, and it then extends for
 # as long as the second is passed.
@@ -39,20 +39,6 @@ class Stretch(NamedTuple):
     log: int
     start: float
     end: float
-
-
-def _moving_average(values: np.ndarray, times: np.ndarray, reach: float = _REACH) -> np.ndarray:
-    """Over this many seconds each way, and at least five rows."""
-    rows = np.arange(len(times))
-    first = np.minimum(np.searchsorted(times, times - reach), rows - 2).clip(0)
-    end = np.maximum(np.searchsorted(times, times + reach), rows + 3).clip(max=len(rows))
-    sums = np.concatenate([np.zeros_like(values[:1]), np.cumsum(values, axis=0)])
-    return ((sums[end] - sums[first]).T / (end - first)).T
-
-
-def widened(marked: np.ndarray, times: np.ndarray, reach: float) -> np.ndarray:
-    """The marked rows and their neighbours, since a fault is seen a little late."""
-    return _moving_average(marked.astype(float), times, reach) > 0
 
 
 def _columns(dynamics: Dynamics, rows: np.ndarray) -> list[np.ndarray]:
@@ -102,16 +88,24 @@ def _refitted(columns: list[np.ndarray], residual: np.ndarray, weights: np.ndarr
 
 def _suspects(level: np.ndarray, times: np.ndarray, least: float) -> list[np.ndarray]:
     """A mask for each stretch in which the level stays over `least`, and at times is suspect."""
-    raised = widened(level > min(least, _SUSPECT), times, 2 * _REACH)
-    runs = np.cumsum(~raised)
-    return [raised & (runs == run) for run in np.unique(runs[level > _SUSPECT])]
+    return runs(widened(level > min(least, _SUSPECT), times, 2 * REACH), level > _SUSPECT)
 
 
 def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
     """Which of the sample buffer's rows to leave out, given dynamics fitted to most of them."""
+    from edgeelm.models.arm.rigid_majority import outvoted  # which loads SciPy
+
+    signals = Signals(len(dynamics.rigid))
+    rows, torque, _, times = signals.split_stored(table)
+    paired = advanced(signals, rows, times[:, 0], dynamics.delay), torque, times[:, 0]
+    faulty = outvoted(dynamics, *paired) | _unlearnable(dynamics, *paired)
+    return faulty & (faulty.mean() < _MOST)
+
+
+def _unlearnable(
+    dynamics: Dynamics, rows: np.ndarray, torque: np.ndarray, times: np.ndarray
+) -> np.ndarray:
     n = len(dynamics.rigid)
-    rows, torque, _, times = Signals(n).split_stored(table)
-    rows, times = advanced(Signals(n), rows, times[:, 0], dynamics.delay), times[:, 0]
     residual = torque - dynamics.torque_at(rows)
     spread = np.subtract(*np.quantile(torque, [0.84, 0.16], axis=0)) / 2
     least = np.maximum(_LEAST_ERROR[0] * spread, _LEAST_ERROR[1] * spread.max()) + 1e-30
@@ -120,7 +114,7 @@ def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
     resting = (np.abs(rows[:, n : 2 * n]) < SLIDING) * friction / 2
 
     def sizes_of(error: np.ndarray) -> np.ndarray:
-        return np.sqrt(_moving_average(error**2, times).clip(0))
+        return np.sqrt(moving_average(error**2, times).clip(0))
 
     def usual_for(error: np.ndarray) -> np.ndarray:
         return np.maximum(np.median(sizes_of(error), axis=0), least) + resting
@@ -129,9 +123,9 @@ def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
     levels = sizes_of(residual / usual)
     if levels.max() < _DOUBTFUL:
         return faulty
-    stuck = _moving_average(np.diff(torque, axis=0, prepend=np.nan) == 0, times) > 0.7
+    stuck = moving_average(np.diff(torque, axis=0, prepend=np.nan) == 0, times) > 0.7
     stuck &= stuck.mean(axis=0) < 0.5  # or else the sensor is coarse
-    bias = np.abs(_moving_average(residual / usual, times))  # noise and rattles teach nothing false
+    bias = np.abs(moving_average(residual / usual, times))  # noise and rattles teach nothing false
     columns = _columns(dynamics, rows)
     for _ in range(_ROUNDS):
         trust = (1 + (levels.max(axis=1) / _DOUBTFUL) ** 2) ** -3 * ~stuck.any(axis=1)
@@ -157,8 +151,7 @@ def find_faulty(dynamics: Dynamics, table: np.ndarray) -> np.ndarray:
             faulty |= stretch
     # In a log that is often doubtful, a fault ends where its error is no longer unusual.
     ordinary = max(np.quantile(level[~faulty], 0.9), _DOUBTFUL)
-    faulty &= np.any(_suspects(level, times, ordinary), axis=0)
-    return faulty & (faulty.mean() < _MOST)
+    return faulty & np.any(_suspects(level, times, ordinary), axis=0)
 
 
 class Timeline:

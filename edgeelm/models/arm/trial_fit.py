@@ -12,6 +12,7 @@ from edgeelm.kernels.arm.sample_buffer import CAPACITY
 from edgeelm.models.arm.dynamics import Dynamics
 from edgeelm.models.arm.faulty_stretches import find_faulty
 from edgeelm.models.arm.model import ArmModel
+from edgeelm.models.arm.moved_zeros import mended
 from edgeelm.models.arm.recording import CheckedLog
 from edgeelm.models.arm.refit import grow
 from edgeelm.models.arm.refit_process import Refit, RefitJob
@@ -54,6 +55,9 @@ def _stored(model: ArmModel, logs: Sequence[CheckedLog]) -> tuple[ArmModel, Refi
     trial.core.window.count = 0
     if len(table) < FEWEST_ROWS:
         raise InputError("there are too few rows to learn from")
+    if (whole := mended(known, scheduler.robot, table, np.ones(len(table), bool))) is not None:
+        whole[:, : model.n_joints] += (table - whole)[-1, : model.n_joints]  # the last zeros
+        table = whole
     if model.left_out:
         table = table[~find_faulty(known, table)]
     some = np.unique(np.linspace(0, len(table) - 1, CAPACITY // 2).round().astype(int))

@@ -262,6 +262,56 @@ def test_fit_leaves_out_a_faulty_stretch_and_says_so(record, urdf, models, error
     assert models[0].left_out == ()
 
 
+@pytest.mark.parametrize("fault", ["load", "pushes", "drift"])
+def test_fit_leaves_out_what_nodes_could_learn_by_heart(record, error, fault):
+    clean = rows_of(record(seconds=15, seed=5))
+    log = rows_of(
+        record(seconds=15, seed=5, tip=lambda t: 1 + 0.3 * (abs(t - 7) < 2.5) * (fault == "load"))
+    )
+    if fault == "pushes":
+        log.tau[log.t % 2 < 0.5] += [3, -2]
+    elif fault == "drift":
+        log.tau[1000:1800, 1] += np.linspace(0, 1.5, 800)
+    assert error(edgeelm.ArmModel(2).fit(*log)) < 1.3 * error(edgeelm.ArmModel(2).fit(*clean))
+
+
+def test_fit_leaves_out_a_load_on_a_real_arm(data):
+    log, robot = rows_of(read_joints(data / "wam/train.csv.gz")), data / "wam/robot.urdf"
+    log, chain = log.between(0, 1000), edgeelm.ArmModel(7, robot).dynamics.chain
+    q = log.q[300:500]
+    log.tau[300:500] += chain.regressor(q, 0 * q, 0 * q)[:, :, -10]  # a kilogram's weight
+    (stretch,) = edgeelm.ArmModel(7, robot).fit(*log).left_out
+    assert 5 < stretch.start < log.t[300] < log.t[500] < stretch.end < 12
+
+
+@pytest.mark.parametrize(
+    ("mishap", "has_file"),
+    [
+        (Mishap("rehoming", 0, joint=1, size=0.7), True),
+        (Mishap("rehoming", 0, joint=0, size=-0.5), False),
+        (Mishap("drifting", 1000, "q", joint=1, size=0.2), False),
+    ],
+    ids=["elbow re-homed", "shoulder re-homed", "drift"],
+)
+def test_fit_mends_a_moved_zero_and_ends_in_the_last(record, urdf, error, caplog, mishap, has_file):
+    log, robot = rows_of(record(seconds=15)), urdf if has_file else None
+    later = mishap.inject(log.between(1600, 3000), log, np.random.default_rng(0))
+    with caplog.at_level(logging.WARNING, "edgeelm"):
+        model = edgeelm.ArmModel(2, robot).fit(
+            *map(np.concatenate, zip(log.between(0, 1600), later, strict=True))
+        )
+    assert error(model, mishap.shift(2)) < 1.2 * error(edgeelm.ArmModel(2, robot).fit(*log))
+    assert f"joint {mishap.joint + 1} by" in caplog.text
+
+
+def test_fit_takes_no_seam_between_runs_for_a_moved_zero(record, caplog):
+    first, second = (rows_of(record(seconds=8, seed=seed)) for seed in (1, 2))
+    runs = zip(first, second._replace(t=second.t + 8), strict=True)
+    with caplog.at_level(logging.WARNING, "edgeelm"):
+        edgeelm.ArmModel(2).fit(*map(np.concatenate, runs))
+    assert "zero moved" not in caplog.text
+
+
 def test_one_collision_does_not_convict_every_odd_moment(record, urdf):
     log, rng = rows_of(record(seconds=30)), np.random.default_rng(0)
     for start in 500, 1500, 4000, 5000:  # rattles, which leave the mean as it is
