@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,7 +65,7 @@ def export_twin(
             "A twin needs the model of an arm's torques, and this one is of the kind "
             f"{type(model).__name__}. Export it to onnx or c."
         )
-    twin = reduce_to_twin(model, model.robot if robot is None else _same_arm(model, robot))
+    twin = reduce_to_twin(model, _own_file(model) if robot is None else _same_arm(model, robot))
     twin, actuators = (twin, None) if servos is None else with_servos(servos, twin)
     path = Path(folder, FILES[to])
     content = twin_document(twin.chain, to, path.parent)
@@ -76,9 +77,17 @@ def export_twin(
     return ExportedTwin(path, twin, notes)
 
 
+def _own_file(model: ArmModel) -> Chain | None:
+    """The model's robot in the file's own zeros, from which a re-homed encoder has moved it."""
+    if (own := model.robot) is None or own.source is None:
+        return own
+    stated = read_chain(own.source["path"], own.names, own.source["content"].tobytes())
+    return replace(own, rotation=stated.rotation, translation=stated.translation)
+
+
 def _same_arm(model: ArmModel, path: str | os.PathLike[str]) -> Chain:
     fix = f"Learn it again with --robot {path}."
-    if (own := model.robot) is None:
+    if (own := _own_file(model)) is None:
         raise ExportError(f"This model was learned without a robot file. {fix}")
     other = read_chain(path, own.names)
     parts = "parent", "prismatic", "rotation", "translation"

@@ -118,6 +118,12 @@ def test_a_log_that_counts_its_own_way_gives_the_files_arm(log, vendor, tmp_path
     assert error(path, through_the_log) < 0.04
 
 
+def test_a_rehomed_encoder_leaves_the_twin_in_the_files_zeros(log, vendor, tmp_path):
+    q = log.q + np.outer(log.t > 18, [0, 0.3, 0])
+    model = edgeelm.ArmModel(3, vendor).fit(log.t, q, log.tau, log.qd, log.qdd)
+    assert error(export_twin(model, tmp_path).path) < 0.02
+
+
 def test_a_sensors_offset_is_reported_and_bends_nothing(log, vendor, tmp_path):
     model = edgeelm.ArmModel(3, vendor).fit(
         log.t, log.q, np.add(log.tau, [3, 0, -1]), log.qd, log.qdd
