@@ -57,6 +57,6 @@ def fit_sound_rows(
     if (moves := np.nan_to_num(logged - table[:, : core.n])).any():
         logging.getLogger("edgeelm").warning(describe_moves(moves))
         core.zero[...] = moves[~marked][-1]  # the arm goes on in the zeros that the log ends in
-        scheduler._fold_zeros()
+        scheduler.fold_zeros()
         core.keep_only(core.sample_buffer.rows[: core.sample_buffer.count])
     return table[:, -1], left_out

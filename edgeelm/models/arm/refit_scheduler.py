@@ -133,7 +133,7 @@ class RefitScheduler:
             self._job.job()
             core.sample_buffer.lent = False
         elif left == kernels.REHOMED:
-            self._fold_zeros()
+            self.fold_zeros()
         elif left == kernels.REFUTED:
             self._drop_payload()
             handover.refutes_payload = False
@@ -193,7 +193,7 @@ class RefitScheduler:
             logging.getLogger("edgeelm").warning("Growth failed: %r", error)
             self._schedule(kernels.LATER)
 
-    def _fold_zeros(self) -> None:
+    def fold_zeros(self) -> None:
         """Move re-homed encoders' zeros into the dynamics, where all that reads those sees them."""
         core, n = self._core, self._core.n
         zero, dynamics = core.zero.copy(), self.dynamics
@@ -220,7 +220,7 @@ class RefitScheduler:
         from edgeelm.models.arm.refit import grow
 
         if self._core.rehomed:
-            self._fold_zeros()
+            self.fold_zeros()
         if self._core.sample_buffer.count >= FEWEST_ROWS:
             job = self._new_job(tracking)
             job = job if search else job.keeping_chain()
