@@ -27,7 +27,7 @@ class Proposer:
         self._signals, self._rows, self._joint, self._rng = signals, rows, joint, rng
         self._joints = joints
         self._spread = np.maximum(rows.std(axis=0), signals.least_magnitudes()).tolist()
-        self._bears_load = rows[:, signals.load(0) :].any(axis=0).tolist()
+        self._bears_load = [bool(load.any()) for load in rows.T[signals.load(0) :]]
         others = np.count_nonzero(np.delete(signals.axes, joints, axis=0), axis=0)
         self._coupled = [axis for axis in signals.coupled_axes(joint) if not others[axis]]
 
