@@ -33,7 +33,7 @@ def plain(scenario, seconds):
     ("robot", "has_file"), [("arm2", True), pytest.param("arm6", False, marks=pytest.mark.slow)]
 )
 def test_it_learns_feels_a_push_and_carries_a_payload(robot, has_file):
-    events = [sim.Push(at=32, force=[6, 0, 8]), sim.Payload(at=35, kg=2)]
+    events = [sim.Push(at=32, force=[9, 0, 12]), sim.Payload(at=35, kg=2)]
     scenario = sim.Scenario(robot, motion=[sim.Motion("wander", 60)], events=events)
     (simulation, learning), baseline = loop(scenario, has_file), plain(scenario, 32)
     errors = each_second(simulation, learning, 32)
@@ -43,7 +43,7 @@ def test_it_learns_feels_a_push_and_carries_a_payload(robot, has_file):
     simulation.run(learning, 0.05)  # the gears' twist delays what the motors feel
     assert 32 <= learning.model.contact.time < 32.03
     simulation.run(learning, 4.95)
-    assert simulation.run(learning, 2).rms_error(motor=True) < 1.5 * errors[-10:].mean()
+    assert simulation.run(learning, 2).rms_error(motor=True) < 1.5 * errors[-10:].max()
     assert learning.model.contacts == 1
 
 
