@@ -266,14 +266,18 @@ def is_proved(search: ZeroSearch, laden: bool, suspect: bool) -> bool:
     """Whether the guess is to be applied. A search that has nothing to explain ends.
 
     A drifting encoder can pass for a load, so a `laden` arm first gets time to put that down.
-    A jump may be the end of such a drift if the arm was `suspect`. Otherwise any gain will do.
+    A jump may be the end of such a drift if the arm was `suspect`. Otherwise any gain will do,
+    unless it is as small as a real encoder's glitches.
     """
     n, error, guessed = search.n, search.error, search.guessed_error
     if search.accepted:
         return True
     if search.seen:
         enough = search.evidence > (9.0 if laden else 3.0) * SMOOTHING[LONG]
-        most = 0.8 * error - 1.0 if suspect else 0.9 * error
+        size = 0.0
+        for j in range(n):
+            size = max(size, abs(search.guess[j]))
+        most = 0.8 * error - 1.0 if suspect or size < 2.0 * _NUDGE else 0.9 * error
         most = 0.5 * error - 1.0 if search.returning else most  # the way back gets many tries
         if enough and guessed < most and guessed - n < 0.5 * max(error - n, n):
             return True
