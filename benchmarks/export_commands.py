@@ -3,6 +3,7 @@
 python benchmarks/export_commands.py
 """
 
+import importlib
 import os
 import runpy
 import subprocess
@@ -35,7 +36,8 @@ def measure(label: str, command: str) -> None:
 def serve(log: edgeelm_sim.Recording, learning: bool) -> np.ndarray:
     """Seconds for each of 3,000 samples with a target, from its bytes to the end of its step."""
     script, times = runpy.run_path("onnx/run.py"), []
-    server = script["Server"](script["Learner" if learning else "Model"]("onnx"), learning)
+    model = script["Learner" if learning else "Model"]("onnx")
+    server = importlib.import_module("edgeelm_board.serve").Server(model, learning)
     kinds = "q", "qd", "tau", "target_q", "target_qd", "target_qdd"
     server.feed(frames.encode_names([f"{k}{j + 1}" for k in kinds for j in range(6)]), len)
     for k, row in enumerate(np.hstack([log.q, log.qd, log.tau, log.q, log.qd, log.qd])[:3000]):
