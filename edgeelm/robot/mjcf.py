@@ -24,15 +24,11 @@ def mjcf_spec(root: Element, path: Path) -> Any:
     return mujoco.MjSpec.from_file(str(path.resolve().parent / name), include=served)
 
 
-def mjcf_leaders(spec: Any) -> dict[str, str]:
-    """For each joint that an equality ties to another, that other joint."""
+def joint_equalities(spec: Any) -> list[Any]:
+    """Those that tie the joint `name1` to the joint `name2`."""
     import mujoco
 
-    return {
-        equality.name1: equality.name2
-        for equality in spec.equalities
-        if equality.type == mujoco.mjtEq.mjEQ_JOINT and equality.name2
-    }
+    return [tie for tie in spec.equalities if tie.type == mujoco.mjtEq.mjEQ_JOINT and tie.name2]
 
 
 def remove_scenery(spec: Any) -> None:

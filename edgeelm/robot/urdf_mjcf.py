@@ -11,7 +11,7 @@ import numpy as np
 from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
 from edgeelm.robot.joint_tree import JointTree
-from edgeelm.robot.mjcf import mjcf_leaders, mjcf_spec, strip_mjcf
+from edgeelm.robot.mjcf import joint_equalities, mjcf_spec, strip_mjcf
 from edgeelm.robot.pseudo_inertia import inertial_parameters, moved, pseudo_inertia
 from edgeelm.robot.source import read_source
 from edgeelm.robot.urdf import urdf_leaders, urdf_limits, urdf_spec
@@ -188,7 +188,7 @@ def open_robot(
             spec = urdf_spec(root, path, masses)
         else:
             spec = mjcf_spec(root, Path(path))
-            leaders, limits = mjcf_leaders(spec), {}
+            leaders, limits = {tie.name1: tie.name2 for tie in joint_equalities(spec)}, {}
         if len(spec.bodies) > MAX_LINKS:
             raise RobotError(f"{path} has over {MAX_LINKS} links. Give a file of the arm alone.")
         if root.tag == "mujoco":

@@ -3,6 +3,7 @@
 import difflib
 import struct
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -249,3 +250,20 @@ def test_a_conversion_names_a_limit_that_is_no_number(folder, tmp_path):
     (folder / "arm.urdf").write_bytes(URDF.replace('lower="-3"', 'lower="-pi"').encode())
     with pytest.raises(RobotError, match="hip has the limit lower='-pi'"):
         written(identified(read_chain(folder / "arm.urdf", 2)), "mjcf", tmp_path)
+
+
+def test_tied_fingers_rest_in_the_urdf_where_mujoco_holds_them(folder, tmp_path):
+    fingers = (
+        '<joint name="grip" ref="20" springref="50" stiffness="5"/><geom size=".02"/></body>'
+        '<body name="thumb" pos="0 .1 .25"><joint name="pinch" ref="-10"/><geom size=".02"/>'
+    )
+    tie = '<equality><joint joint1="pinch" joint2="grip" polycoef=".1 -2 0 0 0"/></equality>'
+    arm = ARM.replace('<joint name="grip"/><geom size=".02"/>', fingers)
+    (folder / "parts/arm.xml").write_text(arm.replace("</worldbody>", "</worldbody>" + tie))
+    model = mujoco.MjModel.from_xml_path(str(folder / "scene.xml"))
+    model.opt.gravity, data = 0, mujoco.MjData(model)
+    mujoco.mj_step(model, data, 2000)
+    path = written(identified(read_chain(folder / "scene.xml", ["hip", "knee"])), "urdf", tmp_path)
+    mimic = ElementTree.parse(path).find("joint[@name='pinch']/mimic").attrib
+    follows = float(mimic["multiplier"]) * data.joint(mimic["joint"]).qpos + float(mimic["offset"])
+    assert_allclose(follows, data.joint("pinch").qpos, atol=1e-3)

@@ -113,8 +113,27 @@ def chain_as_urdf(chain: Chain) -> bytes:
     return _text(urdf.root)
 
 
-def as_urdf(robot: RobotFile, data: Any, shapes: Sequence[BodyShape], name: str) -> bytes:
-    """A link's frame lies on its joint. Ball and free joints are fixed, and sites become links."""
+def _mimic(urdf: _Urdf, model: Any, tie: Any) -> None:
+    """MuJoCo's equality holds between the joints' distances from their `ref`."""
+    joints = {joint.get("name"): joint for joint in urdf.root.findall("joint")}
+    if tie.name1 in joints and tie.name2 in joints:
+        own, leaders = (model.joint(name).qpos0[0] for name in (tie.name1, tie.name2))
+        offset, multiplier = (
+            numbers(own + tie.data[0] - tie.data[1] * leaders),
+            numbers(tie.data[1]),
+        )
+        SubElement(
+            joints[tie.name1], "mimic", joint=tie.name2, multiplier=multiplier, offset=offset
+        )
+
+
+def as_urdf(
+    robot: RobotFile, data: Any, shapes: Sequence[BodyShape], ties: Sequence[Any], name: str
+) -> bytes:
+    """A link's frame lies on its joint. Ball and free joints are fixed, and sites become links.
+
+    `ties` are the equalities between joints, which become mimics.
+    """
     import mujoco
 
     model, tree = robot.model, robot.joints
@@ -154,6 +173,8 @@ def as_urdf(robot: RobotFile, data: Any, shapes: Sequence[BodyShape], name: str)
             urdf.add(link, pose, links[shape.body], f"{link}_fixed", "fixed")
         else:
             urdf.show(links[shape.body], shape, pose)
+    for tie in ties:
+        _mimic(urdf, model, tie)
     return _text(urdf.root)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeelm.errors import RobotError
 from edgeelm.robot.chain import Chain
-from edgeelm.robot.mjcf import mjcf_spec
+from edgeelm.robot.mjcf import joint_equalities, mjcf_spec
 from edgeelm.robot.pseudo_inertia import moved, pseudo_inertia
 from edgeelm.robot.shapes import BodyShape, shapes_in
 from edgeelm.robot.twin import conversion, editing
@@ -105,7 +105,11 @@ def _converted(path: Path, content: bytes, chain: Chain) -> bytes:
             _log.warning(f"A shape is left out: {shape.name}. That changes no dynamics.")
     shapes = [shape for shape in shapes if shape.size.all()]
     if root.tag == "mujoco":
-        return conversion.as_urdf(robot, data, shapes, root.get("model", "arm"))
+        spec = mjcf_spec(root, path)  # which owns its equalities
+        ties = [tie for tie in joint_equalities(spec) if tie.active]
+        if curved := [tie.name1 for tie in ties if tie.data[2:5].any()]:
+            _log.warning(f"URDF cannot tie {curved[0]} to a polynomial. It gets the linear part.")
+        return conversion.as_urdf(robot, data, shapes, ties, root.get("model", "arm"))
     meshes = {shape.name: shape for shape in shapes if shape.kind == "mesh"}
     if lost := sorted(
         name for name, shape in meshes.items() if not _mujoco_reads(path.parent, shape)
