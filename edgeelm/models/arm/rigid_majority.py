@@ -24,7 +24,7 @@ _DOUBTFUL, _AGREES, _DISSENTS = 2.0, 3.0, 5.0
 _HARM = 1.8  # times some joint's error on the majority, once a stretch is learned
 # Parts of sound real logs outvote one another where the arm is less rigid, or the log shorter.
 _RIGID = 0.005  # share of a typical joint's variance that the majority's fit may leave
-_FEWEST_ROWS, _LEAST_SECONDS = 20, 8.0
+_FEWEST_ROWS, LEAST_SECONDS = 20, 8.0
 _LOAD = 0.25  # share of a stretch's squared error that a load may leave; sound ones keep over half
 
 
@@ -111,7 +111,7 @@ def outvoted(
     # Votes go by distance moved: any model fits a resting arm, which would outvote all motion.
     travel = np.cumsum(np.linalg.norm(rows[:, n : 2 * n], axis=1) * np.gradient(times))
     some = np.unique(np.searchsorted(travel, np.linspace(0, travel[-1], _ROWS)))
-    if dynamics.chain is None or len(some) < _ROWS / 2 or np.ptp(times) < _LEAST_SECONDS:
+    if dynamics.chain is None or len(some) < _ROWS / 2 or np.ptp(times) < LEAST_SECONDS:
         return faulty
     geometry = Geometry(dynamics.chain, dynamics.gains)
     voters = _Voters(geometry, rows[some], torque[some], times[some])

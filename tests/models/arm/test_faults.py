@@ -3,6 +3,7 @@
 import copy
 import itertools
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -310,6 +311,50 @@ def test_fit_takes_no_seam_between_runs_for_a_moved_zero(record, caplog):
     with caplog.at_level(logging.WARNING, "edgeelm"):
         edgeelm.ArmModel(2).fit(*map(np.concatenate, runs))
     assert "zero moved" not in caplog.text
+
+
+def joined(*runs):
+    return map(np.concatenate, zip(*runs, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("shift", "has_file"), [([0, 0.3], True), ([0.1, 0], False), ([-0.2, 0.8], True)]
+)
+def test_fit_finds_zeros_that_changed_between_runs(record, urdf, error, caplog, shift, has_file):
+    first, second = (rows_of(record(seconds, seed)) for seconds, seed in ((12, 1), (6, 2)))
+    fit = edgeelm.ArmModel(2, urdf if has_file else None).fit
+    clean = error(fit(*joined(first, second)))
+    with caplog.at_level(logging.WARNING, "edgeelm"):
+        model = fit(*joined(first, second._replace(q=second.q + shift)))
+    assert error(model, np.array(shift)) < 1.2 * clean
+    assert "zero moved" in caplog.text
+
+
+@pytest.mark.parametrize("change", ["load", "offset", "gain"])
+def test_fit_takes_no_other_change_between_runs_for_new_zeros(record, urdf, caplog, change):
+    second = rows_of(record(8, seed=2, tip=1.3 if change == "load" else 1.0))
+    tau = second.tau * (1 + 0.15 * (change == "gain")) + 2.0 * (change == "offset")
+    with caplog.at_level(logging.WARNING, "edgeelm"):
+        edgeelm.ArmModel(2, urdf).fit(*joined(rows_of(record(8, seed=1)), second._replace(tau=tau)))
+    assert "zero moved" not in caplog.text
+
+
+def test_fit_finds_three_new_zeros_of_a_real_arm(data, caplog):
+    log, robot = rows_of(read_joints(data / "ur10e/train.csv.gz")), data / "ur10e/robot.urdf"
+    first, second = log.between(0, 6000), log.between(9000, 14000)
+    second.q[:, 1:4] += 0.3, -0.15, 0.3
+    with caplog.at_level(logging.WARNING, "edgeelm"):
+        edgeelm.ArmModel(6, robot).fit(*joined(first, second))
+    found = dict(re.findall(r"joint (\d) by ([\d.]+\d)", caplog.text))
+    assert list(found) == ["2", "3", "4"]
+    np.testing.assert_allclose([*map(float, found.values())], [0.3, 0.15, 0.3], atol=0.03)
+
+
+def test_fit_mends_an_encoder_that_drifts_through_most_of_a_log(record, urdf, error):
+    log = rows_of(record(seconds=15))
+    clean = error(edgeelm.ArmModel(2, urdf).fit(*log))
+    log.q[2 * RATE : 13 * RATE, 1] += np.linspace(0, 0.2, 11 * RATE)
+    assert error(edgeelm.ArmModel(2, urdf).fit(*log)) < 1.2 * clean
 
 
 def test_one_collision_does_not_convict_every_odd_moment(record, urdf):
