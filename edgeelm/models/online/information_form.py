@@ -5,6 +5,7 @@ That is what recursive least squares gives row by row. R's Cholesky factor gives
 """
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -14,7 +15,7 @@ from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.rls.outlier_gate import PATIENCE
 from edgeelm.kernels.rls.ud_factor import UDFactor
 
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 256
 
 
 def information(factor: UDFactor) -> np.ndarray:
@@ -53,7 +54,7 @@ class Evidence:
         self._learner = learner
         blocks = zip(learner.network.blocks, learner.factors, strict=True)
         widths = [factor.size + block.n_outputs for block, factor in blocks]
-        self._edges = np.cumsum(widths)
+        self._edges = np.cumsum([0, *widths]).tolist()
         self._grams = [np.zeros((width, width), order="F") for width in widths]
         self._buffer = np.empty((_ROWS_AT_ONCE, self._edges[-1]))
         self._mass = 0.0
@@ -64,8 +65,8 @@ class Evidence:
             some = np.ascontiguousarray(rows[start : start + _ROWS_AT_ONCE])
             columns = self._buffer[: len(some)]
             regressors(self._learner, some, columns)
-            for gram, own in zip(self._grams, np.hsplit(columns, self._edges), strict=False):
-                blas.dsyrk(1.0, own.T, beta=1.0, c=gram, lower=1, overwrite_c=1)
+            for gram, (first, end) in zip(self._grams, pairwise(self._edges), strict=True):
+                blas.dsyrk(1.0, columns[:, first:end].T, beta=1.0, c=gram, overwrite_c=1)
         self._mass += rows[:, -1].sum()
 
     def apply(self) -> None:
@@ -78,7 +79,7 @@ class Evidence:
         for index, gram in enumerate(self._grams if self._mass else ()):
             size = learner.factors[index].size
             squares = gram.diagonal()[size:]
-            add_evidence(learner, index, gram[:size, :size].T, gram[size:, :size].T, squares)
+            add_evidence(learner, index, gram[:size, :size], gram[:size, size:], squares)
         learner.mass += self._mass
 
 
