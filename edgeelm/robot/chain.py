@@ -152,10 +152,16 @@ class Chain:
             poses[link] = poses[parent] @ poses[link]
         return poses[:-1]
 
+    @property
+    def placement(self) -> np.ndarray:
+        """(n, 4, 3) each link's three axes, and then its origin, in its parent's frame."""
+        return np.concatenate([self.rotation.swapaxes(1, 2), self.translation[:, None]], 1)
+
     def pack(self) -> PackedChain:
         """A copy for the kernels."""
-        placement = np.concatenate([self.rotation.swapaxes(1, 2), self.translation[:, None]], 1)
-        return PackedChain(self.parent, self.prismatic, placement, self.gravity, self.transmission)
+        return PackedChain(
+            self.parent, self.prismatic, self.placement, self.gravity, self.transmission
+        )
 
     def regressor(self, q: np.ndarray, qd: np.ndarray, qdd: np.ndarray) -> np.ndarray:
         """(rows, n, 10 n) Y with tau = Y @ parameters; see `edgeelm.kernels.arm.rigid_body`."""

@@ -196,17 +196,17 @@ class RefitScheduler:
     def fold_zeros(self) -> None:
         """Move re-homed encoders' zeros into the dynamics, where all that reads those sees them."""
         core, n = self._core, self._core.n
-        zero, dynamics = core.zero.copy(), self.dynamics
-        self._dynamics, self.robot = (
-            rehomed(dynamics, zero),
-            self.robot and shifted(self.robot, zero),
-        )
-        packed = pack(self._dynamics, core.dtype)
-        packed.restore(
-            {**core.dynamics.state(), "learner/network/centre": self._dynamics.network.centre}
-        )
-        core.adopt(packed, core.undo)
-        core.sample_buffer.rows[:, :n] += zero
+        zero, packed = core.zero, core.dynamics
+        self._dynamics = rehomed(self._dynamics, zero)
+        self.robot = self.robot and shifted(self.robot, zero)
+        # In place: packing anew would take longer than a tick at 1 kHz.
+        network = packed.learner.network
+        network.centre[:n] += zero
+        network.n_scaled = max(network.n_scaled, n)
+        if self.chain is not None:
+            packed.links.placement[...] = self.chain.placement.ravel()
+        for joint in np.flatnonzero(zero):
+            core.sample_buffer.slots[:, joint] += zero[joint]
         for track in core.measured, core.delayed, core.desired:
             track.signals[:n] += zero
         core.zero[...], core.rehomed = 0.0, False

@@ -22,7 +22,8 @@ def shifted(chain: Chain, zero: np.ndarray) -> Chain:
 def rehomed(dynamics: Dynamics, zero: np.ndarray) -> Dynamics:
     """Dynamics that give at q + zero what these give at q."""
     network, chain = dynamics.network, dynamics.chain
-    centre = network.centre + np.pad(zero, (0, network.n_inputs - len(zero)))
+    centre = network.centre.copy()
+    centre[: len(zero)] += zero
     return replace(
         dynamics, network=replace(network, centre=centre), chain=chain and shifted(chain, zero)
     )

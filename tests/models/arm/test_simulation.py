@@ -203,3 +203,16 @@ def test_the_mpc_example_tracks(request):
     log = sim.simulate("arm6", seconds=20)
     arm = edgeelm.ArmModel(6, sim.robot_path("arm6")).fit(log.t, log.q, log.tau, log.qd)
     assert example["track"](arm, seconds=2) < 1  # mrad
+
+
+def test_new_zeros_change_nothing_but_the_positions(urdf, record, tmp_path):
+    log, zero = record(seconds=10), np.array([0.2, -0.4])
+    model = edgeelm.ArmModel(2, urdf).fit(log.t, log.q, log.tau + 2 * np.sin(3 * log.q), log.qd)
+    expected = model.predict(log.t, log.q, log.qd), model.forward(log.q, log.qd, log.tau)
+    model.core.zero[:2] = zero
+    model._refit_scheduler.fold_zeros()
+    model.save(tmp_path / "arm.elm")
+    for each in model, edgeelm.load(tmp_path / "arm.elm"):
+        q = log.q + zero
+        found = each.predict(log.t, q, log.qd), each.forward(q, log.qd, log.tau)
+        np.testing.assert_allclose(found, expected, atol=1e-7)
