@@ -23,9 +23,11 @@ _MAJORITY = 0.55
 _DOUBTFUL, _AGREES, _DISSENTS = 2.0, 3.0, 5.0
 _HARM = 1.8  # times some joint's error on the majority, once a stretch is learned
 # Parts of sound real logs outvote one another where the arm is less rigid, or the log shorter.
-_RIGID = 0.005  # share of a typical joint's variance that the majority's fit may leave
+_RIGID = 0.003  # share of a typical joint's variance that the majority's fit may leave
 _FEWEST_ROWS, LEAST_SECONDS = 20, 8.0
 _LOAD = 0.25  # share of a stretch's squared error that a load may leave; sound ones keep over half
+
+_STEADY_MISFIT = 8.0  # of a learned stretch, with noise averaged out; sound real logs reach 6
 
 
 def _rms(errors: np.ndarray) -> np.ndarray:
@@ -54,12 +56,14 @@ class _Voters:
         self, geometry: Geometry, rows: np.ndarray, torque: np.ndarray, times: np.ndarray
     ) -> None:
         n, self._times, self._tool = torque.shape[1], times, geometry.chain.tool
-        self._problem = RigidProblem(Signals(n), rows, torque)
+        self._problem, self._torque = RigidProblem(Signals(n), rows, torque), torque
         self._regressor = geometry.regressor(self._problem)
         self._sliding = np.clip(np.abs(rows[:, n : 2 * n]) / SLIDING, 0.1, 1.0)
         everyone = np.ones(len(rows), bool)
         rough = self.fit(everyone, 1 / self._problem.joint_weights)
         self.whole = self.fit(everyone, rough.usual)
+        self.best = self._majority()
+        self._sound = self.best.level < _AGREES
 
     def fit(self, learned: np.ndarray, usual: np.ndarray) -> _Fit:
         weights = np.where(learned, 1.0, 1e-3)[:, None]
@@ -76,7 +80,7 @@ class _Voters:
             fit = self.fit(fit.level <= max(level, np.quantile(fit.level, share)), fit.usual)
         return fit
 
-    def majority(self) -> _Fit:
+    def _majority(self) -> _Fit:
         """The fit to the best half, and then to all rows that agree with it."""
         places = np.linspace(0, 1, len(self._times), endpoint=False)
         halves = ((places - start / _STARTS) % 1 < 0.5 for start in range(_STARTS))
@@ -94,8 +98,33 @@ class _Voters:
         )
         return min(best, *others, key=lambda fit: fit.dissent(best.usual))
 
-    def is_load(self, fit: _Fit, stretch: np.ndarray) -> bool:
+    def minority(self) -> list[np.ndarray]:
+        """The stretches that dissent, unless a fit to all rows does about as well."""
+        sound, usual = self._sound, self.best.usual
+        if sound.all() or not sound.any():
+            return []
+        # Sound motion that is unlike the rest dissents too, but is explained once it is learned.
+        if self.whole.misfit(sound, usual) < _HARM or self.whole.misfit(~sound, usual) < _AGREES:
+            return []
+        return self.best.dissenting()
+
+    def if_learned(self, stretch: np.ndarray) -> tuple[float, float]:
+        """The majority's misfit and the stretch's own, under a fit to both."""
+        usual = self.best.usual
+        both = self.fit(self._sound | stretch, usual)
+        return both.misfit(self._sound, usual), both.misfit(stretch, usual)
+
+    def is_rigid(self) -> bool:
+        """Whether the majority has shown that a rigid body is all there is to this arm."""
+        if not self._sound.any():
+            return False
+        left = np.median(self.best.usual**2 / (self._torque[self._sound].var(axis=0) + 1e-30))
+        enough = independent_rows(self.best.errors[self._sound]) > _FEWEST_ROWS
+        return bool(left < _RIGID and enough)
+
+    def is_load(self, stretch: np.ndarray) -> bool:
         """Whether a point mass on the tool explains the stretch's errors."""
+        fit = self.best
         columns = self._regressor[:, stretch, 10 * self._tool :][:, :, :4]
         H = (columns * (self._sliding[stretch] / fit.usual).T[:, :, None]).reshape(-1, 4)
         errors = (fit.errors[stretch] / fit.usual).T.ravel()
@@ -114,24 +143,27 @@ def outvoted(
     if dynamics.chain is None or len(some) < _ROWS / 2 or np.ptp(times) < LEAST_SECONDS:
         return faulty
     geometry = Geometry(dynamics.chain, dynamics.gains)
+
+    def span(stretch: np.ndarray) -> np.ndarray:
+        return np.interp(times, times[some], stretch) > 0
+
     voters = _Voters(geometry, rows[some], torque[some], times[some])
-    best = voters.majority()
-    sound, usual, whole = best.level < _AGREES, best.usual, voters.whole
-    if sound.all() or not sound.any():
-        return faulty
-    # Sound motion that is unlike the rest dissents too, but is explained once it is learned.
-    if whole.misfit(sound, usual) < _HARM or whole.misfit(~sound, usual) < _AGREES:
-        return faulty
-    is_rigid = np.median(usual**2 / (torque[some][sound].var(axis=0) + 1e-30)) < _RIGID
-    is_known = is_rigid and independent_rows(best.errors[sound]) > _FEWEST_ROWS
-    for stretch in best.dissenting():
-        span = np.interp(times, times[some], stretch) > 0
-        rattle = (np.diff(torque[span] / usual, 2, axis=0) ** 2).sum() / (6 * span.sum())
-        if rattle > (_rms(best.errors[stretch] / usual) ** 2).sum() / 4:  # teaches nothing false
+    for stretch in voters.minority():
+        rough = np.diff(torque[span(stretch)] / voters.best.usual, 2, axis=0)
+        rattle = (rough**2).sum() / (6 * span(stretch).sum())  # which teaches nothing false
+        if rattle > (_rms(voters.best.errors[stretch] / voters.best.usual) ** 2).sum() / 4:
             continue
-        if is_known or voters.is_load(best, stretch):
-            both = voters.fit(sound | stretch, usual)
-            faulty[span] |= (
-                both.misfit(sound, usual) > _HARM or both.misfit(stretch, usual) > _AGREES
-            )
+        if voters.is_rigid() or voters.is_load(stretch):
+            harm, misfit = voters.if_learned(stretch)
+            faulty |= span(stretch) & (harm > _HARM or misfit > _AGREES)
+    if faulty.any() or voters.is_rigid():
+        return faulty
+
+    # Noise hides a fault of its own size, and makes an arm seem less rigid than it is.
+    predicted = dynamics.torque_at(rows)
+    steady = predicted + moving_average(torque - predicted, times)
+    voters = _Voters(geometry, rows[some], steady[some], times[some])
+    for stretch in voters.minority():
+        if voters.is_rigid() and voters.if_learned(stretch)[1] > _STEADY_MISFIT:
+            faulty |= span(stretch)
     return faulty

@@ -285,6 +285,19 @@ def test_fit_leaves_out_a_load_on_a_real_arm(data):
     assert 5 < stretch.start < log.t[300] < log.t[500] < stretch.end < 12
 
 
+def test_fit_leaves_out_a_wrong_gain_that_a_real_arms_noise_would_hide(data):
+    log = rows_of(read_joints(data / "panda/train.csv.gz"))
+    log.tau[6000:10000] *= 1.25
+    (stretch,) = edgeelm.ArmModel(7).fit(*log).left_out
+    assert abs(stretch.start - log.t[6000]) < 0.5
+    assert abs(stretch.end - log.t[10000]) < 0.5
+
+
+def test_fit_keeps_the_start_of_a_real_run_that_otherwise_repeats_one_path(data):
+    log = rows_of(read_joints(data / "lwr4/train.csv.gz")).between(5053, 10053)
+    assert edgeelm.ArmModel(7, data / "lwr4/robot.urdf").fit(*log).left_out == ()
+
+
 @pytest.mark.parametrize(
     ("mishap", "has_file"),
     [
