@@ -35,11 +35,12 @@ from edgeelm.kernels.network.activations import sine
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.compiler import routine
 from edgeelm.kernels.runtime.simd import lanes, load, shift, store
-from edgeelm.kernels.runtime.structs import Doubles, Reals, Struct
+from edgeelm.kernels.runtime.structs import Doubles, Indices, Reals, Struct
 
 # A link's record, after the base's. It begins with w, dw and a, which leaves gravity out. `_AXES`
 # and `_ORIGIN` are in the parent's frame. The rest includes all that the link carries.
 LIFT, _AXES, _ORIGIN, _FORCE, _MOMENT, _BODY, LINK_RECORD = 9, 12, 21, 24, 27, 30, 40
+GEAR_NODES = 4  # the most nodes of load-dependent friction that a joint has
 
 
 class PackedDynamics(Struct):
@@ -58,6 +59,7 @@ class PackedDynamics(Struct):
     rigid: Doubles
     rotors: Doubles  # (n, n), unpadded
     likely_peak: Doubles  # each joint's torque, until the first refit, by the robot file
+    gear_loads: Indices  # where each such node's load is in its block's `nodes`; 0 after the last
     records: Doubles
     joints: Doubles  # room for the chain's own q, qd and qdd
     twists: Doubles  # and for six numbers a joint

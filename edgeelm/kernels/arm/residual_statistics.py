@@ -9,6 +9,7 @@ friction cone, so that much is taken off. Where the network is unsure, the varia
 
 import numpy as np
 
+from edgeelm.kernels.arm.inverse_dynamics import GEAR_NODES, PackedDynamics
 from edgeelm.kernels.arm.rows import tau_of
 from edgeelm.kernels.arm.savitzky_golay import Window, row_ago
 from edgeelm.kernels.rls.learner import Learner
@@ -118,7 +119,7 @@ def allow_for_lag(statistics: ResidualStatistics, window: Window) -> None:
 @routine
 def bound_friction(
     statistics: ResidualStatistics,
-    learner: Learner,
+    dynamics: PackedDynamics,
     trusted: Reals,
     stride: int,
     speeds: Doubles,
@@ -128,7 +129,7 @@ def bound_friction(
 
     Friction is read from `trusted` weights, or a jammed joint would widen its own bounds.
     """
-    experienced = statistics.experience >= 2.0 * EXPERIENCED
+    learner, experienced = dynamics.learner, statistics.experience >= 2.0 * EXPERIENCED
     for j in range(statistics.n):
         block = learner.network.blocks[j]
         sliding = predicted = 0.0
@@ -139,8 +140,18 @@ def bound_friction(
         sticking = min((SLIDING - abs(speeds[j])) / (SLIDING - _STICKING), 1.0)
         sticking = max(sticking, statistics.sticking[j] - dt / _BREAKING_AWAY, 0.0)
         statistics.sticking[j], statistics.friction[j] = sticking, abs(sliding)
-        statistics.least[j] = sticking * min(-BREAKAWAY * abs(sliding) - predicted, 0.0)
-        statistics.most[j] = sticking * max(BREAKAWAY * abs(sliding) - predicted, 0.0)
+        geared = 0.0  # a loaded gear holds more
+        for k in range(GEAR_NODES if sticking > 0.0 else 0):
+            place = dynamics.gear_loads[j * GEAR_NODES + k]
+            i = place // 3
+            if place > 0:
+                is_trusted = experienced and i < learner.factors[j].size
+                weight = trusted[j * stride + i] if is_trusted else block.weights[i]
+                geared += weight * learner.work[block.nodes[place]]
+                predicted += block.weights[i] * learner.work[block.offset + i]
+        held = BREAKAWAY * (abs(sliding) + abs(geared))
+        statistics.least[j] = sticking * min(-held - predicted, 0.0)
+        statistics.most[j] = sticking * max(held - predicted, 0.0)
         standing = abs(speeds[j]) < _STANDING and statistics.experience >= EXPERIENCED
         statistics.stood[j] = min(statistics.stood[j] + dt / _STOP, 1.0) if standing else 0.0
 

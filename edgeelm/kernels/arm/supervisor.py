@@ -293,9 +293,8 @@ def review(arm: ArmCore, row: Doubles, dt: float, excitation: float) -> bool:
     follows = arm.dynamics.has_chain != 0 and not arm.frozen and supervisor.guided == 0.0
     weighs = follows and arm.dynamics.weighs != 0
 
-    bound_friction(
-        statistics, learner, arm.undo.trusted.weights, arm.undo.trusted.stride, qd_of(row, n), dt
-    )
+    trusted = arm.undo.trusted
+    bound_friction(statistics, arm.dynamics, trusted.weights, trusted.stride, qd_of(row, n), dt)
     take_residual(statistics, arm.residual, dt)
     follow_drift(supervisor.diagnosis.sensor, statistics.steady, supervisor.alarmed != 0, dt)
     compare(arm, moving, dt)

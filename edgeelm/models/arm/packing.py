@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeelm.kernels.arm.inverse_dynamics import LIFT, LINK_RECORD, PackedDynamics
+from edgeelm.kernels.arm.inverse_dynamics import GEAR_NODES, LIFT, LINK_RECORD, PackedDynamics
 from edgeelm.kernels.rls.learner import Learner
 from edgeelm.kernels.runtime.structs import aligned, one_lane, resident, zeros
 from edgeelm.models.arm.dynamics import Dynamics
@@ -32,6 +32,7 @@ def pack(dynamics: Dynamics, dtype: Any) -> PackedDynamics:
     packed.rotors = aligned(np.zeros(1) if dynamics.rotors is None else dynamics.rotors.ravel())
     packed.joints, packed.twists, packed.beside_load = zeros(3 * n), zeros(6 * n), zeros(n)
     packed.likely_peak = aligned(_likely_peak(dynamics))
+    packed.gear_loads = aligned(_gear_loads(network).ravel(), np.int32)
     packed.cosines, packed.sines, packed.torque = zeros((3, n))
     packed.records = zeros(LINK_RECORD * (n + 1))
     packed.lent_weights = resident(sum(block.stride for block in learner.network.blocks), dtype)
@@ -54,6 +55,21 @@ def _likely_peak(dynamics: Dynamics) -> np.ndarray:
     )
     with one_lane(False):  # even while packing for a board, this runs here
         return np.abs(dynamics.torque_at(rows)).max(axis=0)
+
+
+def _gear_loads(network: Network) -> np.ndarray:
+    """(joints, GEAR_NODES) the factors that are a load, in the nodes of load-dependent friction."""
+    n, signals = network.n_outputs, Signals(network.n_outputs)
+    rectified = np.full(1 + signals.size, -1)  # the input that each value is the ReLU of
+    for layer in network.layers:
+        is_relu = layer.activation == "relu" and not layer.dense
+        rectified = np.append(rectified, layer.sources - 1 if is_relu else np.full(layer.size, -1))
+    places = np.zeros((n, GEAR_NODES), int)
+    for joint, block in enumerate(network.blocks):
+        is_pair = np.count_nonzero(block.nodes, axis=1, keepdims=True) == 2
+        found = np.flatnonzero(is_pair & (rectified[block.nodes] == signals.load(joint)))
+        places[joint, : len(found)] = found[:GEAR_NODES]
+    return places
 
 
 def node_slots(network: Network) -> np.ndarray:

@@ -119,6 +119,18 @@ def test_a_gear_that_rattles_alarms_once_and_hides_no_push():
     assert model.partial_fit(*(x[cut:] for x in signals)).state == "contact"
 
 
+def test_what_a_loaded_gear_holds_at_rest_is_no_contact():
+    def run(kind, seconds, seed):
+        physics, motion = sim.Physics(load_friction=0.2, elasticity=0), [sim.Motion(kind, seconds)]
+        log = sim.simulate(
+            sim.Scenario("arm2", rate=500, physics=physics, motion=motion), seed=seed
+        )
+        return log.t, log.q, log.tau, log.qd
+
+    model = edgeelm.ArmModel(2, sim.robot_path("arm2"), grow=False).fit(*run("wander", 30, 0))
+    assert model.partial_fit(*run("point_to_point", 120, 1)).contacts == 0
+
+
 def test_a_spike_among_coarse_samples_is_no_contact():
     simulation = sim.Simulation(sim.load_scenario("faults"), seed=5)
     model = edgeelm.ArmModel(2, grow=False)
