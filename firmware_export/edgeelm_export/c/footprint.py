@@ -89,7 +89,7 @@ class Footprint:
         total += (1000 * n + 2000 + learning // 4) * ("compensator" not in left_off)
         if supervised:  # the search for a zero, or a payload's fit and the prediction after it
             links = core.payload.links * (plan.chain is not None)
-            total += 1080 * n + 300 * n * links + sum(sweeps) // 4 + rigid
+            total += 1400 * n + 300 * n * links + sum(sweeps) // 4 + rigid
             largest = max(10 * links, core.supervisor.diagnosis.force.factor.size * (links > 0))
             searching, weighing = ((n + 1) * _sweep(size) // 2 for size in (n, largest))
             total += max(rigid + searching, forward + weighing)
