@@ -1,5 +1,7 @@
 # Each target makes its own virtual environment; only Python 3.10+ and make are needed.
 PYTHON ?= python3
+# A worker on every core leaves none for BLAS's threads, which then only spin.
+PYTEST = OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n auto --dist worksteal
 
 .PHONY: demo test test-all lint reference clean
 
@@ -7,10 +9,10 @@ demo: .venv-demo/ready
 	.venv-demo/bin/edgeelm demo -o demo
 
 test: .venv/ready
-	.venv/bin/pytest -n auto --dist worksteal -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: .venv/ready
-	.venv/bin/pytest -n auto --dist worksteal
+	$(PYTEST)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
