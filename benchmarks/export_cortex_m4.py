@@ -22,7 +22,7 @@ from emulator import Firmware, closed_loop
 BUDGETS = {
     "none": {},
     "--ram 32K --instructions 100000": {"ram_bytes": 32 * 1024, "instructions": 100_000},
-    "--ram 32K --instructions 60000": {"ram_bytes": 32 * 1024, "instructions": 60_000},
+    "--ram 32K --instructions 65000": {"ram_bytes": 32 * 1024, "instructions": 65_000},
 }
 EVENTS = [sim.Payload(at=1.5, kg=2), sim.Push(at=3.5, force=40.0, seconds=0.3)]
 
