@@ -23,12 +23,15 @@ BUDGETS = {
     "none": {},
     "--ram 32K --instructions 100000": {"ram_bytes": 32 * 1024, "instructions": 100_000},
     "--ram 32K --instructions 65000": {"ram_bytes": 32 * 1024, "instructions": 65_000},
+    "--ram 32K --instructions 60000": {"ram_bytes": 32 * 1024, "instructions": 60_000},
 }
 EVENTS = [sim.Payload(at=1.5, kg=2), sim.Push(at=3.5, force=40.0, seconds=0.3)]
 
 
 def measure(model: edgeelm.ArmModel, log: JointLog) -> str:
     """On samples from all over the log, sent as if at 1 kHz so that the window is full length."""
+    if "compensator" in model.left_off_boards:  # the firmware needs it
+        return "no compensator | |"
     with tempfile.TemporaryDirectory() as folder, Firmware(model, Path(folder)) as firmware:
         rows = np.linspace(0, len(log.q) - 60, 5).astype(int)[:, None] + np.arange(60)
         for tick, k in enumerate(rows.ravel()):
